@@ -1,0 +1,1 @@
+//! The daemon as an MCP server, for other hosts.

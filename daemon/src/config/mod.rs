@@ -1,0 +1,1 @@
+//! Settings: sources, parsing, precedence, expansion, editing and watching.

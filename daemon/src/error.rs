@@ -1,0 +1,148 @@
+//! The one error type: what failed, where the setting is, and how to fix it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::json::Json;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Decides the gRPC status and a command's exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Failed,
+    InvalidArgument,
+    NotFound,
+    InvalidSettings,
+    /// The request never reached the server.
+    Unreachable,
+    TimedOut,
+    /// The request was cut off after it was sent.
+    OutcomeUnknown,
+    LimitExceeded,
+    NeedsTrust,
+    NeedsLogin,
+    Denied,
+}
+
+impl Kind {
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error {
+            kind: self,
+            message: message.into(),
+            location: None,
+            hint: None,
+            server: None,
+            cause: None,
+        }
+    }
+}
+
+/// A place in a file. Line and column count from 1, and are 0 when unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Location {
+    pub file: PathBuf,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        match self.line {
+            0 => Ok(()),
+            line => write!(f, ":{line}:{}", self.column),
+        }
+    }
+}
+
+/// What a server answered, for the layers that act on it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// A JSON-RPC `error` object.
+    Rpc(Json),
+    /// An HTTP status from 400 to 499 whose body held no JSON-RPC error.
+    Rejected(u16),
+    /// A 401, or a 403 that asks for more scope, with its `WWW-Authenticate` value.
+    Challenge(String),
+    /// The server has forgotten the protocol session, and did not run the request.
+    SessionExpired,
+}
+
+/// An error or a warning. Its text never holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub location: Option<Box<Location>>,
+    pub hint: Option<String>,
+    pub server: Option<String>,
+    pub cause: Option<Box<Cause>>,
+}
+
+impl Error {
+    pub fn at(mut self, location: Location) -> Self {
+        self.location = Some(Box::new(location));
+        self
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    pub fn about(mut self, server: impl Into<String>) -> Self {
+        self.server = Some(server.into());
+        self
+    }
+
+    pub fn caused_by(mut self, cause: Cause) -> Self {
+        self.cause = Some(Box::new(cause));
+        self
+    }
+
+    /// Puts `context: ` in front of the message.
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self
+    }
+
+    pub fn cause(&self) -> Option<&Cause> {
+        self.cause.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(location) = &self.location {
+            write!(f, "\n  --> {location}")?;
+        }
+        if let Some(hint) = &self.hint {
+            write!(f, "\nhint: {hint}")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Errors from `fs_err` name their path, so they need no more context.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Kind::Failed.error(error.to_string())
+    }
+}
+
+/// The name in `known` that `unknown` is most likely a slip for.
+pub fn closest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let unknown = unknown.to_lowercase();
+    let allowed = (unknown.len() / 3).max(1);
+    known
+        .into_iter()
+        .filter(|name| name.len().abs_diff(unknown.len()) <= allowed)
+        .map(|name| (strsim::osa_distance(&unknown, &name.to_lowercase()), name))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min()
+        .map(|(_, name)| name)
+}

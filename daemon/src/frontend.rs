@@ -1,0 +1,72 @@
+//! How the lower layers reach whoever is waiting for a request.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::error::Error;
+use crate::json::Json;
+
+/// Something to show while a request is under way.
+#[derive(Clone, Debug)]
+pub enum Activity {
+    Starting {
+        server: String,
+    },
+    /// The `params` of a server's `notifications/progress`.
+    Progress(Json),
+    Warning(Error),
+    Login {
+        server: String,
+        url: String,
+        id: String,
+        page: Page,
+    },
+    LoginFinished {
+        server: String,
+        problem: Option<Error>,
+    },
+}
+
+/// Whether the frontend should open an authorization page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Page {
+    Open,
+    AlreadyOpen,
+}
+
+/// What happens to a request when its server needs a login.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoginMode {
+    /// There is no browser: fail at once.
+    Refuse,
+    Wait,
+    /// Start the login, and go on without the server.
+    Background,
+}
+
+/// The person's answer when a model wants to call a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Approval {
+    Once,
+    Always,
+    No,
+}
+
+/// The receiver of one request's activity. Dropping the future of a question withdraws it.
+#[async_trait]
+pub trait Frontend: Send + Sync {
+    /// Never waits: a reader that has fallen behind loses activity.
+    fn report(&self, activity: Activity);
+
+    fn login_mode(&self) -> LoginMode;
+
+    /// Shows the `params` of an `elicitation/create`, and returns the `ElicitResult`, or `None`
+    /// when there is nobody to ask.
+    async fn elicit(&self, server: &str, params: Json) -> Option<Json>;
+
+    /// Asks whether the tool with this identity may be called. `None` when there is nobody to ask.
+    async fn approve(&self, server: &str, tool: &str, arguments: Json) -> Option<Approval>;
+}
+
+pub type Audience = Arc<dyn Frontend>;

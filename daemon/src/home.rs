@@ -1,0 +1,1 @@
+//! The Clarvis home and the places in it.

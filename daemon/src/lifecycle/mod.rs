@@ -1,0 +1,1 @@
+//! The daemon's life: its lock, listener, logs and drain.

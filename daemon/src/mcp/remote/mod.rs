@@ -1,0 +1,1 @@
+//! The transports that reach a server by URL.

@@ -1,0 +1,73 @@
+//! What a connection needs from whatever carries its messages.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::error::{Error, Result};
+use crate::json::Json;
+
+/// One JSON-RPC message for the server, with the parts that HTTP mirrors into headers.
+#[derive(Clone, Default)]
+pub struct Outgoing<'a> {
+    /// The whole message, without a line ending. It may have newlines between tokens.
+    pub body: Bytes,
+    /// Set for a request.
+    pub id: Option<u64>,
+    /// Unset for a response.
+    pub method: Option<&'a str>,
+    /// The protocol revision in use. Unset for `initialize`.
+    pub version: Option<&'a str>,
+    /// `params.name` or `params.uri` of a call, a prompt or a read.
+    pub name: Option<&'a str>,
+    /// For `tools/call`: the tool's descriptor and the arguments.
+    pub tool: Option<(&'a Json, &'a Json)>,
+}
+
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Hands over one message. Whatever comes back goes to the [`Inbox`].
+    ///
+    /// Where a request has a response stream of its own, the future reads that stream and dropping
+    /// it closes the stream. It is dropped as soon as the reply has been delivered.
+    ///
+    /// An error fails this request alone. Its kind is `Unreachable` only when the server provably
+    /// did not run the request, and `OutcomeUnknown` when it may have.
+    async fn send(&self, message: Outgoing<'_>) -> Result<()>;
+
+    /// Called once, when a handshake of the `initialize` era has finished.
+    fn initialized(&self, _version: &str) {}
+
+    /// True when dropping `send` tells a server of the stateless era to stop, so that no
+    /// `notifications/cancelled` is due.
+    fn cancels_by_closing(&self) -> bool {
+        false
+    }
+
+    /// Says why this transport cannot call a tool, which is then left out of the catalog.
+    fn objection(&self, _tool: &Json) -> Option<String> {
+        None
+    }
+
+    /// Ends the connection politely, in bounded time.
+    async fn close(&self);
+}
+
+/// Where a transport puts what the server sends.
+#[async_trait]
+pub trait Receiver: Send + Sync {
+    /// Takes one message or batch. What is not JSON-RPC goes to the server's log.
+    async fn deliver(&self, message: Bytes);
+
+    /// True while this request has had no reply.
+    fn awaits(&self, id: u64) -> bool;
+
+    /// Adds a line to the server's log.
+    fn log(&self, line: &str);
+
+    /// Reports that the whole connection is lost. Requests in flight fail as "outcome unknown".
+    fn lost(&self, reason: Error);
+}
+
+pub type Inbox = Arc<dyn Receiver>;

@@ -1,0 +1,1 @@
+//! HTTP clients that follow a session's proxy and CA settings.

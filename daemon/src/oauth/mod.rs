@@ -1,0 +1,1 @@
+//! OAuth logins: discovery, the callback, and refresh.

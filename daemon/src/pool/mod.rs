@@ -1,0 +1,1 @@
+//! Leases, sharing, restarts and the catalog cache.

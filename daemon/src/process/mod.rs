@@ -1,0 +1,1 @@
+//! Spawning and stopping process trees.

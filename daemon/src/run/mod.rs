@@ -1,0 +1,1 @@
+//! Model runs: the loop, agents and conversations.

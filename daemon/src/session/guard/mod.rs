@@ -1,0 +1,1 @@
+//! Permissions and hooks around a tool call.

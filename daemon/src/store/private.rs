@@ -1,0 +1,1 @@
+//! Owner-only files, written atomically.

@@ -1,0 +1,1 @@
+//! Workspace trust: fingerprints, approvals, and the settings that pass them.

@@ -1,0 +1,97 @@
+//! Counts what a stop or an upgrade would cut short.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Kind, Result};
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    tasks: usize,
+    holds: usize,
+}
+
+/// The daemon's work in progress. Clones count together.
+#[derive(Clone, Default)]
+pub struct Work {
+    counts: Arc<watch::Sender<Counts>>,
+    draining: CancellationToken,
+}
+
+/// One piece of work, counted until it is dropped.
+pub struct Busy {
+    counts: Arc<watch::Sender<Counts>>,
+    counter: fn(&mut Counts) -> &mut usize,
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.counts.send_if_modified(|counts| {
+            let count = (self.counter)(counts);
+            *count -= 1;
+            *count == 0
+        });
+    }
+}
+
+impl Work {
+    fn count(&self, counter: fn(&mut Counts) -> &mut usize) -> Busy {
+        self.counts.send_if_modified(|counts| {
+            *counter(counts) += 1;
+            false
+        });
+        Busy { counts: self.counts.clone(), counter }
+    }
+
+    /// Counts a request or a run, which a drain waits for. Refused once a drain has begun.
+    pub fn begin(&self) -> Result<Busy> {
+        if self.draining.is_cancelled() {
+            return Err(Kind::Unreachable.error("the daemon is stopping").hint("try again"));
+        }
+        Ok(self.finish())
+    }
+
+    /// Counts something that must not be cut off, such as saving a refreshed token, even during a
+    /// drain.
+    pub fn finish(&self) -> Busy {
+        self.count(|counts| &mut counts.tasks)
+    }
+
+    /// Counts a private process or a login: it holds off an upgrade, and not a stop.
+    pub fn hold(&self) -> Busy {
+        self.count(|counts| &mut counts.holds)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let counts = *self.counts.borrow();
+        counts.tasks == 0 && counts.holds == 0
+    }
+
+    /// Waits until the daemon could be replaced without anybody losing anything.
+    pub async fn idle(&self) {
+        self.until(|counts| counts.tasks == 0 && counts.holds == 0).await;
+    }
+
+    /// Refuses new work from now on.
+    pub fn drain(&self) {
+        self.draining.cancel();
+    }
+
+    /// Waits until a drain has begun.
+    pub async fn draining(&self) {
+        self.draining.cancelled().await;
+    }
+
+    /// Waits until a drain has begun and its work has ended. Endless streams stop here.
+    pub async fn drained(&self) {
+        self.draining().await;
+        self.until(|counts| counts.tasks == 0).await;
+    }
+
+    async fn until(&self, condition: impl FnMut(&Counts) -> bool) {
+        // `self` keeps the sender alive, so waiting cannot fail.
+        let _ = self.counts.subscribe().wait_for(condition).await;
+    }
+}

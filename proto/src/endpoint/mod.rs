@@ -1,0 +1,1 @@
+//! The socket or named pipe that the daemon serves.
