@@ -1,1 +1,176 @@
-//! HTTP clients that follow a session's proxy and CA settings.
+//! Pooled HTTP clients that follow a session's proxy and CA variables.
+
+mod body;
+mod roots;
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect, retry};
+use tokio::sync::Mutex;
+
+pub use self::body::{BodyError, read_body};
+use crate::env::Env;
+use crate::error::{Kind, Result};
+
+/// The proxy and CA variables. Where both spellings are set, the lower-case one counts.
+pub const VARIABLES: &[&str] = &[
+    "http_proxy",
+    "HTTP_PROXY",
+    "https_proxy",
+    "HTTPS_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+    "no_proxy",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+];
+
+const MAX_CLIENTS: usize = 16;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Node and uvicorn close an idle connection after five seconds. A request that crosses that close
+/// has an unknown outcome, so we let go first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// One session's values of [`VARIABLES`]. It has no printable form: a proxy URL may hold a password.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Settings(Vec<(&'static str, String)>);
+
+impl Settings {
+    pub fn of(env: &Env) -> Self {
+        let set = VARIABLES.iter().filter_map(|&name| Some((name, env.get(name)?.trim())));
+        let set = set.filter(|(_, value)| !value.is_empty());
+        Self(set.map(|(name, value)| (name, value.to_owned())).collect())
+    }
+
+    /// The name and value of a variable, in whichever spelling counts.
+    fn get(&self, wanted: &str) -> Option<(&'static str, &str)> {
+        let (name, value) = self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
+        Some((name, value))
+    }
+
+    fn proxies(&self) -> Result<Vec<Proxy>> {
+        let exceptions = self.get("no_proxy").map_or("", |(_, list)| list);
+        // reqwest's `*` covers host names only, and everybody else's covers addresses too.
+        if exceptions.split(',').any(|entry| entry.trim() == "*") {
+            return Ok(Vec::new());
+        }
+        let mut proxies = Vec::new();
+        let mut add = |variable, make: fn(String) -> reqwest::Result<Proxy>| -> Result<()> {
+            if let Some((name, url)) = self.get(variable) {
+                let proxy = make(url.to_owned()).map_err(|_| {
+                    Kind::InvalidSettings
+                        .error(format!("variable {name} is not a proxy URL"))
+                        .hint("write it as http://HOST:PORT, or unset it")
+                })?;
+                proxies.push(proxy.no_proxy(NoProxy::from_string(exceptions)));
+            }
+            Ok(())
+        };
+        add("http_proxy", Proxy::http)?;
+        add("https_proxy", Proxy::https)?;
+        add("all_proxy", Proxy::all)?;
+        Ok(proxies)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Versions {
+    Any,
+    Http1,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Key {
+    settings: Settings,
+    roots: roots::Stamp,
+    versions: Versions,
+}
+
+/// The clients in use, least recently used first. None follows a redirect or repeats a request.
+#[derive(Default)]
+pub struct Clients(Mutex<Vec<(Key, Client)>>);
+
+impl Clients {
+    pub async fn get(&self, settings: &Settings) -> Result<Client> {
+        self.find(settings, Versions::Any).await
+    }
+
+    /// A client that stays on HTTP/1.1, which a WebSocket upgrade needs.
+    pub async fn for_upgrades(&self, settings: &Settings) -> Result<Client> {
+        self.find(settings, Versions::Http1).await
+    }
+
+    async fn find(&self, settings: &Settings, versions: Versions) -> Result<Client> {
+        let key = Key { settings: settings.clone(), roots: roots::stamp(settings), versions };
+        let mut clients = self.0.lock().await;
+        let client = match clients.iter().position(|(known, _)| *known == key) {
+            Some(index) => clients.remove(index).1,
+            None => {
+                let key = key.clone();
+                tokio::task::spawn_blocking(move || build(&key))
+                    .await
+                    .map_err(std::io::Error::from)??
+            }
+        };
+        if clients.len() == MAX_CLIENTS {
+            clients.remove(0);
+        }
+        clients.push((key, client.clone()));
+        Ok(client)
+    }
+}
+
+fn build(key: &Key) -> Result<Client> {
+    // This fails only when an earlier call has installed it.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let proxies = key.settings.proxies()?;
+    let roots = roots::load(&key.settings)?;
+    let builder = || {
+        let builder = Client::builder()
+            .user_agent(concat!("clarvis/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .retry(retry::never())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .no_proxy();
+        let builder = proxies.iter().cloned().fold(builder, ClientBuilder::proxy);
+        match key.versions {
+            Versions::Any => builder,
+            Versions::Http1 => builder.http1_only(),
+        }
+    };
+    // A container may have no trust store at all, and plain HTTP must work there.
+    let client = builder().tls_certs_merge(roots.clone()).build();
+    client.or_else(|_| builder().tls_certs_only(roots).build()).map_err(|error| {
+        Kind::InvalidSettings
+            .error(format!("cannot use the CA certificates: {}", reason(&error)))
+            .hint("check the files that SSL_CERT_FILE and the other CA variables name")
+    })
+}
+
+/// Why a request failed, without its URL, which may hold a secret.
+pub fn reason(error: &reqwest::Error) -> String {
+    match std::iter::successors(error.source(), |&cause| cause.source()).last() {
+        _ if error.is_timeout() => "timed out".to_owned(),
+        Some(root) => root.to_string(),
+        None => "the request failed".to_owned(),
+    }
+}
+
+/// What to try when a connection could not be made.
+pub fn connect_hint(error: &reqwest::Error) -> &'static str {
+    if reason(error).contains("certificate") {
+        "if the server uses a private CA, set SSL_CERT_FILE to that CA's PEM file"
+    } else if error.proxy_url().is_some() {
+        "the request went to a proxy: check HTTPS_PROXY and HTTP_PROXY, or add the host to NO_PROXY"
+    } else {
+        "check the URL, and that the server is running"
+    }
+}

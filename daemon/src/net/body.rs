@@ -1,0 +1,25 @@
+//! Reads a response body in bounded memory.
+
+use bytes::{Bytes, BytesMut};
+use reqwest::Response;
+
+pub enum BodyError {
+    TooLarge,
+    Broken(reqwest::Error),
+}
+
+/// The whole body, which may have `limit` bytes after decompression.
+pub async fn read_body(mut response: Response, limit: usize) -> Result<Bytes, BodyError> {
+    let announced = response.content_length().unwrap_or(0);
+    if announced > limit as u64 {
+        return Err(BodyError::TooLarge);
+    }
+    let mut body = BytesMut::with_capacity(announced as usize);
+    while let Some(chunk) = response.chunk().await.map_err(BodyError::Broken)? {
+        if body.len() + chunk.len() > limit {
+            return Err(BodyError::TooLarge);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.freeze())
+}
