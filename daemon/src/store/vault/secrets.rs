@@ -1,0 +1,74 @@
+//! The values of `clarvis secret` and `${secret:NAME}`.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::{Shelf, Vault};
+use crate::error::{Kind, Result, closest};
+use crate::secret::{ExposeSecret, Secret};
+
+const MAX_NAME: usize = 128;
+const MAX_VALUE: usize = 64 << 10;
+
+pub struct Secrets {
+    shelf: Shelf,
+    changed: watch::Sender<()>,
+}
+
+impl Secrets {
+    pub fn new(vault: Arc<Vault>) -> Self {
+        Self { shelf: Shelf::new(vault, "secrets.json"), changed: watch::Sender::new(()) }
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Secret>> {
+        Ok(self.shelf.get::<String>(name).await?.map(Secret::from))
+    }
+
+    pub async fn set(&self, name: &str, value: Secret) -> Result<()> {
+        let allowed = |c: char| c.is_alphanumeric() || "_-./@".contains(c);
+        if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(allowed) {
+            // The name is left out: `secret set NAME=VALUE` is an easy slip.
+            return Err(Kind::InvalidArgument.error("that is not a name for a secret").hint(
+                "use up to 128 letters, digits and `_-./@`; the value is read from the terminal \
+                 or from stdin",
+            ));
+        }
+        let value = value.expose_secret();
+        if value.is_empty() {
+            return Err(Kind::InvalidArgument
+                .error(format!("the value for secret `{name}` is empty"))
+                .hint("type the value when asked, or pipe it to stdin"));
+        }
+        if value.len() > MAX_VALUE {
+            let message = format!("the value for secret `{name}` is over the limit of 64 KiB");
+            return Err(Kind::LimitExceeded.error(message));
+        }
+        self.shelf.put(name, &value).await?;
+        self.changed.send_replace(());
+        Ok(())
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        if self.shelf.remove(name).await? {
+            self.changed.send_replace(());
+            return Ok(());
+        }
+        let names = self.list().await?;
+        let hint = match closest(name, names.iter().map(String::as_str)) {
+            Some(known) => format!("did you mean `{known}`?"),
+            None => "`clarvis secret list` shows the names".to_owned(),
+        };
+        Err(Kind::NotFound.error(format!("there is no secret `{name}`")).hint(hint))
+    }
+
+    /// The names, sorted.
+    pub async fn list(&self) -> Result<Vec<String>> {
+        self.shelf.names().await
+    }
+
+    /// Fires after each `set` and `remove`.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+}

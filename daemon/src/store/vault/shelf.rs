@@ -1,0 +1,219 @@
+//! One file of named records.
+//!
+//! Each record is sealed alone and the names are in the clear, so that learning that a record is
+//! absent never opens the keyring.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::task::spawn_blocking;
+
+use super::key::Key;
+use super::keyring::{IfMissing, Trouble};
+use super::{Mode, Vault};
+use crate::error::{Error, Kind, Result};
+use crate::json::Json;
+
+const FORMAT: &str = "clarvis-credentials";
+const VERSION: u32 = 1;
+const MAX_FILE: usize = 32 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Contents {
+    format: String,
+    version: u32,
+    /// The id of the key that seals every record. Without one they are plain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    records: BTreeMap<String, Json>,
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        Self { format: FORMAT.into(), version: VERSION, key: None, records: BTreeMap::new() }
+    }
+}
+
+#[derive(Default)]
+struct Loaded {
+    /// The time and size of the file that was read. Unset when there is none.
+    stamp: Option<(SystemTime, u64)>,
+    contents: Contents,
+}
+
+pub struct Shelf {
+    vault: Arc<Vault>,
+    path: PathBuf,
+    loaded: Arc<Mutex<Loaded>>,
+}
+
+impl Shelf {
+    pub fn new(vault: Arc<Vault>, file_name: &str) -> Self {
+        Self { path: vault.directory.join(file_name), vault, loaded: Arc::default() }
+    }
+
+    pub async fn names(&self) -> Result<Vec<String>> {
+        Ok(self.load().await?.contents.records.keys().cloned().collect())
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let (stored, key_id) = {
+            let contents = &self.load().await?.contents;
+            let Some(stored) = contents.records.get(name) else { return Ok(None) };
+            (stored.clone(), contents.key.clone())
+        };
+        let key = self.existing_key(key_id.as_deref()).await?;
+        let value = self.open(key.as_deref(), name, stored)?;
+        value.parse().map(Some).map_err(|_| self.unusable("has a damaged record"))
+    }
+
+    /// On failure nothing has changed. If the caller is cancelled, the save happens whole or not
+    /// at all.
+    pub async fn put(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let loaded = self.load().await?;
+        let mut contents = loaded.contents.clone();
+        let old_key = self.existing_key(contents.key.as_deref()).await?;
+        let new_key = self.key_for_saving(&contents, old_key.as_ref(), name).await?;
+        if old_key.is_some() != new_key.is_some() {
+            contents.key = new_key.as_ref().map(|key| key.id.clone());
+            for (name, stored) in &mut contents.records {
+                let value = self.open(old_key.as_deref(), name, stored.clone())?;
+                *stored = seal(new_key.as_deref(), name, value);
+            }
+        }
+        contents.records.insert(name.to_owned(), seal(new_key.as_deref(), name, Json::of(value)));
+        self.save(loaded, contents).await
+    }
+
+    /// Returns whether there was such a record. It needs no key.
+    pub async fn remove(&self, name: &str) -> Result<bool> {
+        let loaded = self.load().await?;
+        let mut contents = loaded.contents.clone();
+        if contents.records.remove(name).is_none() {
+            return Ok(false);
+        }
+        contents.key.take_if(|_| contents.records.is_empty());
+        self.save(loaded, contents).await.map(|()| true)
+    }
+
+    /// Locks the shelf, and reads the file again if somebody has replaced or removed it.
+    async fn load(&self) -> Result<OwnedMutexGuard<Loaded>> {
+        let mut loaded = self.loaded.clone().lock_owned().await;
+        let stamp = match fs_err::metadata(&self.path) {
+            Ok(file) => Some((file.modified()?, file.len())),
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(error.into()),
+        };
+        if stamp != loaded.stamp {
+            let contents = match stamp {
+                None | Some((_, 0)) => Contents::default(),
+                Some((_, size)) if size > MAX_FILE as u64 => {
+                    return Err(self.unusable("is larger than the limit of 32 MiB"));
+                }
+                Some(_) => self.read().await?,
+            };
+            *loaded = Loaded { stamp, contents };
+        }
+        Ok(loaded)
+    }
+
+    async fn read(&self) -> Result<Contents> {
+        let path = self.path.clone();
+        let parse = |bytes: Vec<u8>| serde_json::from_slice::<Contents>(&bytes).ok();
+        let contents = spawn_blocking(move || fs_err::read(path).map(parse));
+        let contents = contents.await.map_err(io::Error::from)??;
+        contents.filter(|file| file.format == FORMAT && file.version == VERSION).ok_or_else(|| {
+            self.unusable("was written by another program or a newer Clarvis, or is damaged")
+        })
+    }
+
+    /// The lock goes along to the writing thread, so a cancelled save cannot overtake a later one.
+    async fn save(&self, mut loaded: OwnedMutexGuard<Loaded>, contents: Contents) -> Result<()> {
+        let path = self.path.clone();
+        let write = move || {
+            let text = Json::of(&contents);
+            if text.as_bytes().len() > MAX_FILE {
+                let message = format!("{} would pass the limit of 32 MiB", path.display());
+                return Err(Kind::LimitExceeded.error(message));
+            }
+            // WRITE
+            let file = fs_err::metadata(&path)?;
+            *loaded = Loaded { stamp: Some((file.modified()?, file.len())), contents };
+            Ok(())
+        };
+        spawn_blocking(write).await.map_err(io::Error::from)?
+    }
+
+    async fn existing_key(&self, id: Option<&str>) -> Result<Option<Arc<Key>>> {
+        let Some(id) = id else { return Ok(None) };
+        let sealed = |why| {
+            let path = self.path.display();
+            Kind::NeedsLogin.error(format!("{path} is sealed, and the OS keyring {why}"))
+        };
+        match self.vault.keyring.key(IfMissing::Fail).await {
+            Ok(key) if key.id == id => Ok(Some(key)),
+            Ok(_) | Err(Trouble::KeyMissing) => {
+                Err(self.unusable("is sealed with a key that the OS keyring no longer holds"))
+            }
+            Err(Trouble::Locked) => Err(sealed("is locked").hint("unlock it and try again")),
+            Err(Trouble::Absent) => Err(sealed("cannot be reached").hint(
+                "start the keyring, or run `clarvis daemon restart` in the desktop session that \
+                 has it",
+            )),
+        }
+    }
+
+    async fn key_for_saving(
+        &self,
+        contents: &Contents,
+        current: Option<&Arc<Key>>,
+        name: &str,
+    ) -> Result<Option<Arc<Key>>> {
+        let mode = *self.vault.mode.lock();
+        match (mode, current) {
+            (Mode::File, _) => return Ok(None),
+            (_, Some(key)) => return Ok(Some(key.clone())),
+            // A token refresh must not raise an unlock dialog for a file that is plain already.
+            (Mode::Auto, None) if contents.records.contains_key(name) => return Ok(None),
+            (Mode::Auto | Mode::Keyring, None) => {}
+        }
+        let why = match self.vault.keyring.key(IfMissing::Create).await {
+            Ok(key) => return Ok(Some(key)),
+            Err(Trouble::Absent) if mode == Mode::Auto => return Ok(None),
+            Err(Trouble::Absent) => "there is no OS keyring",
+            Err(Trouble::Locked) => "the OS keyring is locked",
+            Err(Trouble::KeyMissing) => "the OS keyring's `clarvis` item is not a key",
+        };
+        Err(Kind::NeedsLogin.error(format!("cannot seal {}: {why}", self.path.display())).hint(
+            "start and unlock the keyring, or set \"credential_store\": \"file\" in your user \
+             settings to save owner-only plain files",
+        ))
+    }
+
+    fn open(&self, key: Option<&Key>, name: &str, stored: Json) -> Result<Json> {
+        let Some(key) = key else { return Ok(stored) };
+        let value = stored.text().and_then(|sealed| Json::new(key.open(name, &sealed)?).ok());
+        value.ok_or_else(|| self.unusable("has a damaged record"))
+    }
+
+    fn unusable(&self, why: &str) -> Error {
+        Kind::InvalidSettings.error(format!("{} {why}", self.path.display())).hint(
+            "Clarvis leaves it as it is: move it aside to start afresh, or set CLARVIS_HOME to \
+             another directory",
+        )
+    }
+}
+
+fn seal(key: Option<&Key>, name: &str, value: Json) -> Json {
+    match key {
+        Some(key) => Json::of(&key.seal(name, value.as_bytes())),
+        None => value,
+    }
+}
