@@ -1,0 +1,81 @@
+//! An entry that may run, and what it expands to for one caller.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use url::Url;
+
+use crate::config::{Caller, Grant, TransportKind};
+use crate::error::Result;
+use crate::net;
+use crate::secret::{Redactor, Secret};
+use crate::store::vault::Secrets;
+
+/// A valid entry that trust allows. Two are equal when they launch the same thing, wherever in
+/// their files they stand.
+#[derive(Clone, PartialEq)]
+pub struct Cleared(());
+
+impl Cleared {
+    pub async fn resolve(&self, _caller: &Caller, _secrets: &Secrets) -> Result<Launch> {
+        todo!()
+    }
+}
+
+/// Everything needed to start or reach a server. It holds secrets, so it has no printable form.
+#[allow(clippy::manual_non_exhaustive, reason = "it is closed to this crate's other modules too")]
+pub struct Launch {
+    pub server: String,
+    pub owner: String,
+    /// `None` when one process or login serves all workspaces.
+    pub workspace: Option<PathBuf>,
+    /// Equal exactly when two launches are interchangeable. It is not salted: never store it.
+    pub identity: [u8; 32],
+    /// Knows every value that came from a variable, a secret or an `envFile`, and literal
+    /// credentials.
+    pub redactor: Arc<Redactor>,
+    pub target: Target,
+    pub(super) _cleared: (),
+}
+
+pub enum Target {
+    Stdio(Stdio),
+    Remote(Remote),
+}
+
+pub struct Stdio {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub cwd: PathBuf,
+    /// The child's whole environment.
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Clone)]
+pub struct Remote {
+    pub kind: TransportKind,
+    /// May hold a secret.
+    pub url: Url,
+    /// The URL as it is written in the settings, for messages.
+    pub shown_url: String,
+    /// Valid header names, each once, and valid values.
+    pub headers: Vec<(String, Secret)>,
+    pub oauth: OAuthSettings,
+    pub network: net::Settings,
+}
+
+/// An entry's `oauth`, expanded and validated.
+#[derive(Clone, Default)]
+pub struct OAuthSettings {
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub scopes: Vec<String>,
+    pub client_metadata_url: Option<Url>,
+    pub callback_url: Option<Url>,
+    pub callback_port: Option<u16>,
+    pub all_workspaces: bool,
+    pub grant: Grant,
+    /// PEM.
+    pub private_key: Option<Secret>,
+    pub signing_algorithm: Option<String>,
+}

@@ -1,0 +1,62 @@
+//! What a workspace's sessions may act on.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Cleared;
+use crate::config::{Agent, Hook, Options, Permissions, Plugin, Provider, Scope, TransportKind};
+use crate::error::{Error, Location, Result};
+use crate::store::vault;
+
+/// The settings of one workspace, after precedence and trust.
+pub struct View {
+    /// The winning entry of each name, sorted.
+    pub servers: IndexMap<String, Arc<Declared>>,
+    pub trust: TrustState,
+    /// A Clarvis file does not parse. The rest is from its last good version, and new calls and
+    /// runs fail with this, since the file may hold deny rules.
+    pub broken: Option<Error>,
+    pub warnings: Vec<Error>,
+    pub permissions: Permissions,
+    pub hooks: Vec<Hook>,
+    pub agents: IndexMap<String, Result<Agent>>,
+    /// Every installed plugin, enabled or not.
+    pub plugins: Vec<Plugin>,
+    pub providers: Vec<Provider>,
+    pub default_model: Option<String>,
+    pub credential_store: vault::Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TrustState {
+    /// The workspace declares nothing.
+    Empty,
+    /// Never reviewed, or changed since it was.
+    Pending,
+    Approved,
+    Denied,
+}
+
+/// A server as it is configured.
+pub struct Declared {
+    pub name: String,
+    pub scope: Scope,
+    pub source: Option<Location>,
+    pub transport: Option<TransportKind>,
+    /// The command line or URL, unexpanded and with literal credentials masked.
+    pub target: String,
+    /// False for `sample` once anything else is configured.
+    pub listed: bool,
+    pub options: Options,
+    pub standing: Standing,
+}
+
+/// Whether a server may be launched. Each error is what a call to it gets.
+#[derive(Clone, PartialEq)]
+pub enum Standing {
+    Cleared(Cleared),
+    Disabled(Error),
+    Untrusted(Error),
+    Invalid(Error),
+}
