@@ -23,7 +23,8 @@ pub struct View {
     pub agents: IndexMap<String, Result<Agent>>,
     /// Every installed plugin, enabled or not.
     pub plugins: Vec<Plugin>,
-    pub providers: Vec<Provider>,
+    /// An invalid entry stays under its name, so that no built-in provider stands in for it.
+    pub providers: IndexMap<String, Result<Provider>>,
     pub default_model: Option<String>,
     pub credential_store: vault::Mode,
 }
