@@ -1,0 +1,1 @@
+//! Scripted model providers on loopback.

@@ -1,0 +1,1 @@
+//! Remote MCP servers and authorization servers on loopback.

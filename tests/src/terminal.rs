@@ -1,0 +1,1 @@
+//! Drives a program in a pseudo-terminal.
