@@ -33,9 +33,8 @@ pub const VARIABLES: &[&str] = &[
 const MAX_CLIENTS: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Node and uvicorn close an idle connection after five seconds. A request that crosses that close
-/// has an unknown outcome, so we let go first.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Below the minute after which load balancers drop an idle connection, often without a word.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
 /// One session's values of [`VARIABLES`]. It has no printable form: a proxy URL may hold a password.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 pub use self::secrets::Secrets;
 pub use self::shelf::Shelf;
+use crate::home::Home;
 
 /// The `credential_store` setting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,9 +34,9 @@ pub struct Vault {
 }
 
 impl Vault {
-    pub fn new<H>(_home: &H) -> Arc<Self> {
+    pub fn new(home: &Home) -> Arc<Self> {
         Arc::new(Self {
-            directory: PathBuf::new(),
+            directory: home.state(),
             mode: Mutex::default(),
             keyring: keyring::Keyring::default(),
         })

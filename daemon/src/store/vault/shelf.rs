@@ -19,6 +19,7 @@ use super::keyring::{IfMissing, Trouble};
 use super::{Mode, Vault};
 use crate::error::{Error, Kind, Result};
 use crate::json::Json;
+use crate::store::private;
 
 const FORMAT: &str = "clarvis-credentials";
 const VERSION: u32 = 1;
@@ -52,11 +53,14 @@ pub struct Shelf {
     vault: Arc<Vault>,
     path: PathBuf,
     loaded: Arc<Mutex<Loaded>>,
+    /// Held for a whole change, which may wait for the keyring. Readers do not take it.
+    changing: Mutex<()>,
 }
 
 impl Shelf {
     pub fn new(vault: Arc<Vault>, file_name: &str) -> Self {
-        Self { path: vault.directory.join(file_name), vault, loaded: Arc::default() }
+        let path = vault.directory.join(file_name);
+        Self { vault, path, loaded: Arc::default(), changing: Mutex::default() }
     }
 
     pub async fn names(&self) -> Result<Vec<String>> {
@@ -77,8 +81,8 @@ impl Shelf {
     /// On failure nothing has changed. If the caller is cancelled, the save happens whole or not
     /// at all.
     pub async fn put(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let loaded = self.load().await?;
-        let mut contents = loaded.contents.clone();
+        let _changing = self.changing.lock().await;
+        let mut contents = self.load().await?.contents.clone();
         let old_key = self.existing_key(contents.key.as_deref()).await?;
         let new_key = self.key_for_saving(&contents, old_key.as_ref(), name).await?;
         if old_key.is_some() != new_key.is_some() {
@@ -89,18 +93,18 @@ impl Shelf {
             }
         }
         contents.records.insert(name.to_owned(), seal(new_key.as_deref(), name, Json::of(value)));
-        self.save(loaded, contents).await
+        self.save(contents).await
     }
 
     /// Returns whether there was such a record. It needs no key.
     pub async fn remove(&self, name: &str) -> Result<bool> {
-        let loaded = self.load().await?;
-        let mut contents = loaded.contents.clone();
+        let _changing = self.changing.lock().await;
+        let mut contents = self.load().await?.contents.clone();
         if contents.records.remove(name).is_none() {
             return Ok(false);
         }
         contents.key.take_if(|_| contents.records.is_empty());
-        self.save(loaded, contents).await.map(|()| true)
+        self.save(contents).await.map(|()| true)
     }
 
     /// Locks the shelf, and reads the file again if somebody has replaced or removed it.
@@ -135,7 +139,8 @@ impl Shelf {
     }
 
     /// The lock goes along to the writing thread, so a cancelled save cannot overtake a later one.
-    async fn save(&self, mut loaded: OwnedMutexGuard<Loaded>, contents: Contents) -> Result<()> {
+    async fn save(&self, contents: Contents) -> Result<()> {
+        let mut loaded = self.load().await?;
         let path = self.path.clone();
         let write = move || {
             let text = Json::of(&contents);
@@ -143,7 +148,7 @@ impl Shelf {
                 let message = format!("{} would pass the limit of 32 MiB", path.display());
                 return Err(Kind::LimitExceeded.error(message));
             }
-            // WRITE
+            private::write(&path, text.as_bytes())?;
             let file = fs_err::metadata(&path)?;
             *loaded = Loaded { stamp: Some((file.modified()?, file.len())), contents };
             Ok(())
