@@ -8,7 +8,7 @@ use clarvis_proto::v1::{Problem, ProblemKind};
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
-use crate::{escape, words};
+use crate::{escape, json, words};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -41,6 +41,22 @@ pub fn text(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     let text = if stdout.is_terminal() { escape::block(text) } else { text.into() };
     written(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+/// Like [`text`], and ends the last line if the text does not.
+pub fn paragraph(body: &str) -> Result<()> {
+    text(body)?;
+    if body.ends_with('\n') { Ok(()) } else { text("\n") }
+}
+
+/// Prints someone else's JSON token for token: as it is, or indented when stdout is a terminal.
+pub fn raw_json(json: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    written(if stdout.is_terminal() {
+        writeln!(stdout, "{}", escape::json(&json::pretty(json)))
+    } else {
+        stdout.write_all(json).and_then(|()| stdout.write_all(b"\n"))
+    })
 }
 
 /// Prints a report for `--json`.

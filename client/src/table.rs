@@ -1,6 +1,6 @@
 //! Aligned columns for reports. Every cell is escaped.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::io::{self, IsTerminal};
 
 use anstyle::Style;
@@ -68,14 +68,7 @@ impl Table {
     }
 
     pub fn print(&self) -> Result<()> {
-        let mut widths = vec![0; self.rows.iter().map(Vec::len).max().unwrap_or(0)];
-        for row in &self.rows {
-            for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.text.width().min(WIDEST_COLUMN).max(*width);
-            }
-        }
-        let lines: Vec<_> = self.rows.iter().map(|row| self.render(row, &widths)).collect();
-        output::line(lines.join("\n"))
+        output::line(self)
     }
 
     fn render(&self, row: &[Cell], widths: &[usize]) -> String {
@@ -99,6 +92,19 @@ impl Table {
             padding += width.saturating_sub(text.width()) + GAP;
         }
         out
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut widths = vec![0; self.rows.iter().map(Vec::len).max().unwrap_or(0)];
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.text.width().min(WIDEST_COLUMN).max(*width);
+            }
+        }
+        let lines: Vec<_> = self.rows.iter().map(|row| self.render(row, &widths)).collect();
+        f.write_str(&lines.join("\n"))
     }
 }
 

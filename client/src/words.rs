@@ -3,9 +3,12 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use clarvis_proto::v1::{Location, Progress, Scope, ServerState, TrustState};
+use clarvis_proto::v1::{
+    Location, Progress, Resource, Scope, Server, ServerDetail, ServerState, TrustState,
+};
 
 use crate::escape;
+use crate::json::Json;
 
 pub fn scope(scope: Scope) -> &'static str {
     match scope {
@@ -50,11 +53,19 @@ pub fn path(path: &str) -> String {
 
 /// `file:line:column`, escaped.
 pub fn location(location: &Location) -> String {
-    let mut out = path(&location.file);
+    with_position(path(&location.file), location)
+}
+
+/// `file:line:column` with the whole path, for JSON.
+pub fn source(location: &Location) -> String {
+    with_position(location.file.clone(), location)
+}
+
+fn with_position(mut file: String, location: &Location) -> String {
     for number in [location.line, location.column].into_iter().take_while(|number| *number > 0) {
-        let _ = write!(out, ":{number}");
+        let _ = write!(file, ":{number}");
     }
-    out
+    file
 }
 
 /// "1 tool", "3 tools".
@@ -104,4 +115,59 @@ pub fn progress(progress: &Progress) -> String {
 /// The first line of a description that has any text.
 pub fn summary(description: &str) -> &str {
     description.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default()
+}
+
+/// "path [head] [tail]": the required arguments, then as many optional ones as fit a column.
+pub fn signature(arguments: impl Iterator<Item = (bool, impl AsRef<str>)>) -> String {
+    const ROOM: usize = 32;
+    let (required, optional): (Vec<_>, Vec<_>) = arguments.partition(|(required, _)| *required);
+    let mut out = required.iter().fold(String::new(), |out, (_, name)| out + name.as_ref() + " ");
+    for (_, name) in &optional {
+        if out.len() + name.as_ref().len() > ROOM {
+            out.push('…');
+            break;
+        }
+        let _ = write!(out, "[{}] ", name.as_ref());
+    }
+    out.trim_end().to_owned()
+}
+
+/// One line about a resource: its description, or else its name.
+pub fn resource(resource: &Resource) -> String {
+    let about = match summary(&resource.description) {
+        "" => Json::parse(&resource.json).map(|json| json.text_of("name")).unwrap_or_default(),
+        description => description.into(),
+    };
+    if resource.template { format!("(template) {about}") } else { about.into_owned() }
+}
+
+/// What a server is and how it is reached, as labels and values. A value may be empty.
+pub fn server_facts(detail: &ServerDetail) -> Vec<(&'static str, String)> {
+    let server = detail.server.clone().unwrap_or_default();
+    let info = Json::parse(&detail.server_info_json)
+        .map(|info| format!("{} {}", info.text_of("name"), info.text_of("version")));
+    let mut facts = vec![
+        ("scope", scope(server.scope()).to_owned()),
+        ("source", server.source.as_ref().map(location).unwrap_or_default()),
+        ("transport", transport(&server)),
+        ("target", detail.target.clone()),
+        ("credential", detail.credential.clone()),
+        ("server", info.unwrap_or_default().trim().to_owned()),
+        ("protocol", detail.protocol_version.clone()),
+        ("tools", server.tool_count.map(|count| count.to_string()).unwrap_or_default()),
+    ];
+    facts.extend(detail.processes.iter().map(|process| {
+        let (memory, uptime) = (bytes(process.memory_bytes), duration(process.uptime_seconds));
+        let users = match &process.users[..] {
+            [] => "idle".to_owned(),
+            users => format!("used by {}", users.join(", ")),
+        };
+        ("process", format!("pid {}, {memory}, up {uptime}, {users}", process.pid))
+    }));
+    facts
+}
+
+/// "stdio", "stdio, shared", "http".
+pub fn transport(server: &Server) -> String {
+    format!("{}{}", server.transport, if server.shared { ", shared" } else { "" })
 }

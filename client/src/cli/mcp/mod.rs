@@ -1,6 +1,13 @@
 //! `clarvis mcp`.
 
+mod arguments;
+mod catalog;
+mod invoke;
+mod result;
+mod servers;
+
 use clap::Subcommand;
+use clarvis_proto::v1::{ListServersRequest, ServerLogRequest};
 
 use super::{auth, hosts, settings};
 use crate::bridge;
@@ -10,8 +17,64 @@ use crate::failure::Result;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// List the configured servers, without starting any
+    List {
+        /// Connect to each server first, and fail if one cannot be used
+        #[arg(long)]
+        check: bool,
+    },
+    /// Show a server's state, entry, last error and processes
+    Get {
+        /// The server's name
+        #[arg(id = "server", value_name = "NAME")]
+        name: String,
+    },
+    /// List tools
+    Tools {
+        /// Only this server's
+        server: Option<String>,
+        /// Keep the tools that match these words, best first
+        #[arg(long, value_name = "WORDS", num_args = 1..)]
+        search: Vec<String>,
+    },
+    /// Call a tool
+    Call(invoke::CallArgs),
+    /// List prompts
+    Prompts {
+        /// Only this server's
+        server: Option<String>,
+    },
+    /// Fill in a prompt, and print its messages
+    Prompt(invoke::PromptArgs),
+    /// List resources and resource templates
+    Resources {
+        /// Only this server's
+        server: Option<String>,
+    },
+    /// Read a resource
+    Read {
+        /// The server's name
+        server: String,
+        /// The resource's URI
+        uri: String,
+    },
     #[command(flatten)]
     Settings(settings::Command),
+    /// Drop a server's connection, forget its failures, and connect again
+    Reconnect {
+        /// The server's name
+        #[arg(id = "server", value_name = "NAME")]
+        name: String,
+    },
+    /// Print what a server wrote to stderr, and its starts and exits
+    Logs {
+        /// The server's name
+        #[arg(id = "server", value_name = "NAME")]
+        name: String,
+        /// Keep printing new lines
+        #[arg(short, long)]
+        follow: bool,
+    },
     #[command(flatten)]
     Auth(auth::Command),
     /// Serve your servers to another host, as one MCP server on stdio
@@ -22,6 +85,23 @@ pub enum Command {
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
     match command {
+        Command::List { check } => {
+            servers::list(context, ListServersRequest { session: context.one_shot()?, check }).await
+        }
+        Command::Get { name } => servers::get(context, name).await,
+        Command::Reconnect { name } => servers::reconnect(context, name).await,
+        Command::Logs { name, follow } => {
+            let request = ServerLogRequest { session: context.one_shot()?, server: name, follow };
+            servers::logs(context, request).await
+        }
+        Command::Tools { server, search } => {
+            catalog::tools(context, server, search.join(" ")).await
+        }
+        Command::Prompts { server } => catalog::prompts(context, server).await,
+        Command::Resources { server } => catalog::resources(context, server).await,
+        Command::Call(args) => invoke::call(context, args).await,
+        Command::Prompt(args) => invoke::prompt(context, args).await,
+        Command::Read { server, uri } => invoke::read(context, server, uri).await,
         Command::Settings(command) => Box::pin(settings::run(context, command)).await,
         Command::Auth(command) => Box::pin(auth::run(context, command)).await,
         Command::Serve(args) => Box::pin(bridge::run(context, args)).await,

@@ -1,0 +1,79 @@
+//! `clarvis mcp call`, `prompt` and `read`: one request each.
+
+use clarvis_proto::v1::{CallToolRequest, GetPromptRequest, ReadResourceRequest};
+
+use super::{arguments, result};
+use crate::connect::connect;
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+use crate::follow::follow;
+use crate::json::Json;
+use crate::{clients, output};
+
+#[derive(clap::Args)]
+pub struct CallArgs {
+    /// The tool, as `clarvis mcp tools` lists it
+    #[arg(value_name = "SERVER.TOOL")]
+    tool: String,
+    /// key=value takes its type from the tool's schema, key:=json is taken as it is, and key=@file
+    /// reads a file (@- is stdin)
+    #[arg(value_name = "ARGUMENT")]
+    arguments: Vec<String>,
+    /// The arguments as a JSON object, or @file, or - for stdin
+    #[arg(long, value_name = "JSON")]
+    args: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct PromptArgs {
+    /// The prompt, as `clarvis mcp prompts` lists it
+    #[arg(value_name = "SERVER.PROMPT")]
+    prompt: String,
+    /// key=value, or key=@file
+    #[arg(value_name = "ARGUMENT")]
+    arguments: Vec<String>,
+}
+
+pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
+    let arguments = arguments::for_tool(args.args, &args.arguments)?;
+    let request = CallToolRequest {
+        session: context.one_shot()?,
+        tool: args.tool.clone(),
+        arguments_json: arguments.json.into(),
+        text_arguments: arguments.text,
+    };
+    let link = connect().await?;
+    let label = format!("Calling {}", args.tool);
+    let raw = follow(&link, &label, clients::mcp(&link).call_tool(request)).await?;
+    match (context.json, raw.is_error) {
+        (true, false) => output::raw_json(&raw.json),
+        (true, true) => {
+            // The tool's failure outranks a reader that has gone away.
+            let printed = output::raw_json(&raw.json);
+            Err(printed.err().filter(|failure| !failure.is_silent()).unwrap_or(Failure::silent(1)))
+        }
+        (false, false) => result::print_tool(Json::from_daemon(&raw.json)?),
+        (false, true) => Err(result::tool_error(&args.tool, Json::from_daemon(&raw.json)?)?),
+    }
+}
+
+pub async fn prompt(context: &Context, args: PromptArgs) -> Result<()> {
+    let label = format!("Getting {}", args.prompt);
+    let arguments = arguments::for_prompt(&args.arguments)?;
+    let request = GetPromptRequest { session: context.one_shot()?, prompt: args.prompt, arguments };
+    let link = connect().await?;
+    let raw = follow(&link, &label, clients::mcp(&link).get_prompt(request)).await?;
+    print(context, &raw.json, result::print_prompt)
+}
+
+pub async fn read(context: &Context, server: String, uri: String) -> Result<()> {
+    let label = format!("Reading from {server}");
+    let request = ReadResourceRequest { session: context.one_shot()?, server, uri };
+    let link = connect().await?;
+    let raw = follow(&link, &label, clients::mcp(&link).read_resource(request)).await?;
+    print(context, &raw.json, result::print_resource)
+}
+
+fn print(context: &Context, json: &[u8], readably: fn(Json<'_>) -> Result<()>) -> Result<()> {
+    if context.json { output::raw_json(json) } else { readably(Json::from_daemon(json)?) }
+}

@@ -1,0 +1,114 @@
+//! Prints a server's result for people and pipes: text as it is, and binary blocks as files.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use clarvis_proto::v1::ProblemKind;
+
+use crate::content::{self, Block};
+use crate::failure::{Failure, Result};
+use crate::json::Json;
+use crate::output::{self, BOLD, DIM, paint};
+use crate::{escape, words};
+
+/// A tool's blocks, then its structured content unless a text block stands for that.
+fn tool_blocks(result: Json<'_>) -> Vec<Block<'_>> {
+    let (mut blocks, mut structured) = (Vec::new(), None);
+    for (name, value) in result.members() {
+        match &*name {
+            "content" if value.as_str().starts_with('[') => {
+                blocks.extend(value.elements().map(Block::new));
+                if blocks.iter().any(|block| matches!(block, Block::Text(text) if !text.is_empty()))
+                {
+                    return blocks;
+                }
+            }
+            "content" | "structuredContent" if value.as_str() != "null" => structured = Some(value),
+            _ => {}
+        }
+    }
+    blocks.extend(structured.map(Block::Other));
+    blocks
+}
+
+pub fn print_tool(result: Json<'_>) -> Result<()> {
+    tool_blocks(result).into_iter().try_for_each(print)
+}
+
+/// A result with `isError` is not data, so it becomes the command's error.
+pub fn tool_error(tool: &str, result: Json<'_>) -> Result<Failure> {
+    let lines = tool_blocks(result).into_iter().map(text).collect::<Result<Vec<_>>>()?;
+    let message = match lines.join("\n") {
+        detail if detail.is_empty() => format!("`{tool}` reported an error"),
+        detail => format!("`{tool}` reported an error: {detail}"),
+    };
+    Ok(Failure::new(ProblemKind::Failed, message))
+}
+
+/// A lone user message is printed bare, so that it can be piped on.
+pub fn print_prompt(result: Json<'_>) -> Result<()> {
+    let messages: Vec<_> = content::messages(result).collect();
+    let bare = matches!(&messages[..], [(role, _)] if role == "user");
+    for (at, (role, block)) in messages.into_iter().enumerate() {
+        if !bare {
+            let gap = if at == 0 { "" } else { "\n" };
+            output::line(format!("{gap}{}", paint(BOLD, &format!("[{role}]"))))?;
+        }
+        print(block)?;
+    }
+    Ok(())
+}
+
+/// A lone text is redirected byte for byte, with no line break added.
+pub fn print_resource(result: Json<'_>) -> Result<()> {
+    let contents = result.get("contents").into_iter().flat_map(Json::elements);
+    let blocks: Vec<_> = contents.map(Block::new).collect();
+    match &blocks[..] {
+        [Block::Text(text)] if !io::stdout().is_terminal() => output::text(text),
+        _ => blocks.into_iter().try_for_each(print),
+    }
+}
+
+fn print(block: Block<'_>) -> Result<()> {
+    match block {
+        Block::Other(json) => output::raw_json(json.as_str().as_bytes()),
+        block => output::paragraph(&text(block)?),
+    }
+}
+
+/// What stands for a block. A binary one is saved, and its path does.
+fn text(block: Block<'_>) -> Result<Cow<'_, str>> {
+    Ok(match block {
+        Block::Text(text) | Block::Link { uri: text } => text,
+        Block::Binary { base64, media_type } => save(&base64, &media_type)?.into(),
+        Block::Other(json) => json.as_str().into(),
+    })
+}
+
+/// Writes a new owner-only file in the temporary directory. The server has no say in its name.
+fn save(base64: &str, media_type: &str) -> Result<String> {
+    // Some encoders break their output into lines.
+    let compact: Vec<u8> = base64.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    let bytes = STANDARD_PAD_INDIFFERENT.decode(compact).map_err(|error| {
+        Failure::new(ProblemKind::Failed, format!("a binary block is not valid base64: {error}"))
+            .hint("--json prints the result as the server sent it")
+    })?;
+    let suffix = format!(".{}", extension(media_type));
+    let mut file = tempfile::Builder::new().prefix("clarvis-").suffix(&suffix).tempfile()?;
+    file.write_all(&bytes)?;
+    let (_, path) = file.keep().map_err(|error| error.error)?;
+    let what = if media_type.is_empty() { "binary data".into() } else { escape::line(media_type) };
+    output::note(paint(DIM, &format!("Saved {} of {what}:", words::bytes(bytes.len() as u64))));
+    Ok(path.display().to_string())
+}
+
+fn extension(media_type: &str) -> &'static str {
+    let essence = media_type.split(';').next().unwrap_or_default().trim();
+    let known = mime_guess::get_mime_extensions_str(essence).filter(|_| !essence.contains('*'));
+    let subtype = essence.rsplit('/').next().unwrap_or_default();
+    // The table is alphabetical, so its first entry is often an obscure one.
+    let usual = |name: &&&str| subtype.starts_with(**name) || ["bin", "mp3", "txt"].contains(name);
+    known.and_then(|known| known.iter().find(usual).or(known.first())).copied().unwrap_or("bin")
+}
