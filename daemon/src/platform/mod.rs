@@ -13,6 +13,14 @@ pub use os::*;
 
 use crate::env::Env;
 
+/// What a service manager wants to hear.
+#[derive(Clone, Copy)]
+pub enum News {
+    Ready,
+    Alive,
+    Stopping,
+}
+
 /// Finds a program as the caller's shell would. A name with a separator, like a relative `PATH`
 /// entry, starts at `cwd`. Symlinks stay unresolved, since a virtual environment's `python` and
 /// multi-call programs depend on the path they were started by.
@@ -29,4 +37,11 @@ pub fn find_program(name: &str, env: &Env, cwd: &Path) -> Option<PathBuf> {
     env::split_paths(env.get("PATH")?)
         .filter(|directory| !directory.as_os_str().is_empty())
         .find_map(|directory| executable_in(&directory))
+}
+
+/// The path that this program was started by, if that is absolute. Package managers upgrade by
+/// pointing a symlink elsewhere, and `executable` has its symlinks resolved.
+pub fn invoked_as(executable: &Path) -> PathBuf {
+    let invoked = env::args_os().next().map(PathBuf::from).filter(|path| path.is_absolute());
+    invoked.unwrap_or_else(|| executable.to_owned())
 }

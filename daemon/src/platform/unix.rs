@@ -1,14 +1,21 @@
 //! Linux, macOS and the BSDs.
 
 use std::ffi::CStr;
-use std::fs::{File, Metadata, OpenOptions};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::fs::{self, File, Metadata};
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
 use std::{io, mem, ptr};
 
+use clarvis_proto::endpoint::Listener;
 use rustix::fs::Access;
-use rustix::process::geteuid;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::News;
 use crate::env::Env;
 
 /// What a child gets from its caller without asking, besides `LC_*` and the network variables.
@@ -58,13 +65,6 @@ pub fn user_name() -> String {
     }
 }
 
-/// Options that create a file for its owner only.
-pub fn private_options() -> OpenOptions {
-    let mut options = File::options();
-    options.mode(0o600);
-    options
-}
-
 /// Gives `file` the owner and group of the one it replaces, as far as this user may.
 pub fn copy_owner(old: &Metadata, file: &File) {
     let _ = fchown(file, None, Some(old.gid()));
@@ -86,5 +86,120 @@ pub fn release_memory() {
     // SAFETY: `malloc_trim` has no preconditions.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Each server takes four descriptors and each client one, and the usual limit is 256 or 1,024.
+pub fn raise_descriptor_limit() {
+    /// The most that every version of macOS grants.
+    const WANTED: u64 = 10_240;
+    let original = *ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
+    let allowed = original.maximum.map_or(WANTED, |maximum| maximum.min(WANTED));
+    if original.current.is_some_and(|current| current < allowed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..original });
+    }
+}
+
+/// For a child, since programs that use `select` break on descriptors above 1,023. Safe to call
+/// between fork and exec.
+pub fn restore_descriptor_limit() -> io::Result<()> {
+    ORIGINAL_DESCRIPTOR_LIMIT.get().map_or(Ok(()), |limit| Ok(setrlimit(Resource::Nofile, *limit)?))
+}
+
+/// Leaves the client that started the daemon: its terminal, its process group, its list of
+/// children, and whatever descriptors it leaked, which somebody may be waiting to see closed.
+///
+/// # Safety
+///
+/// The process must have one thread, and own no descriptor above stderr.
+pub unsafe fn detach() -> io::Result<()> {
+    let inherited: Vec<RawFd> = fs::read_dir("/dev/fd")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    // SAFETY: nothing owns these descriptors, and with one thread the child of a fork may go on.
+    unsafe {
+        for descriptor in inherited.into_iter().filter(|descriptor| *descriptor > 2) {
+            libc::close(descriptor);
+        }
+        // If the client's parent ignored this, the kernel would discard every exit status.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::setsid();
+        match libc::fork() {
+            -1 => Err(io::Error::last_os_error()),
+            0 => Ok(()),
+            _ => libc::_exit(0),
+        }
+    }
+}
+
+/// Closes stderr, and sends what is printed there from now on to `file`.
+pub fn redirect_stderr(file: File) -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stderr(file)?)
+}
+
+/// Tells one file from a later one at the same path.
+pub fn file_identity(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().map(|file| file.ino())
+}
+
+/// The socket that systemd passed, and its path.
+pub fn activated_listener() -> io::Result<Option<(Listener, PathBuf)>> {
+    let Some(descriptor) = sd_notify::listen_fds()?.next() else { return Ok(None) };
+    // SAFETY: the service manager handed this descriptor to us, and this runs once.
+    let listener = unsafe { UnixListener::from_raw_fd(descriptor) };
+    let address = listener.local_addr().ok();
+    let path = address.as_ref().and_then(|address| address.as_pathname()).ok_or_else(|| {
+        io::Error::other("the socket from systemd must be a Unix socket with a path")
+    })?;
+    Ok(Some((Listener::adopt(listener)?, path.to_owned())))
+}
+
+/// Tells systemd, if it is listening.
+pub fn announce(news: News) {
+    use sd_notify::NotifyState;
+    let state = match news {
+        News::Ready => NotifyState::Ready,
+        News::Alive => NotifyState::Watchdog,
+        News::Stopping => NotifyState::Stopping,
+    };
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot notify systemd: {error}");
+    }
+}
+
+/// How long systemd waits for [`News::Alive`] before it restarts the daemon.
+pub fn liveness_deadline() -> Option<Duration> {
+    sd_notify::watchdog_enabled()
+}
+
+/// Whether stderr leads to systemd's journal. The variable alone may have been inherited.
+pub fn stderr_is_journal() -> bool {
+    let stderr = rustix::fs::fstat(io::stderr()).ok();
+    let expected = stderr.map(|stderr| format!("{}:{}", stderr.st_dev, stderr.st_ino));
+    expected.is_some() && std::env::var("JOURNAL_STREAM").ok() == expected
+}
+
+/// TERM, INT and HUP.
+pub struct StopRequests([Signal; 3]);
+
+impl StopRequests {
+    pub fn listen() -> io::Result<Self> {
+        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
+        let [terminate, interrupt, hangup] = kinds.map(signal);
+        Ok(Self([terminate?, interrupt?, hangup?]))
+    }
+
+    /// Waits for the next one, and names it.
+    pub async fn next(&mut self) -> &'static str {
+        let [terminate, interrupt, hangup] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+            _ = hangup.recv() => "SIGHUP",
+        }
     }
 }

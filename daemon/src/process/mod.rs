@@ -1,1 +1,155 @@
-//! Spawning and stopping process trees.
+//! The one module that starts processes. Each is the leader of a tree, which ends with it.
+
+mod exit;
+mod job;
+mod memory;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
+mod supervisor;
+#[cfg(unix)]
+mod watchdog;
+
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use exit::{Exit, explain, notable_codes};
+pub use job::{Job, Output, Program};
+pub use memory::{own_memory, tree_memory};
+pub use supervisor::Process;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::error::{Error, Kind, Result};
+use crate::home::Home;
+use crate::trust::{Launch, Target};
+
+const MAX_SERVERS: usize = 512;
+
+/// Hooks and other jobs count apart from servers, and wait for their turn.
+const MAX_JOBS: usize = 64;
+
+/// Once a user's pipes add up to 64 MiB, Linux shrinks every new pipe of that user, in any
+/// program. So only the first few servers get large ones.
+const SERVERS_WITH_LARGE_PIPES: usize = 16;
+
+/// Starts process trees, and ends them all when the daemon stops or dies.
+pub struct Spawner {
+    keeper: Arc<os::Keeper>,
+    servers: Arc<Semaphore>,
+    jobs: Arc<Semaphore>,
+    supervisors: TaskTracker,
+    stopping: CancellationToken,
+}
+
+/// A running process with its three pipes.
+pub struct Spawned {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+    pub process: Process,
+}
+
+impl Spawner {
+    pub fn new(_home: &Home) -> Self {
+        Self {
+            keeper: Arc::default(),
+            servers: Arc::new(Semaphore::new(MAX_SERVERS)),
+            jobs: Arc::new(Semaphore::new(MAX_JOBS)),
+            supervisors: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    /// Starts a stdio server. If this future is dropped, a process that did start is stopped.
+    pub async fn spawn(&self, launch: &Launch) -> Result<Spawned> {
+        let Target::Stdio(stdio) = &launch.target else {
+            return Err(Kind::Failed.error("a remote server has no process to start"));
+        };
+        let slot = self.servers.clone().try_acquire_owned().map_err(|_| {
+            Kind::LimitExceeded
+                .error(format!("the limit of {MAX_SERVERS} server processes is reached"))
+                .hint("close sessions (`clarvis session list`), or set `shared` on busy servers")
+        })?;
+        let mut command = command(&stdio.program);
+        command.args(&stdio.args);
+        let terms = supervisor::Terms { slot, patience: supervisor::GRACE };
+        let spawned =
+            self.start(command, &stdio.cwd, &stdio.env, terms).await.map_err(|mut error| {
+                error.message = launch.redactor.redact(&error.message).into_owned();
+                error
+            })?;
+        if MAX_SERVERS - self.servers.available_permits() <= SERVERS_WITH_LARGE_PIPES {
+            os::enlarge_pipes(&spawned);
+        }
+        Ok(spawned)
+    }
+
+    /// Stops every tree and waits for it. Nothing starts afterwards.
+    pub async fn shutdown(&self) {
+        self.stopping.cancel();
+        self.supervisors.close();
+        self.supervisors.wait().await;
+        self.keeper.dismiss().await;
+    }
+
+    async fn start(
+        &self,
+        mut command: Command,
+        cwd: &Path,
+        env: &[(String, String)],
+        terms: supervisor::Terms,
+    ) -> Result<Spawned> {
+        if self.stopping.is_cancelled() {
+            return Err(Kind::Unreachable.error("the daemon is stopping").hint("try again"));
+        }
+        command.current_dir(cwd).env_clear().envs(env.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (keeper, cwd) = (self.keeper.clone(), cwd.to_owned());
+        let (supervisors, stop) = (self.supervisors.clone(), self.stopping.child_token());
+        // Spawning waits for the child's `exec`, which a slow disk can hold up for seconds.
+        let starting = self.supervisors.spawn_blocking(move || {
+            let program = command.as_std().get_program().to_owned();
+            let (tree, pipes) = os::Tree::spawn(&keeper, command)
+                .map_err(|error| cannot_start(program.as_ref(), &cwd, &error))?;
+            let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+                unreachable!("all three were piped above");
+            };
+            let process = Process::supervise(tree, terms, stop, &supervisors);
+            Ok(Spawned { stdin, stdout, stderr, process })
+        });
+        starting.await.map_err(io::Error::from)?
+    }
+}
+
+type Pipes = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
+
+#[expect(clippy::disallowed_methods, reason = "this is the module that spawns")]
+fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    Command::new(program)
+}
+
+/// The OS reports a missing directory and a missing interpreter as if the program were missing.
+fn cannot_start(program: &Path, cwd: &Path, error: &io::Error) -> Error {
+    let failure = |reason: &dyn std::fmt::Display| {
+        Kind::Unreachable.error(format!("cannot start {}: {reason}", program.display()))
+    };
+    if !cwd.is_dir() {
+        failure(&format_args!("its directory {} does not exist", cwd.display()))
+    } else if error.kind() == io::ErrorKind::NotFound && program.is_file() {
+        failure(&"the interpreter that it names does not exist")
+            .hint("check its `#!` line, which must not end in a Windows line ending")
+    } else {
+        failure(error)
+    }
+}
+
+/// Waits for `future`, and says whether it finished in time.
+async fn within(limit: Duration, future: impl Future) -> bool {
+    tokio::time::timeout(limit, future).await.is_ok()
+}

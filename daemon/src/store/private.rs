@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use clarvis_proto::endpoint::{create_private_dir, restrict_to_user};
+use clarvis_proto::endpoint::{create_private_dir, private_options, restrict_to_user};
 
 use crate::error::{Error, Kind, Result};
 use crate::platform;
@@ -54,7 +54,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn append(path: &Path) -> Result<File> {
     let open = || {
         create_private_dir(parent(path))?;
-        let file = platform::private_options().append(true).create(true).open(path)?;
+        let file = private_options().append(true).create(true).open(path)?;
         restrict_to_user(path)?;
         Ok(file)
     };

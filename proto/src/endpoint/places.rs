@@ -58,14 +58,13 @@ impl Places {
         self.logs().join("clarvisd.log")
     }
 
-    /// Held by the daemon for as long as it lives.
-    pub fn lifetime_lock(&self) -> PathBuf {
-        self.run().join("clarvisd.lock")
+    /// The one older log that is kept.
+    pub fn previous_log_file(&self) -> PathBuf {
+        self.logs().join("clarvisd.log.1")
     }
 
-    /// Held by a client while it starts the daemon.
-    pub fn start_lock(&self) -> PathBuf {
-        self.run().join("start.lock")
+    pub fn lifetime_lock(&self) -> PathBuf {
+        self.run().join("clarvisd.lock")
     }
 
     /// The value of `CLARVIS_SOCKET`, if it is set.
@@ -79,7 +78,7 @@ impl Places {
     }
 
     /// A short name that differs from home to home.
-    pub fn digest(&self) -> String {
+    pub(super) fn digest(&self) -> String {
         hex::encode(&Sha256::digest(self.root.as_os_str().as_encoded_bytes())[..8])
     }
 }
