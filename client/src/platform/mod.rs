@@ -1,1 +1,16 @@
 //! What differs between operating systems.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
+pub mod service;
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+pub use os::*;
+
+#[expect(clippy::disallowed_methods, reason = "this is the module that spawns")]
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    Command::new(program)
+}
