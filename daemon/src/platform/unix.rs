@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{io, mem, ptr};
 
 use clarvis_proto::endpoint::Listener;
@@ -144,6 +144,14 @@ pub fn redirect_stderr(file: File) -> io::Result<()> {
 /// Tells one file from a later one at the same path.
 pub fn file_identity(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|file| file.ino())
+}
+
+/// What changes with every edit, even one that keeps the size and the modification time.
+pub fn change_mark(file: &Metadata) -> (u64, Option<SystemTime>) {
+    let changed = u64::try_from(file.ctime()).ok().and_then(|seconds| {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::new(seconds, file.ctime_nsec() as u32))
+    });
+    (file.ino(), changed)
 }
 
 /// The socket that systemd passed, and its path.

@@ -4,7 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::os::windows::fs::MetadataExt;
 use std::os::windows::io::{AsRawHandle, IntoRawHandle};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use clarvis_proto::endpoint::Listener;
@@ -120,6 +120,11 @@ pub fn redirect_stderr(file: File) -> io::Result<()> {
 /// Tells one file from a later one at the same path.
 pub fn file_identity(path: &Path) -> Option<u64> {
     fs::metadata(path).ok().map(|file| file.creation_time())
+}
+
+/// The standard library offers nothing here beyond the size and the modification time.
+pub fn change_mark(_file: &Metadata) -> (u64, Option<SystemTime>) {
+    (0, None)
 }
 
 pub fn activated_listener() -> io::Result<Option<(Listener, PathBuf)>> {
