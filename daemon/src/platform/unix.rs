@@ -71,6 +71,11 @@ pub fn copy_owner(old: &Metadata, file: &File) {
     let _ = fchown(file, Some(old.uid()), None);
 }
 
+/// Makes `copy` a symlink with the same text as `link`.
+pub fn copy_link(link: &Path, copy: &Path) -> io::Result<()> {
+    fs_err::os::unix::fs::symlink(fs_err::read_link(link)?, copy)
+}
+
 /// Makes a rename in `directory` survive a power cut.
 pub fn sync_directory(directory: &Path) -> io::Result<()> {
     match File::open(directory)?.sync_all() {

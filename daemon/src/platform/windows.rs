@@ -83,6 +83,13 @@ pub fn user_name() -> String {
 /// A user's own file takes its access list from its directory.
 pub fn copy_owner(_old: &Metadata, _file: &File) {}
 
+/// Makes `copy` a symlink with the same text as `link`.
+pub fn copy_link(link: &Path, copy: &Path) -> io::Result<()> {
+    use fs_err::os::windows::fs::{symlink_dir, symlink_file};
+    let target = fs_err::read_link(link)?;
+    if link.is_dir() { symlink_dir(target, copy) } else { symlink_file(target, copy) }
+}
+
 /// NTFS journals renames.
 pub fn sync_directory(_directory: &Path) -> io::Result<()> {
     Ok(())
