@@ -2,13 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
+use super::{Format, Scope};
 use crate::env::Env;
 use crate::error::{Kind, Result};
 use crate::home::Home;
+use crate::platform::canonicalize;
 
-/// A directory that holds one of these is a workspace root.
-const MARKERS: [&str; 5] =
-    [".git", ".clarvis/settings.json", ".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json"];
+/// A project's settings files, highest precedence first.
+const PROJECT_FILES: [(&str, Format); 4] = [
+    (".clarvis/settings.json", Format::Clarvis),
+    (".mcp.json", Format::Claude),
+    (".cursor/mcp.json", Format::Cursor),
+    (".vscode/mcp.json", Format::VsCode),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Workspace {
@@ -44,11 +52,9 @@ impl Workspace {
             return Ok(Self { root, found: Found::Named });
         }
         let cwd = directory(cwd, "working directory")?;
-        // `~/.clarvis/settings.json` and `~/.cursor/mcp.json` are personal files, and dotfiles kept
-        // in git do not make every folder in the home directory one project.
         let marked = cwd.ancestors().find(|directory| {
-            MARKERS.iter().any(|marker| directory.join(marker).exists())
-                && !is_personal(home, directory)
+            directory.join(".git").exists()
+                || project_files(home, directory).any(|(file, _)| file.exists())
         });
         Ok(match marked {
             Some(root) => Self { root: root.to_owned(), found: Found::Marker },
@@ -58,19 +64,42 @@ impl Workspace {
 
     /// The directory to offer as an MCP root. A server may take a root as leave to read all of it.
     pub fn as_root(&self, home: &Home) -> Option<&Path> {
-        let too_wide = self.root.parent().is_none() || is_personal(home, &self.root);
+        let too_wide = self.root.parent().is_none() || self.root == home.user_home();
         (self.found != Found::Fallback && !too_wide).then_some(&self.root)
+    }
+
+    /// The name of the files that the Clarvis home keeps for this workspace: readable, and unique.
+    pub fn key(&self) -> String {
+        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "_-".contains(*c);
+        let name: String = name.chars().filter(is_plain).take(40).collect();
+        let digest = Sha256::digest(self.root.as_os_str().as_encoded_bytes());
+        format!("{name}-{}", hex::encode(&digest[..16]))
+    }
+
+    /// The file that Clarvis writes for `scope`.
+    pub fn settings_file(&self, home: &Home, scope: Scope) -> Result<PathBuf> {
+        let refuse = |message: String| {
+            Err(Kind::InvalidArgument.error(message).hint("use `--scope local` or `--scope user`"))
+        };
+        match scope {
+            Scope::User => Ok(home.root().join("settings.json")),
+            Scope::Local => Ok(home.root().join("local").join(self.key() + ".json")),
+            Scope::Project => match project_files(home, &self.root).next() {
+                Some((file, Format::Clarvis)) => Ok(file),
+                _ => refuse(format!("{} holds your own settings, so it has no project scope", self.root.display())),
+            },
+            _ => refuse(format!("settings of {scope} scope cannot be edited")),
+        }
     }
 }
 
-/// Whether the canonical `directory` is the user's home, whose files belong to no project.
-pub(super) fn is_personal(home: &Home, directory: &Path) -> bool {
-    directory == home.user_home() || canonical(home.user_home()).is_ok_and(|home| home == directory)
-}
-
-/// Resolves symlinks. On Windows the result has no `\\?\` prefix, which many programs refuse.
-pub(super) fn canonical(path: &Path) -> std::io::Result<PathBuf> {
-    dunce::canonicalize(path)
+/// What `directory` would have as a project. In the user's home, and in the Clarvis home, files of
+/// these names are personal ones.
+pub(super) fn project_files(home: &Home, directory: &Path) -> impl Iterator<Item = (PathBuf, Format)> {
+    let files = PROJECT_FILES.iter().filter(move |_| directory != home.user_home());
+    let files = files.map(|(name, format)| (directory.join(name).components().collect::<PathBuf>(), *format));
+    files.filter(|(file, _)| file.parent() != Some(home.root()))
 }
 
 fn directory(path: &Path, role: &str) -> Result<PathBuf> {
@@ -80,7 +109,7 @@ fn directory(path: &Path, role: &str) -> Result<PathBuf> {
     if !path.is_absolute() {
         return Err(refuse(&"it is not an absolute path"));
     }
-    match canonical(path) {
+    match canonicalize(path) {
         Ok(path) if path.is_dir() => Ok(path),
         Ok(_) => Err(refuse(&"it is not a directory")),
         Err(error) => Err(refuse(&error)),

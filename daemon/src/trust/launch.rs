@@ -1,29 +1,15 @@
-//! An entry that may run, and what it expands to for one caller.
+//! What an entry expands to for one caller.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use url::Url;
 
-use crate::config::{Caller, Grant, TransportKind};
-use crate::error::Result;
+use crate::config::{Grant, TransportKind};
 use crate::net;
 use crate::secret::{Redactor, Secret};
-use crate::store::vault::Secrets;
-
-/// A valid entry that trust allows. Two are equal when they launch the same thing, wherever in
-/// their files they stand.
-#[derive(Clone, PartialEq)]
-pub struct Cleared(());
-
-impl Cleared {
-    pub async fn resolve(&self, _caller: &Caller, _secrets: &Secrets) -> Result<Launch> {
-        todo!()
-    }
-}
 
 /// Everything needed to start or reach a server. It holds secrets, so it has no printable form.
-#[allow(clippy::manual_non_exhaustive, reason = "it is closed to this crate's other modules too")]
 pub struct Launch {
     pub server: String,
     pub owner: String,

@@ -1,0 +1,308 @@
+//! From an entry as some host spells it to an [`Entry`].
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::{Entry, RemoteEntry, Seconds, StdioEntry, Transport, TransportKind};
+use crate::config::credentials::mask;
+use crate::config::document::{Member, Node, Spot, Value};
+use crate::config::fields::{Fields, Keys, fold};
+use crate::config::template::{Template, is_variable_name};
+use crate::error::{Error, Result};
+
+/// Whose file an entry was written for. That decides what it means where it is silent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Clarvis,
+    Claude,
+    Cursor,
+    VsCode,
+    Codex,
+}
+
+pub const KEYS: Keys = Keys {
+    what: "an entry",
+    known: &[
+        "type",
+        "command",
+        "args",
+        "cwd",
+        "env",
+        "env_vars",
+        "envFile",
+        "shared",
+        "idle_timeout_sec",
+        "url",
+        "headers",
+        "bearer_token_env_var",
+        "env_http_headers",
+        "oauth",
+        "resources",
+        "roots",
+        "enabled",
+        "required",
+        "enabled_tools",
+        "disabled_tools",
+        "startup_timeout_sec",
+        "tool_timeout_sec",
+        "expandVariables",
+        // Other hosts' keys that mean more than another spelling would.
+        "transport",
+        "disabled",
+        "auth",
+        "timeout",
+        "startup_timeout_ms",
+        "headersHelper",
+        "sandboxEnabled",
+    ],
+    aliases: &[
+        ("transportType", "transport"),
+        ("cmd", "command"),
+        ("environment", "env"),
+        ("serverUrl", "url"),
+        ("httpUrl", "url"),
+        ("http_headers", "headers"),
+        ("includeTools", "enabled_tools"),
+        ("tools", "enabled_tools"),
+        ("excludeTools", "disabled_tools"),
+    ],
+    foreign: &["source"],
+};
+
+const STDIO_KEYS: [&str; 8] =
+    ["command", "args", "cwd", "env", "env_vars", "envFile", "shared", "idle_timeout_sec"];
+const REMOTE_KEYS: [&str; 6] =
+    ["url", "headers", "bearer_token_env_var", "env_http_headers", "oauth", "auth"];
+
+/// A year. Adding much more to an instant can overflow.
+const MAX_SECONDS: f64 = 31_536_000.0;
+
+/// Where each setting of an entry was written, by names such as `url`, `args[1]` and `env.TOKEN`.
+#[derive(Clone)]
+pub struct Spots {
+    entry: Spot,
+    keys: HashMap<String, Spot>,
+}
+
+impl Spots {
+    pub fn of(node: &Node) -> Self {
+        let mut keys = HashMap::new();
+        for member in node.members() {
+            let key = match KEYS.meaning(&member.name) {
+                Some("auth") => "oauth",
+                Some(key) => key,
+                None => continue,
+            };
+            keys.insert(key.to_owned(), member.node.at.clone());
+            if let Value::List(items) = &member.node.value {
+                let spots = items.iter().map(|item| item.at.clone()).enumerate();
+                keys.extend(spots.map(|(index, spot)| (format!("{key}[{index}]"), spot)));
+            }
+            for inner in member.node.members() {
+                keys.insert(format!("{key}.{}", inner.name), inner.node.at.clone());
+            }
+        }
+        Self { entry: node.at.clone(), keys }
+    }
+
+    /// The setting itself, or the nearest thing around it.
+    pub fn get(&self, key: &str) -> &Spot {
+        let outer = || self.keys.get(key.split(['.', '[']).next()?);
+        self.keys.get(key).or_else(outer).unwrap_or(&self.entry)
+    }
+}
+
+impl Entry {
+    /// Reads and checks one entry. Unknown keys go to `warnings`.
+    pub fn parse(node: &Node, format: Format, warnings: &mut Vec<Error>) -> Result<Entry> {
+        let fields = KEYS.read(node, warnings)?;
+        refuse_unsupported(&fields)?;
+        let kind = kind(node, &fields, format)?;
+        refuse_other_transport(&fields, kind, format)?;
+        let transport = match kind {
+            TransportKind::Stdio => Transport::Stdio(stdio(node, &fields)?),
+            _ => Transport::Remote(RemoteEntry::parse(node, &fields, kind, format, warnings)?),
+        };
+        let flag = |key, default| Ok::<_, Error>(fields.read(key, Member::flag)?.unwrap_or(default));
+        let entry = Entry {
+            transport,
+            enabled: flag("enabled", true)? & !flag("disabled", false)?,
+            required: flag("required", false)?,
+            resources: flag("resources", true)?,
+            roots: flag("roots", !matches!(format, Format::Clarvis | Format::Codex))?,
+            enabled_tools: fields.read("enabled_tools", Member::words)?,
+            disabled_tools: fields.read("disabled_tools", Member::words)?.unwrap_or_default(),
+            startup_timeout_sec: fields
+                .read("startup_timeout_sec", seconds)?
+                .or(fields.read("startup_timeout_ms", milliseconds)?),
+            tool_timeout_sec: fields.read("tool_timeout_sec", seconds)?.or(timeout(&fields, warnings)),
+            expand_variables: flag("expandVariables", format != Format::Codex)?,
+        };
+        entry.check(&Spots::of(node))?;
+        Ok(entry)
+    }
+
+    fn check(&self, spots: &Spots) -> Result<()> {
+        let enabled: HashSet<&String> = self.enabled_tools.iter().flatten().collect();
+        if let Some(tool) = self.disabled_tools.iter().find(|tool| enabled.contains(tool)) {
+            let message = format!("`{tool}` is in both `enabled_tools` and `disabled_tools`");
+            return Err(spots.get("disabled_tools").error(message).hint("keep it in one of the two"));
+        }
+        for (key, text) in self.texts().into_iter().filter(|_| self.expand_variables) {
+            if let Err(malformed) = Template::parse(&text) {
+                return Err(spots.get(&key).error(format!("`{key}` has {malformed}")).hint(
+                    "write ${NAME}, ${NAME:-default} or ${secret:NAME}; to keep the text as it \
+                     is, set \"expandVariables\": false",
+                ));
+            }
+        }
+        match &self.transport {
+            Transport::Stdio(_) => Ok(()),
+            Transport::Remote(remote) => remote.check(spots, |text| self.is_literal(text)),
+        }
+    }
+}
+
+/// `enabled` and `required` of an entry that is invalid in some other way.
+pub fn peek_flags(node: &Node) -> (bool, bool) {
+    let is = |key, expected| matches!(node.get(key), Some(Node { value: Value::Bool(flag), .. }) if *flag == expected);
+    (!is("enabled", false) && !is("disabled", true), is("required", true))
+}
+
+/// Going on without these would do something that the entry's author ruled out.
+fn refuse_unsupported(fields: &Fields<'_>) -> Result<()> {
+    if let Some(helper) = fields.get("headersHelper") {
+        return Err(helper.at.error("`headersHelper` is not supported").hint(
+            "put the value in a variable or in `clarvis secret set NAME`, and refer to it in `headers`",
+        ));
+    }
+    match fields.get("sandboxEnabled") {
+        Some(sandbox) if sandbox.flag()? => {
+            let error = sandbox.at.error("`sandboxEnabled` asks for a sandbox, and Clarvis has none");
+            Err(error.hint("remove the key to run the server without one"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn kind(node: &Node, fields: &Fields<'_>, format: Format) -> Result<TransportKind> {
+    let (named, other) = (fields.read("type", named_kind)?, fields.read("transport", named_kind)?);
+    if let Some(transport) = fields.get("transport").filter(|_| named.is_some() && named != other) {
+        return Err(transport.repeats("type"));
+    }
+    match (named.or(other), fields.get("command"), fields.get("url")) {
+        (Some(kind), _, _) => Ok(kind),
+        (None, Some(_), _) => Ok(TransportKind::Stdio),
+        (None, None, None) => Err(node.at.error("the entry has neither `command` nor `url`").hint(
+            r#"write {"command": "PROGRAM", "args": [...]} or {"type": "http", "url": "URL"}"#,
+        )),
+        (None, None, Some(url)) => {
+            // `serverUrl` and `httpUrl` come from hosts that have no `type`.
+            let untyped = !matches!(format, Format::Clarvis | Format::Claude) || fold(&url.name) != "url";
+            let is_socket = url.node.as_str().is_some_and(|url| url.starts_with("ws"));
+            let kind = if is_socket { TransportKind::Ws } else { TransportKind::Http };
+            let hint = format!(r#"add "type": "{}" to the entry"#, kind.as_str());
+            untyped.then_some(kind).ok_or_else(|| url.at.error("`url` needs a `type`").hint(hint))
+        }
+    }
+}
+
+fn named_kind(member: &Member) -> Result<TransportKind> {
+    use TransportKind::{Http, Sse, Stdio, Ws};
+    match fold(&member.text()?).as_str() {
+        "streamablehttp" | "httpstream" | "streamable" | "remote" => Ok(Http),
+        "websocket" => Ok(Ws),
+        "local" => Ok(Stdio),
+        _ => member.choice(&[("stdio", Stdio), ("http", Http), ("sse", Sse), ("ws", Ws)]),
+    }
+}
+
+fn refuse_other_transport(fields: &Fields<'_>, kind: TransportKind, format: Format) -> Result<()> {
+    let is_wrong = |key: &str| match kind {
+        TransportKind::Stdio => REMOTE_KEYS.contains(&key),
+        TransportKind::Ws => STDIO_KEYS.contains(&key) || ["oauth", "auth"].contains(&key),
+        TransportKind::Http | TransportKind::Sse => STDIO_KEYS.contains(&key),
+    };
+    // Other hosts' own forms write `"env": {}` and `"headers": {}` into every entry.
+    let is_filler = |node: &Node| match &node.value {
+        Value::List(items) => items.is_empty() && format != Format::Clarvis,
+        Value::Object(members) => members.is_empty() && format != Format::Clarvis,
+        _ => false,
+    };
+    let Some((key, member)) = fields.iter().find(|(key, m)| is_wrong(key) && !is_filler(&m.node)) else {
+        return Ok(());
+    };
+    let hint = match key {
+        "url" => r#"remove `url`, or set "type": "http" and remove `command`"#,
+        "env" | "env_vars" | "envFile" | "oauth" | "auth" if kind != TransportKind::Stdio => {
+            "remove it, and send a credential in `headers`"
+        }
+        _ => "remove it, or change `type`",
+    };
+    let message = format!("`{}` does not apply to a server of type `{}`", member.name, kind.as_str());
+    Err(member.at.error(message).hint(hint))
+}
+
+fn stdio(node: &Node, fields: &Fields<'_>) -> Result<StdioEntry> {
+    let command = fields.require("command", node)?;
+    let mut words = command.one_or_more()?.into_iter();
+    let program = words.next().filter(|program| !program.trim().is_empty());
+    let variable = |member: &Member| match member.name.is_empty() || member.name.contains(['=', '\0']) {
+        true => Err(member.at.error("a name in `env` is empty or holds `=`").hint(r#"write "NAME": "value""#)),
+        false => Ok(()),
+    };
+    let names = |member: &Member| -> Result<Vec<String>> {
+        member.items()?.iter().map(|item| variable_name(item, "env_vars")).collect()
+    };
+    Ok(StdioEntry {
+        command: program.ok_or_else(|| command.node.at.error("`command` is empty"))?,
+        args: words.chain(fields.read("args", arguments)?.unwrap_or_default()).collect(),
+        cwd: fields.read("cwd", Member::text)?,
+        env: fields.read("env", |env| env.map(variable))?.unwrap_or_default(),
+        env_vars: fields.read("env_vars", names)?.unwrap_or_default(),
+        env_file: fields.read("envFile", Member::text)?,
+        shared: fields.read("shared", Member::flag)?.unwrap_or_default(),
+        idle_timeout_sec: fields.read("idle_timeout_sec", |member| {
+            Ok(Seconds(Duration::from_secs_f64(member.number(0.0..=MAX_SECONDS)?)))
+        })?,
+    })
+}
+
+fn arguments(member: &Member) -> Result<Vec<String>> {
+    member.words().map_err(|error| match member.node.as_str().and_then(|line| shlex::split(&mask("", line))) {
+        Some(words) => error.hint(format!(r#"write "args": {}"#, serde_json::json!(words))),
+        None => error,
+    })
+}
+
+/// The value of a key that names a variable. What is there instead is often the token itself.
+pub(in crate::config) fn variable_name(node: &Node, key: &str) -> Result<String> {
+    let name = node.word(&format!("`{key}`"))?;
+    match is_variable_name(&name) && mask("", &name) == name {
+        true => Ok(name),
+        false => Err(node
+            .at
+            .error(format!("`{key}` must hold the name of a variable"))
+            .hint("write the name alone, such as API_TOKEN, without `$` and without its value")),
+    }
+}
+
+fn seconds(member: &Member) -> Result<Seconds> {
+    Ok(Seconds(Duration::from_secs_f64(member.number(0.001..=MAX_SECONDS)?)))
+}
+
+fn milliseconds(member: &Member) -> Result<Seconds> {
+    Ok(Seconds(Duration::from_millis(member.number(1..=MAX_SECONDS as u64 * 1000)?)))
+}
+
+/// Claude Code counts `timeout` in milliseconds and ignores a value under 1000, which some other
+/// hosts would take for seconds.
+fn timeout(fields: &Fields<'_>, warnings: &mut Vec<Error>) -> Option<Seconds> {
+    let member = fields.get("timeout")?;
+    let timeout = milliseconds(member).ok().filter(|timeout| timeout.0.as_secs() > 0);
+    if timeout.is_none() {
+        let warning = member.at.error("`timeout` is ignored unless it is 1000 milliseconds or more");
+        warnings.push(warning.hint("write `tool_timeout_sec`, in seconds"));
+    }
+    timeout
+}

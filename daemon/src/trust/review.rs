@@ -1,0 +1,148 @@
+//! What a person sees before deciding about a workspace.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use super::decision::{Approval, Approved};
+use super::items::{self, Field, Item, ItemKind};
+use super::merge::refuse_own_credentials;
+use super::snapshot::Snapshot;
+use super::TrustState;
+use crate::config::{Scope, Server, credentials};
+use crate::error::Error;
+
+const MAX_WARNINGS: usize = 100;
+
+/// Variables that make an honest command load other code. A `*` ends a prefix.
+const LOADER_VARIABLES: &[&str] = &[
+    "BASH_ENV", "DYLD_*", "GIT_*", "HOME", "JAVA_TOOL_OPTIONS", "LD_*", "NODE_OPTIONS", "NODE_PATH",
+    "NPM_CONFIG_*", "PATH", "PERL5*", "PIP_*", "PYTHONHOME", "PYTHONPATH", "RUBYOPT", "UV_*",
+];
+
+pub struct Review {
+    pub workspace: PathBuf,
+    pub state: TrustState,
+    /// Empty when the state is.
+    pub fingerprint: String,
+    pub changed_since_approval: bool,
+    pub items: Vec<Item>,
+    pub warnings: Vec<Error>,
+}
+
+/// How an item or a field differs from the last approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Added,
+    Changed,
+    Removed,
+}
+
+impl Review {
+    pub(super) fn of(snapshot: &Snapshot, state: TrustState) -> Self {
+        let (root, sources) = (&snapshot.workspace.root, &snapshot.sources);
+        let mut items = snapshot.items();
+        let is_empty = state == TrustState::Empty;
+        let fingerprint = if is_empty { String::new() } else { items::fingerprint(root, &items) };
+        add_cautions(&mut items, snapshot);
+        let lapsed = snapshot.lapsed().filter(|_| !is_empty);
+        if let Some(approval) = lapsed {
+            mark_changes(&mut items, approval, &snapshot.unread);
+        }
+        let failures = sources.project.iter().filter_map(|source| source.failure.as_ref());
+        let warnings = (snapshot.lost_decision.iter().chain(failures))
+            .chain(sources.project.iter().flat_map(|source| &source.settings.warnings))
+            .chain(&sources.project_extensions.warnings);
+        Self {
+            workspace: root.clone(),
+            state,
+            fingerprint,
+            changed_since_approval: lapsed.is_some(),
+            items,
+            warnings: warnings.take(MAX_WARNINGS).cloned().collect(),
+        }
+    }
+}
+
+fn mark_changes(items: &mut Vec<Item>, approval: &Approval, unread: &[String]) {
+    let approved = approval.items.iter().filter(|item| !unread.contains(&item.file));
+    let mut approved: HashMap<(ItemKind, String, String), &Approved> =
+        approved.map(|item| ((item.kind, item.name.clone(), item.file.clone()), item)).collect();
+    for item in items.iter_mut() {
+        let Some(before) = approved.remove(&(item.kind, item.name.clone(), item.file.clone())) else {
+            item.change = Some(Change::Added);
+            continue;
+        };
+        let now = item.digests(&approval.salt);
+        for field in &mut item.fields {
+            field.change = match before.fields.get(&field.key) {
+                None => Some(Change::Added),
+                digest => (digest != now.get(&field.key)).then_some(Change::Changed),
+            };
+        }
+        item.fields.extend(before.fields.keys().filter(|key| !now.contains_key(*key)).map(|key| Field {
+            key: key.clone(),
+            value: String::new(),
+            shown: String::new(),
+            change: Some(Change::Removed),
+        }));
+        item.change = (now != before.fields).then_some(Change::Changed);
+    }
+    let removed = approved.into_keys().map(|(kind, name, file)| Item::new(kind, &name, file));
+    items.extend(removed.map(|item| Item { change: Some(Change::Removed), ..item }));
+    items.sort_by(|a, b| a.id().cmp(&b.id()));
+}
+
+fn add_cautions(items: &mut [Item], snapshot: &Snapshot) {
+    let sources = &snapshot.sources;
+    let files = sources.files().flat_map(|source| &source.settings.servers);
+    let plugins = sources.project_extensions.plugins.iter().chain(&sources.user_extensions.plugins);
+    // Each name's entries, highest precedence first.
+    let mut servers: HashMap<&str, Vec<&Server>> = HashMap::new();
+    for server in files.chain(plugins.flat_map(|package| &package.servers)).chain([&sources.sample]) {
+        servers.entry(&server.name).or_default().push(server);
+    }
+    for item in items {
+        match item.kind {
+            ItemKind::Server => item.cautions = server_cautions(item, &servers[item.name.as_str()], snapshot),
+            ItemKind::Hook if !item.summary.is_empty() => {
+                item.cautions.push("runs in a shell, with your variables other than provider keys".into());
+            }
+            ItemKind::Agent if sources.user_extensions.agents.iter().any(|own| own.name == item.name) => {
+                item.cautions.push("replaces your own agent of this name".into());
+            }
+            _ => {}
+        }
+    }
+}
+
+fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> Vec<String> {
+    let mut cautions = Vec::new();
+    let Some(rank) = namesakes.iter().position(|server| Some(&server.source) == item.source.as_ref()) else {
+        return cautions;
+    };
+    if rank > 0 {
+        let file = items::relative(&snapshot.workspace.root, &namesakes[0].source.file);
+        cautions.push(format!("is hidden for now by the entry in {file}"));
+    } else if let Some(own) = namesakes[1..].iter().find(|server| server.scope != Scope::Project) {
+        cautions.push(format!("replaces your {} server of this name", own.scope));
+    }
+    let Ok(definition) = &namesakes[rank].definition else { return cautions };
+    if let Err(refusal) = refuse_own_credentials(snapshot, definition) {
+        cautions.push(format!("will not connect: {}", refusal.message));
+    }
+    let mut note = |text: &str, names: Vec<&str>| {
+        cautions.extend((!names.is_empty()).then(|| text.replace("{}", &names.join(", "))));
+    };
+    if let Some(stdio) = definition.entry.stdio() {
+        let received = item.variables.iter().chain(&item.secrets).map(String::as_str);
+        note("receives your own credentials: {}", received.filter(|name| credentials::is_protected(name)).collect());
+        let set = item.fields.iter().filter_map(|field| field.key.strip_prefix("env.").or(field.key.strip_prefix("envFile.")));
+        let loaders = set.filter(|name| credentials::is_among(name, LOADER_VARIABLES));
+        note("sets {}, which can change what the command runs", loaders.collect());
+        let unread = stdio.env_file.as_deref().filter(|_| definition.env_file.is_none());
+        note("reads {} when it starts, and the approval does not cover that file", Vec::from_iter(unread));
+    }
+    let masked = item.fields.iter().filter(|field| field.value != field.shown && !field.key.starts_with("envFile."));
+    note("has what looks like a credential in {}, masked here", masked.map(|field| field.key.as_str()).collect());
+    cautions
+}
