@@ -46,8 +46,10 @@ impl AgentFile {
         reader: &mut Reader,
         warnings: &mut Vec<Error>,
     ) -> Vec<Self> {
-        let names = reader.names(directory).map_err(|error| warnings.push(error)).unwrap_or_default();
-        let read = |name: &String| Self::read(&directory.join(name), prefix, scope, reader, warnings);
+        let names =
+            reader.names(directory).map_err(|error| warnings.push(error)).unwrap_or_default();
+        let read =
+            |name: &String| Self::read(&directory.join(name), prefix, scope, reader, warnings);
         names.iter().filter(|name| !name.starts_with('.')).filter_map(read).collect()
     }
 
@@ -108,14 +110,17 @@ fn split<'a>(path: &Path, text: &'a str) -> Result<(&'a str, &'a str)> {
         end += line.len();
         (line.trim_end() == "---").then_some((end - line.len(), end))
     });
-    let unclosed = || Spot::of(path).error("the front matter is never closed").hint("end it with a line of `---`");
+    let unclosed = || {
+        Spot::of(path).error("the front matter is never closed").hint("end it with a line of `---`")
+    };
     let (start, end) = fences.nth(1).ok_or_else(unclosed)?;
     Ok((&text[..start], &text[end..]))
 }
 
 fn front_matter(path: &Path, yaml: &str) -> Result<Node> {
     let json: Option<serde_json::Value> = serde_saphyr::from_str(yaml).map_err(|error| {
-        let (line, column) = error.location().map_or((0, 0), |at| (at.line() as u32, at.column() as u32));
+        let (line, column) =
+            error.location().map_or((0, 0), |at| (at.line() as u32, at.column() as u32));
         Kind::InvalidSettings
             .error(format!("the front matter is not valid YAML: {}", error.without_snippet()))
             .at(Location { line, column, ..whole(path) })
@@ -127,9 +132,12 @@ fn front_matter(path: &Path, yaml: &str) -> Result<Node> {
 /// A list, or one line with commas.
 fn tools(member: &Member) -> Result<Vec<String>> {
     match &member.node.value {
-        Value::String(line) => {
-            Ok(line.split(',').map(str::trim).filter(|tool| !tool.is_empty()).map(str::to_owned).collect())
-        }
+        Value::String(line) => Ok(line
+            .split(',')
+            .map(str::trim)
+            .filter(|tool| !tool.is_empty())
+            .map(str::to_owned)
+            .collect()),
         _ => member.words(),
     }
 }

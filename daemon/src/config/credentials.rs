@@ -88,8 +88,25 @@ pub fn is_among(name: &str, list: &[&str]) -> bool {
 
 /// How the tokens of well-known services begin.
 const TOKEN_PREFIXES: &[&str] = &[
-    "AIza", "AKIA", "eyJ", "gho_", "ghp_", "ghs_", "ghu_", "github_pat_", "glpat-", "hf_", "npm_",
-    "ntn_", "pypi-", "rk_live_", "sk-", "sk_live_", "sk_test_", "xoxb-", "xoxp-",
+    "AIza",
+    "AKIA",
+    "eyJ",
+    "gho_",
+    "ghp_",
+    "ghs_",
+    "ghu_",
+    "github_pat_",
+    "glpat-",
+    "hf_",
+    "npm_",
+    "ntn_",
+    "pypi-",
+    "rk_live_",
+    "sk-",
+    "sk_live_",
+    "sk_test_",
+    "xoxb-",
+    "xoxp-",
 ];
 const SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
@@ -98,7 +115,8 @@ fn names_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let endings = ["token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey"];
-    let words = ["key", "pat", "pass", "pwd", "auth", "authorization", "credentials", "cookie", "sig"];
+    let words =
+        ["key", "pat", "pass", "pwd", "auth", "authorization", "credentials", "cookie", "sig"];
     endings.iter().any(|ending| last.ends_with(ending)) || words.contains(&last)
 }
 
@@ -146,7 +164,9 @@ fn in_word<'a>(word: &'a str, found: &mut Vec<&'a str>) {
     }
     for piece in pieces.split(['?', '&', ';']) {
         match piece.split_once(['=', ':']) {
-            Some((name, value)) if names_credential(name.trim_matches('"')) && !name.contains('$') => {
+            Some((name, value))
+                if names_credential(name.trim_matches('"')) && !name.contains('$') =>
+            {
                 found.extend(credential(value.trim_matches('"')));
             }
             _ => found.extend(piece.split(['=', '/', ':']).filter(|part| is_token(part))),
@@ -160,7 +180,8 @@ fn credential(value: &str) -> Option<&str> {
         Some(reference) => reference.strip_suffix('}')?.split_once(":-")?.1,
         None => value,
     };
-    let is_path = ["/", "./", "~/"].iter().any(|start| value.starts_with(start)) && value.contains('.');
+    let is_path =
+        ["/", "./", "~/"].iter().any(|start| value.starts_with(start)) && value.contains('.');
     let is_setting = ["true", "false", "none", "oauth"].contains(&value) || value.starts_with("--");
     let is_other = is_path || is_setting || is_scheme(value) || value.contains("${");
     (value.len() >= 4 && !is_other).then_some(value)
@@ -212,7 +233,11 @@ mod tests {
             ("", "postgres://me:p@ss@db:5432/x", "postgres://me:****@db:5432/x"),
             ("", "https://h/mcp?team=a&apiKey=abc123", "https://h/mcp?team=a&apiKey=****"),
             ("", "Server=db;Password=abc123;", "Server=db;Password=****;"),
-            ("HEADERS", r#"{"Authorization": "Bearer abc123"}"#, r#"{"Authorization": "Bearer ****"}"#),
+            (
+                "HEADERS",
+                r#"{"Authorization": "Bearer abc123"}"#,
+                r#"{"Authorization": "Bearer ****"}"#,
+            ),
             ("X", "ghp_0123456789abcdefghij", "****"),
         ] {
             assert_eq!(mask(name, text), expected);

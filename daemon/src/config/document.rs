@@ -79,7 +79,8 @@ pub struct Member {
 impl Node {
     /// A text with nothing but comments is an empty object. Errors never quote the text.
     pub fn parse(file: &Path, text: &str) -> Result<Node> {
-        let mut cursor = Cursor { text, offset: 0, spot: Spot { line: 1, column: 1, ..Spot::of(file) } };
+        let mut cursor =
+            Cursor { text, offset: 0, spot: Spot { line: 1, column: 1, ..Spot::of(file) } };
         match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX) {
             Ok(parsed) => match parsed.value {
                 Some(value) => cursor.node(value, 1),
@@ -174,7 +175,7 @@ impl Cursor<'_> {
             }
             ast::Value::Object(object) => {
                 let members = object.properties.into_iter().map(|property| {
-                    let at = self.advance(property.range.start);
+                    let at = self.advance(property.start());
                     let node = self.node(property.value, depth + 1)?;
                     Ok(Member { name: property.name.into_string(), at, node })
                 });

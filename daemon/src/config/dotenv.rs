@@ -37,11 +37,15 @@ pub fn parse(file: &Path, text: &str) -> Result<Variables> {
         let name = name.trim_end();
         let exported = name.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t']));
         let name = exported.unwrap_or(name).trim_start();
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        {
             return Err(fail("has a line that is not NAME=value", "start a comment with #"));
         }
         let (value, after) = split_value(value).ok_or_else(|| {
-            fail("has a value with unbalanced quotes", "put one pair of quotes around the whole value")
+            fail(
+                "has a value with unbalanced quotes",
+                "put one pair of quotes around the whole value",
+            )
         })?;
         variables.insert(name.to_owned(), value);
         rest = after;

@@ -38,8 +38,11 @@ impl Draft {
         let original = read_text(path, limit)?;
         let text = original.as_ref().map_or("", |original| &original.text);
         let node = Node::parse(path, text)?;
-        let tree = CstRootNode::parse(text, &SYNTAX).map_err(|error| node.at.error(error.kind().to_string()))?;
-        let root = tree.object_value_or_create().ok_or_else(|| node.mismatch("a settings file", "an object"))?;
+        let tree = CstRootNode::parse(text, &SYNTAX)
+            .map_err(|error| node.at.error(error.kind().to_string()))?;
+        let root = tree
+            .object_value_or_create()
+            .ok_or_else(|| node.mismatch("a settings file", "an object"))?;
         Ok(Self { path: path.to_owned(), limit, original, node, tree, root })
     }
 
@@ -65,7 +68,8 @@ impl Draft {
         }
         let bytes = self.encode(&text);
         if bytes.len() as u64 > self.limit {
-            let message = format!("the edit would take the file over the limit of {} MiB", self.limit >> 20);
+            let message =
+                format!("the edit would take the file over the limit of {} MiB", self.limit >> 20);
             return Err(Kind::LimitExceeded.error(message).at(Spot::of(&self.path).location()));
         }
         Node::parse(&self.path, &text)?;
@@ -91,7 +95,8 @@ impl Draft {
     /// The objects that hold the file's entries, in whichever layout it uses.
     fn containers(&self) -> Vec<CstObject> {
         let named = ["mcpServers", "servers"].map(|key| find(&self.root, &source::KEYS, key));
-        let named: Vec<_> = named.into_iter().flatten().filter_map(|key| key.object_value()).collect();
+        let named: Vec<_> =
+            named.into_iter().flatten().filter_map(|key| key.object_value()).collect();
         let is_flat = || server_members(&self.node).is_ok_and(|members| !members.is_empty());
         if named.is_empty() && is_flat() { vec![self.root.clone()] } else { named }
     }
@@ -103,13 +108,18 @@ impl Draft {
 
     pub fn add_server(&self, name: &str, entry: &Node) -> Result<()> {
         let container = self.containers().into_iter().next();
-        let is_flat = container.as_ref().is_some_and(|found| found.parent().is_some_and(|p| p.is_root()));
+        let is_flat =
+            container.as_ref().is_some_and(|found| found.parent().is_some_and(|p| p.is_root()));
         if is_flat && source::KEYS.meaning(name).is_some() {
-            let error = self.node.at.error(format!("`{name}` would be read as a setting, not as a server"));
-            return Err(error.hint("move this file's entries into `mcpServers`, or pick another name"));
+            let error =
+                self.node.at.error(format!("`{name}` would be read as a setting, not as a server"));
+            return Err(
+                error.hint("move this file's entries into `mcpServers`, or pick another name")
+            );
         }
-        let container = container
-            .unwrap_or_else(|| find_or_add(&self.root, &source::KEYS, "mcpServers").object_value_or_set());
+        let container = container.unwrap_or_else(|| {
+            find_or_add(&self.root, &source::KEYS, "mcpServers").object_value_or_set()
+        });
         container.append(name, input(entry));
         Ok(())
     }
@@ -122,9 +132,11 @@ impl Draft {
     pub fn switch_server(&self, name: &str, state: Switch) -> Result<()> {
         let on = state == Switch::On;
         for entry in self.entries(name) {
-            let not_object = || self.node.at.error(format!("the entry of server `{name}` is not an object"));
+            let not_object =
+                || self.node.at.error(format!("the entry of server `{name}` is not an object"));
             let entry = entry.object_value().ok_or_else(not_object)?;
-            let [enabled, disabled] = ["enabled", "disabled"].map(|key| find(&entry, &entry::KEYS, key));
+            let [enabled, disabled] =
+                ["enabled", "disabled"].map(|key| find(&entry, &entry::KEYS, key));
             if enabled.is_none() && disabled.is_none() && !on {
                 entry.append("enabled", false.into());
             }
@@ -169,7 +181,9 @@ fn switch_in(names: &CstObjectProp, name: &str, state: Switch) {
         return;
     }
     let list = names.array_value_or_set();
-    let is_name = |item: &CstNode| item.as_string_lit().is_some_and(|text| text.decoded_value().is_ok_and(|text| text == name));
+    let is_name = |item: &CstNode| {
+        item.as_string_lit().is_some_and(|text| text.decoded_value().is_ok_and(|text| text == name))
+    };
     let found: Vec<CstNode> = list.elements().into_iter().filter(is_name).collect();
     match state {
         Switch::On if found.is_empty() => drop(list.append(name.into())),
@@ -186,8 +200,8 @@ pub fn input(node: &Node) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.clone()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::List(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(members) => {
-            CstInputValue::Object(members.iter().map(|member| (member.name.clone(), input(&member.node))).collect())
-        }
+        Value::Object(members) => CstInputValue::Object(
+            members.iter().map(|member| (member.name.clone(), input(&member.node))).collect(),
+        ),
     }
 }

@@ -96,7 +96,11 @@ impl<'a> Fields<'a> {
     }
 
     /// Reads `key`, if it is there, with one of the methods of [`Member`].
-    pub fn read<T>(&self, key: &str, read: impl FnOnce(&'a Member) -> Result<T>) -> Result<Option<T>> {
+    pub fn read<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Member) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
@@ -133,7 +137,9 @@ impl Member {
     }
 
     pub fn slip(&self, meant: &str) -> Error {
-        self.at.error(format!("unknown key `{}`", self.name)).hint(format!("did you mean `{meant}`?"))
+        self.at
+            .error(format!("unknown key `{}`", self.name))
+            .hint(format!("did you mean `{meant}`?"))
     }
 
     pub fn ignored(&self) -> Error {
@@ -152,7 +158,9 @@ impl Member {
     pub fn text(&self) -> Result<String> {
         match self.node.word(&self.quoted())? {
             _ if matches!(self.node.value, Value::Bool(_)) => Err(self.mismatch("a string")),
-            text if text.trim().is_empty() => Err(self.node.at.error(format!("`{}` is empty", self.name))),
+            text if text.trim().is_empty() => {
+                Err(self.node.at.error(format!("`{}` is empty", self.name)))
+            }
             text => Ok(text),
         }
     }

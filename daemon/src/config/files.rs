@@ -72,7 +72,10 @@ fn read_names(directory: &Path) -> Result<Vec<String>> {
     let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
     let mut names: Vec<String> = names.take(MAX_LISTING + 1).collect();
     if names.len() > MAX_LISTING {
-        return Err(unreadable(directory, format!("it is over the limit of {MAX_LISTING} entries")));
+        return Err(unreadable(
+            directory,
+            format!("it is over the limit of {MAX_LISTING} entries"),
+        ));
     }
     names.sort();
     Ok(names)
@@ -201,7 +204,8 @@ impl Reader {
             return names.clone();
         }
         self.check_budget(directory)?;
-        let names = self.observe(directory, Shape::Directory, || read_names(directory), names_digest);
+        let names =
+            self.observe(directory, Shape::Directory, || read_names(directory), names_digest);
         self.listings.insert(directory.to_owned(), names.clone());
         names
     }

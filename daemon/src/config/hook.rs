@@ -109,7 +109,10 @@ impl WrittenHook {
         match &member.node.value {
             Value::List(items) => items
                 .iter()
-                .map(|item| Self { entry: HookEntry::parse(item, warnings), source: item.at.location() })
+                .map(|item| Self {
+                    entry: HookEntry::parse(item, warnings),
+                    source: item.at.location(),
+                })
                 .collect(),
             Value::Object(members) if members.is_empty() => Vec::new(),
             _ => {
@@ -139,7 +142,10 @@ impl HookEntry {
                 let error = event.node.at.error(format!("unknown event `{name}`"));
                 return Err(error.hint(format!("did you mean `{meant}`?")));
             }
-            let warning = event.node.at.error(format!("hook event `{name}` is unsupported, so this hook never runs"));
+            let warning = event
+                .node
+                .at
+                .error(format!("hook event `{name}` is unsupported, so this hook never runs"));
             warnings.push(warning.hint("the events are `pre_tool_use` and `post_tool_use`"));
             return Ok(Self { event: name, ..Self::default() });
         }
@@ -147,7 +153,9 @@ impl HookEntry {
         Ok(Self {
             event: name,
             command: fields.require("command", node)?.text()?,
-            matcher: fields.read("match", |member| Matcher::parse(member, warnings))?.unwrap_or_default(),
+            matcher: fields
+                .read("match", |member| Matcher::parse(member, warnings))?
+                .unwrap_or_default(),
             timeout_ms: fields.read("timeout_ms", |member| member.number(1..=MAX_TIMEOUT_MS))?,
             on_failure: fields.read("on_failure", |member| member.choice(&outcomes))?,
         })

@@ -4,8 +4,12 @@ use super::document::Member;
 use super::fields::Keys;
 use crate::error::{Error, Location, Result};
 
-pub(super) const KEYS: Keys =
-    Keys { what: "`permissions`", known: &["allow", "ask", "deny"], aliases: &[("denied", "deny")], foreign: &[] };
+pub(super) const KEYS: Keys = Keys {
+    what: "`permissions`",
+    known: &["allow", "ask", "deny"],
+    aliases: &[("denied", "deny")],
+    foreign: &[],
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Permissions {
@@ -24,7 +28,9 @@ pub struct Rule {
 impl Permissions {
     pub(super) fn parse(member: &Member, warnings: &mut Vec<Error>) -> Result<Self> {
         let fields = KEYS.read(&member.node, warnings)?;
-        let mut rules = |key| Ok::<_, Error>(fields.read(key, |list| rules(list, warnings))?.unwrap_or_default());
+        let mut rules = |key| {
+            Ok::<_, Error>(fields.read(key, |list| rules(list, warnings))?.unwrap_or_default())
+        };
         Ok(Self { allow: rules("allow")?, ask: rules("ask")?, deny: rules("deny")? })
     }
 
@@ -38,8 +44,10 @@ impl Permissions {
 fn rules(list: &Member, warnings: &mut Vec<Error>) -> Result<Vec<Rule>> {
     let mut rules = Vec::new();
     for item in list.items()? {
-        let glob = item.as_str().ok_or_else(|| item.mismatch("a permission rule", "a string"))?.trim();
-        warnings.extend(never_matches(glob).map(|(message, hint)| item.at.error(message).hint(hint)));
+        let glob =
+            item.as_str().ok_or_else(|| item.mismatch("a permission rule", "a string"))?.trim();
+        warnings
+            .extend(never_matches(glob).map(|(message, hint)| item.at.error(message).hint(hint)));
         rules.push(Rule { glob: glob.to_owned(), source: item.at.location() });
     }
     Ok(rules)
@@ -54,5 +62,8 @@ pub(super) fn never_matches(glob: &str) -> Option<(String, String)> {
         None if glob.contains(['*', '?']) => return None,
         None => format!("`{glob}.*` for a server or `*.{glob}` for a tool"),
     };
-    Some((format!("`{glob}` matches no tool, since tools are named `<server>.<tool>`"), format!("write {meant}")))
+    Some((
+        format!("`{glob}` matches no tool, since tools are named `<server>.<tool>`"),
+        format!("write {meant}"),
+    ))
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Scope;
 use super::agent::AgentFile;
 use super::document::{Node, Spot, Value};
 use super::entry::Format;
@@ -9,7 +10,6 @@ use super::files::Reader;
 use super::server::{Origin, Server, climbs_out};
 use super::source::server_members;
 use super::template::{Folders, PLUGIN_ROOT_VARIABLES};
-use super::Scope;
 use crate::error::{Error, Result};
 use crate::platform::canonicalize;
 
@@ -55,7 +55,8 @@ impl Plugin {
         let manifest = manifest(folder, reader)?;
         let named = manifest.as_ref().and_then(|manifest| manifest.get("name")?.as_str());
         let name = named.unwrap_or(fallback_name);
-        let folders = Folders { user_home: PathBuf::new(), workspace: PathBuf::new(), plugin: None };
+        let folders =
+            Folders { user_home: PathBuf::new(), workspace: PathBuf::new(), plugin: None };
         let plugin = Package::read(name, folder, Scope::User, &folders, reader).plugin;
         plugin.problem.clone().map_or(Ok(plugin), Err)
     }
@@ -85,9 +86,13 @@ impl Package {
         reader: &mut Reader,
         warnings: &mut Vec<Error>,
     ) -> Vec<Self> {
-        let mut names = reader.names(directory).map_err(|error| warnings.push(error)).unwrap_or_default();
+        let mut names =
+            reader.names(directory).map_err(|error| warnings.push(error)).unwrap_or_default();
         names.retain(|name| !name.starts_with('.') && directory.join(name).is_dir());
-        names.iter().map(|name| Self::read(name, &directory.join(name), scope, folders, reader)).collect()
+        names
+            .iter()
+            .map(|name| Self::read(name, &directory.join(name), scope, folders, reader))
+            .collect()
     }
 
     /// A plugin with a problem contributes nothing.
@@ -104,7 +109,8 @@ impl Package {
             unsupported: Vec::new(),
             problem: None,
         };
-        let mut package = Self { plugin, servers: Vec::new(), agents: Vec::new(), warnings: Vec::new() };
+        let mut package =
+            Self { plugin, servers: Vec::new(), agents: Vec::new(), warnings: Vec::new() };
         let folders = Folders { plugin: Some(root.to_owned()), ..folders.clone() };
         if let Err(error) = package.fill(root, &folders, reader) {
             package.plugin.problem = Some(error.context(format!("plugin `{name}` is invalid")));
@@ -116,7 +122,9 @@ impl Package {
 
     fn fill(&mut self, root: &Path, folders: &Folders, reader: &mut Reader) -> Result<()> {
         if !Plugin::is_valid_name(&self.plugin.name) {
-            let rule = format!("up to {MAX_NAME} letters, digits and `_-.`, starting with a letter or digit");
+            let rule = format!(
+                "up to {MAX_NAME} letters, digits and `_-.`, starting with a letter or digit"
+            );
             return Err(Spot::of(root).error(format!("its name must be {rule}")));
         }
         let contents = reader.names(root)?;
@@ -125,8 +133,14 @@ impl Package {
         let key = |key: &str| manifest.as_ref()?.get(key);
         let present = UNSUPPORTED.iter().filter(|(name, file)| key(name).is_some() || has(file));
         self.plugin.unsupported = present.map(|(name, _)| (*name).to_owned()).collect();
-        if manifest.is_none() && !has(".mcp.json") && !has("agents") && self.plugin.unsupported.is_empty() {
-            return Err(Spot::of(root).error("it has no `plugin.json` or `.claude-plugin/plugin.json`"));
+        if manifest.is_none()
+            && !has(".mcp.json")
+            && !has("agents")
+            && self.plugin.unsupported.is_empty()
+        {
+            return Err(
+                Spot::of(root).error("it has no `plugin.json` or `.claude-plugin/plugin.json`")
+            );
         }
         let text = |name| key(name).and_then(Node::as_str).map(str::to_owned);
         self.plugin.version = text("version");
@@ -150,13 +164,22 @@ impl Package {
         let members = documents.iter().map(server_members).collect::<Result<Vec<_>>>()?;
 
         let usual = has("agents").then(|| inside(root, "agents", &Spot::of(root)));
-        let named = each(key("agents")).iter().map(|node| inside(root, &node.word("`agents`")?, &node.at));
+        let named =
+            each(key("agents")).iter().map(|node| inside(root, &node.word("`agents`")?, &node.at));
         let mut agents = Vec::new();
         for path in usual.into_iter().chain(named).collect::<Result<Vec<_>>>()? {
             let warnings = &mut self.warnings;
             match path.is_dir() {
-                true => agents.extend(AgentFile::read_all(&path, prefix, Scope::Plugin, reader, warnings)),
-                false => agents.extend(AgentFile::read(&path, prefix, Scope::Plugin, reader, warnings)),
+                true => agents.extend(AgentFile::read_all(
+                    &path,
+                    prefix,
+                    Scope::Plugin,
+                    reader,
+                    warnings,
+                )),
+                false => {
+                    agents.extend(AgentFile::read(&path, prefix, Scope::Plugin, reader, warnings))
+                }
             }
         }
         for agent in &agents {
@@ -197,7 +220,9 @@ fn each(node: Option<&Node>) -> &[Node] {
 
 /// The existing file or folder that a path in a manifest names.
 fn inside(root: &Path, written: &str, at: &Spot) -> Result<PathBuf> {
-    let below = PLUGIN_ROOT_VARIABLES.iter().find_map(|name| written.strip_prefix(&format!("${{{name}}}/")));
+    let below = PLUGIN_ROOT_VARIABLES
+        .iter()
+        .find_map(|name| written.strip_prefix(&format!("${{{name}}}/")));
     let path: PathBuf = root.join(below.unwrap_or(written)).components().collect();
     match path.strip_prefix(root) {
         Ok(below) if !climbs_out(below) => confine(root, &path, at).map(|()| path),

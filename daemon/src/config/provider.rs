@@ -52,7 +52,10 @@ pub enum ProviderKey {
 
 impl Provider {
     /// An invalid provider stays under its name. One without a name can only be a warning.
-    pub(super) fn parse_list(member: &Member, warnings: &mut Vec<Error>) -> IndexMap<String, Result<Provider>> {
+    pub(super) fn parse_list(
+        member: &Member,
+        warnings: &mut Vec<Error>,
+    ) -> IndexMap<String, Result<Provider>> {
         let mut providers = IndexMap::new();
         let items = member.items().map_err(|error| warnings.push(error)).unwrap_or_default();
         for item in items {
@@ -64,7 +67,8 @@ impl Provider {
                 true => Err(item.at.error("it is given twice").hint("keep one of the two")),
                 false => Self::parse(name, item, warnings),
             };
-            let provider = provider.map_err(|error| error.context(format!("provider `{name}` is invalid")));
+            let provider =
+                provider.map_err(|error| error.context(format!("provider `{name}` is invalid")));
             warnings.extend(provider.as_ref().err().cloned());
             providers.insert(name.to_owned(), provider);
         }
@@ -82,7 +86,8 @@ impl Provider {
         }
         let base_url = fields.read("base_url", |member| {
             let text = member.text()?.trim().to_owned();
-            let is_web = Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+            let is_web =
+                Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
             let rule = "a URL that starts with http:// or https://, with no `${...}` in it";
             (is_web && !text.contains("${")).then_some(text).ok_or_else(|| member.must_be(rule))
         })?;
@@ -103,9 +108,9 @@ impl ProviderKey {
             ("api_key_env", _) => variable_name(&member.node, key).map(Self::Variable),
             (_, Some(Reference::Secret(name))) => Ok(Self::Secret(name.to_owned())),
             (_, Some(Reference::Variable(name))) => Ok(Self::Variable(name.to_owned())),
-            _ => Err(member.must_be("${secret:NAME} or ${NAME}, and never the key itself").hint(
-                r#"run `clarvis secret set NAME`, and write "api_key": "${secret:NAME}""#,
-            )),
+            _ => Err(member
+                .must_be("${secret:NAME} or ${NAME}, and never the key itself")
+                .hint(r#"run `clarvis secret set NAME`, and write "api_key": "${secret:NAME}""#)),
         }
     }
 

@@ -26,7 +26,8 @@ impl JsonSchema for OneOrMore {
 
 fn generate() -> Value {
     let mut generator = SchemaSettings::draft07().into_generator();
-    let servers = json!({"type": "object", "additionalProperties": generator.subschema_for::<Entry>()});
+    let servers =
+        json!({"type": "object", "additionalProperties": generator.subschema_for::<Entry>()});
     let hooks = json!({"type": "array", "items": generator.subschema_for::<HookEntry>()});
     let text = json!({"type": "string"});
     let names = json!({"type": "array", "items": text});
@@ -41,7 +42,8 @@ fn generate() -> Value {
             "api_key": about("`${secret:NAME}` or `${NAME}`, and never the key itself.", &text),
         },
     });
-    let rules = json!({"type": "object", "properties": {"allow": names, "ask": names, "deny": names}});
+    let rules =
+        json!({"type": "object", "properties": {"allow": names, "ask": names, "deny": names}});
     let plugins = json!({"type": ["array", "object"], "items": text, "additionalProperties": {"type": "boolean"}});
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -68,8 +68,14 @@ impl Origin<'_> {
             };
             if entry.as_ref().is_ok_and(Entry::is_bridge) {
                 if self.format == Format::Clarvis {
-                    let message = format!("server `{name}` is ignored: it runs `clarvis mcp serve`");
-                    warnings.push(member.at.error(message).hint("that entry belongs in another host's settings"));
+                    let message =
+                        format!("server `{name}` is ignored: it runs `clarvis mcp serve`");
+                    warnings.push(
+                        member
+                            .at
+                            .error(message)
+                            .hint("that entry belongs in another host's settings"),
+                    );
                 }
                 continue;
             }
@@ -89,7 +95,8 @@ impl Origin<'_> {
                 Arc::new(Definition { entry, spots, folders: self.folders.clone(), env_file })
             });
             let (scope, source) = (self.scope, member.at.location());
-            servers.insert(name.clone(), Server { name, scope, source, enabled, options, definition });
+            servers
+                .insert(name.clone(), Server { name, scope, source, enabled, options, definition });
         }
         servers.into_values().collect()
     }
@@ -107,12 +114,17 @@ impl Origin<'_> {
             && remote.oauth.all_workspaces
             && self.scope != Scope::User
         {
-            let error = at("oauth.all_workspaces").error("`all_workspaces` counts only in user scope");
+            let error =
+                at("oauth.all_workspaces").error("`all_workspaces` counts only in user scope");
             return Err(error.hint("remove it, or move the entry to your user settings"));
         }
         if let Some(root) = &self.folders.plugin {
             for (key, text) in entry.texts() {
-                if entry.template(&text).references().contains(&Reference::Variable("CLAUDE_PLUGIN_DATA")) {
+                if entry
+                    .template(&text)
+                    .references()
+                    .contains(&Reference::Variable("CLAUDE_PLUGIN_DATA"))
+                {
                     return Err(at(&key).error("`${CLAUDE_PLUGIN_DATA}` is not supported"));
                 }
                 if self.leaves_plugin(&entry, &key, &text, root) {
@@ -164,9 +176,14 @@ pub fn read_env_file(path: &Path, at: &Spot) -> Result<Arc<Variables>> {
     Ok(Arc::new(variables))
 }
 
-fn parse_env_file(path: &Path, text: Result<Option<Arc<str>>>, at: &Spot) -> Result<Arc<Variables>> {
+fn parse_env_file(
+    path: &Path,
+    text: Result<Option<Arc<str>>>,
+    at: &Spot,
+) -> Result<Arc<Variables>> {
     let missing = || {
-        at.error(format!("`envFile` does not exist: {}", path.display())).hint("create it, or remove `envFile`")
+        at.error(format!("`envFile` does not exist: {}", path.display()))
+            .hint("create it, or remove `envFile`")
     };
     Ok(Arc::new(dotenv::parse(path, &text?.ok_or_else(missing)?)?))
 }

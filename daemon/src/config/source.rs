@@ -66,7 +66,9 @@ impl Settings {
         let is_flat = origin.scope != Scope::Managed && containers(&fields).next().is_none();
         for member in unknown.into_iter().filter(|member| !(is_flat && is_entry(&member.node))) {
             settings.warnings.push(match KEYS.near(&member.name) {
-                _ if is_entry(&member.node) => member.ignored().hint("move the entry into `mcpServers`"),
+                _ if is_entry(&member.node) => {
+                    member.ignored().hint("move the entry into `mcpServers`")
+                }
                 Some(meant @ ("permissions" | "hooks")) if origin.format == Format::Clarvis => {
                     return Err(member.slip(meant));
                 }
@@ -78,7 +80,11 @@ impl Settings {
         for (key, member) in fields.iter() {
             match misplaced(key, origin) {
                 Some(place) => {
-                    settings.warnings.push(member.at.error(format!("`{key}` is ignored here: it counts only in {place}")));
+                    settings.warnings.push(
+                        member
+                            .at
+                            .error(format!("`{key}` is ignored here: it counts only in {place}")),
+                    );
                 }
                 None => settings.take(key, member)?,
             }
@@ -95,7 +101,8 @@ impl Settings {
             "providers" => self.providers = Provider::parse_list(member, warnings),
             "credential_store" => self.credential_store = member.choice(&STORES)?,
             "enabledPlugins" => {
-                self.enabled_plugins = names(member).map_err(|error| warnings.push(error)).unwrap_or_default();
+                self.enabled_plugins =
+                    names(member).map_err(|error| warnings.push(error)).unwrap_or_default();
             }
             "default_model" => {
                 let model = member.text().map_err(|error| warnings.push(error)).ok();

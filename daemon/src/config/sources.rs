@@ -27,7 +27,13 @@ pub struct Source {
 }
 
 impl Source {
-    fn read(path: PathBuf, scope: Scope, format: Format, folders: &Folders, reader: &mut Reader) -> Self {
+    fn read(
+        path: PathBuf,
+        scope: Scope,
+        format: Format,
+        folders: &Folders,
+        reader: &mut Reader,
+    ) -> Self {
         let origin = Origin { scope, format, folders, prefix: "" };
         let (settings, failure) = match Settings::read(&path, &origin, reader) {
             Ok(settings) => (settings, None),
@@ -57,8 +63,10 @@ pub struct Extensions {
 impl Extensions {
     fn read(directory: &Path, scope: Scope, folders: &Folders, reader: &mut Reader) -> Self {
         let mut warnings = Vec::new();
-        let agents = AgentFile::read_all(&directory.join("agents"), "", scope, reader, &mut warnings);
-        let plugins = Package::read_all(&directory.join("plugins"), scope, folders, reader, &mut warnings);
+        let agents =
+            AgentFile::read_all(&directory.join("agents"), "", scope, reader, &mut warnings);
+        let plugins =
+            Package::read_all(&directory.join("plugins"), scope, folders, reader, &mut warnings);
         Self { agents, plugins, warnings }
     }
 }
@@ -89,11 +97,22 @@ impl Sources {
             .map(|(path, format)| Source::read(path, Scope::Project, format, folders, reader))
             .collect();
         let project_extensions = match file(Scope::Project) {
-            Ok(_) => Extensions::read(&workspace.root.join(".clarvis"), Scope::Project, folders, reader),
+            Ok(_) => {
+                Extensions::read(&workspace.root.join(".clarvis"), Scope::Project, folders, reader)
+            }
             Err(_) => Extensions::default(),
         };
         let sample = sample(home, folders);
-        Self { managed, local, project, user, project_extensions, user_extensions, sample, folders: folders.clone() }
+        Self {
+            managed,
+            local,
+            project,
+            user,
+            project_extensions,
+            user_extensions,
+            sample,
+            folders: folders.clone(),
+        }
     }
 
     /// Highest precedence first.
@@ -102,14 +121,23 @@ impl Sources {
     }
 
     /// Checks an entry that is about to be written to a Clarvis file of `scope`.
-    pub fn check_entry(&self, member: &Member, scope: Scope, warnings: &mut Vec<Error>) -> Result<Entry> {
+    pub fn check_entry(
+        &self,
+        member: &Member,
+        scope: Scope,
+        warnings: &mut Vec<Error>,
+    ) -> Result<Entry> {
         let folders = &self.folders;
         Origin { scope, format: Format::Clarvis, folders, prefix: "" }.entry(member, warnings)
     }
 }
 
 fn folders(home: &Home, workspace: &Workspace) -> Folders {
-    Folders { user_home: home.user_home().to_owned(), workspace: workspace.root.clone(), plugin: None }
+    Folders {
+        user_home: home.user_home().to_owned(),
+        workspace: workspace.root.clone(),
+        plugin: None,
+    }
 }
 
 /// The built-in server. Its absolute `cwd` makes one process serve every workspace.
@@ -130,6 +158,11 @@ fn sample(home: &Home, folders: &Folders) -> Server {
         source: whole(home.executable()),
         enabled: true,
         options,
-        definition: Ok(Arc::new(Definition { entry, spots, folders: folders.clone(), env_file: None })),
+        definition: Ok(Arc::new(Definition {
+            entry,
+            spots,
+            folders: folders.clone(),
+            env_file: None,
+        })),
     }
 }

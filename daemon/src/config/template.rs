@@ -37,7 +37,9 @@ impl std::fmt::Display for Malformed {
         match self {
             Self::Unclosed => f.write_str("a `${` that is never closed"),
             Self::TooDeep => write!(f, "defaults nested past the limit of {MAX_NESTING}"),
-            Self::EditorOnly(kind) => write!(f, "a `${{{kind}:...}}`, which only an editor can fill in"),
+            Self::EditorOnly(kind) => {
+                write!(f, "a `${{{kind}:...}}`, which only an editor can fill in")
+            }
             Self::Unknown => f.write_str("a `${...}` that names no variable, secret or folder"),
         }
     }
@@ -102,7 +104,9 @@ impl<'a> Template<'a> {
             match part {
                 Part::Text(literal) => text.push_str(literal),
                 Part::Reference(reference, default) => match (value_of(*reference), default) {
-                    (Some(value), default) if !value.is_empty() || default.is_none() => text += &value,
+                    (Some(value), default) if !value.is_empty() || default.is_none() => {
+                        text += &value
+                    }
                     (_, Some(default)) => text += &default.expand(value_of)?,
                     (_, None) => return Err(*reference),
                 },
@@ -132,7 +136,10 @@ fn reference(name: &str) -> Result<Reference<'_>, Malformed> {
         Some(("secret" | "input", name)) if !name.is_empty() => Ok(Reference::Secret(name)),
         Some((kind, _)) => {
             let editors = ["command", "config", "workspaceFolder"];
-            Err(editors.into_iter().find(|k| *k == kind).map_or(Malformed::Unknown, Malformed::EditorOnly))
+            Err(editors
+                .into_iter()
+                .find(|k| *k == kind)
+                .map_or(Malformed::Unknown, Malformed::EditorOnly))
         }
         None => match name {
             "userHome" => Ok(Reference::UserHome),

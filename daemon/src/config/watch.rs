@@ -29,7 +29,8 @@ impl Interest {
     fn covers(&self, event: &Event) -> bool {
         event.need_rescan()
             || event.paths.iter().any(|path| {
-                self.paths.contains(path) || path.parent().is_some_and(|parent| self.listed.contains(parent))
+                self.paths.contains(path)
+                    || path.parent().is_some_and(|parent| self.listed.contains(parent))
             })
     }
 }
@@ -44,14 +45,18 @@ impl Watcher {
                 stirred.notify_one();
             }
         };
-        let os = RecommendedWatcher::new(handler, Config::default().with_event_kinds(EventKindMask::CORE))?;
+        let os = RecommendedWatcher::new(
+            handler,
+            Config::default().with_event_kinds(EventKindMask::CORE),
+        )?;
         Ok(Self { os, directories: HashSet::new(), interest })
     }
 
     /// Replaces what is watched. Blocks.
     pub fn follow(&mut self, paths: HashSet<PathBuf>) {
         // A file that is a link, as dotfile managers make them, changes where it really is.
-        let targets: Vec<PathBuf> = paths.iter().filter_map(|path| canonicalize(path).ok()).collect();
+        let targets: Vec<PathBuf> =
+            paths.iter().filter_map(|path| canonicalize(path).ok()).collect();
         let mut paths: HashSet<PathBuf> = paths.into_iter().chain(targets).collect();
         let listed: HashSet<PathBuf> = paths.iter().filter(|path| path.is_dir()).cloned().collect();
         let parents = paths.iter().filter_map(|path| Some(path.parent()?.to_owned()));

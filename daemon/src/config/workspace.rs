@@ -87,7 +87,10 @@ impl Workspace {
             Scope::Local => Ok(home.root().join("local").join(self.key() + ".json")),
             Scope::Project => match project_files(home, &self.root).next() {
                 Some((file, Format::Clarvis)) => Ok(file),
-                _ => refuse(format!("{} holds your own settings, so it has no project scope", self.root.display())),
+                _ => refuse(format!(
+                    "{} holds your own settings, so it has no project scope",
+                    self.root.display()
+                )),
             },
             _ => refuse(format!("settings of {scope} scope cannot be edited")),
         }
@@ -96,9 +99,13 @@ impl Workspace {
 
 /// What `directory` would have as a project. In the user's home, and in the Clarvis home, files of
 /// these names are personal ones.
-pub(super) fn project_files(home: &Home, directory: &Path) -> impl Iterator<Item = (PathBuf, Format)> {
+pub(super) fn project_files(
+    home: &Home,
+    directory: &Path,
+) -> impl Iterator<Item = (PathBuf, Format)> {
     let files = PROJECT_FILES.iter().filter(move |_| directory != home.user_home());
-    let files = files.map(|(name, format)| (directory.join(name).components().collect::<PathBuf>(), *format));
+    let files = files
+        .map(|(name, format)| (directory.join(name).components().collect::<PathBuf>(), *format));
     files.filter(|(file, _)| file.parent() != Some(home.root()))
 }
 

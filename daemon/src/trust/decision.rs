@@ -49,7 +49,12 @@ impl Approved {
 
 impl Approval {
     /// Approves `items`. What `earlier` approved in the files that are `unread` now stays approved.
-    pub fn of(items: &[Item], sources: &Sources, earlier: Option<&Approval>, unread: &[String]) -> Self {
+    pub fn of(
+        items: &[Item],
+        sources: &Sources,
+        earlier: Option<&Approval>,
+        unread: &[String],
+    ) -> Self {
         let salt = earlier.map_or_else(random_id, |earlier| earlier.salt.clone());
         let approve = |item: &Item| Approved {
             kind: item.kind,
@@ -57,11 +62,15 @@ impl Approval {
             file: item.file.clone(),
             fields: item.digests(&salt),
         };
-        let kept = earlier.iter().flat_map(|earlier| &earlier.items).filter(|item| unread.contains(&item.file));
+        let kept = earlier
+            .iter()
+            .flat_map(|earlier| &earlier.items)
+            .filter(|item| unread.contains(&item.file));
         let mut items: Vec<Approved> = items.iter().map(approve).chain(kept.cloned()).collect();
         items.sort_by(|a, b| a.id().cmp(&b.id()));
 
-        let mut approval = Self { salt, items, ask: Vec::new(), deny: Vec::new(), hooks: Vec::new() };
+        let mut approval =
+            Self { salt, items, ask: Vec::new(), deny: Vec::new(), hooks: Vec::new() };
         for settings in sources.project.iter().map(|source| &source.settings) {
             let glob = |rule: &Rule| rule.glob.clone();
             approval.ask.extend(settings.permissions.ask.iter().map(glob));
@@ -79,7 +88,9 @@ impl Approval {
     pub fn covers(&self, items: &[Item], unread: &[String]) -> bool {
         let mut approved = self.items.iter().filter(|item| !unread.contains(&item.file));
         let same = |item: &Item| {
-            approved.next().is_some_and(|old| old.id() == item.id() && old.fields == item.digests(&self.salt))
+            approved
+                .next()
+                .is_some_and(|old| old.id() == item.id() && old.fields == item.digests(&self.salt))
         };
         items.iter().all(same) && approved.next().is_none()
     }
@@ -115,7 +126,9 @@ impl<'a> Ledger<'a> {
         match serde_json::from_str::<Record>(&text) {
             Ok(record) if record.version == VERSION => Ok(Some(record.decision)),
             _ => Err(Kind::InvalidSettings
-                .error("the record of this workspace's approval is damaged, or from a newer Clarvis")
+                .error(
+                    "the record of this workspace's approval is damaged, or from a newer Clarvis",
+                )
                 .at(whole(&self.path))
                 .hint("upgrade Clarvis, or delete that file and run `clarvis trust`")),
         }
@@ -125,9 +138,13 @@ impl<'a> Ledger<'a> {
     pub fn write(&self, decision: Option<Decision>) -> Result<()> {
         let exists = self.read(&mut Reader::default())?.is_some();
         let Some(decision) = decision else {
-            return Ok(exists.then(|| fs_err::remove_file(&self.path)).unwrap_or(Ok(()))?);
+            if exists {
+                fs_err::remove_file(&self.path)?;
+            }
+            return Ok(());
         };
-        let record = Record { version: VERSION, workspace: self.workspace.display().to_string(), decision };
+        let record =
+            Record { version: VERSION, workspace: self.workspace.display().to_string(), decision };
         let bytes = serde_json::to_vec(&record).expect("a record has only string keys");
         if bytes.len() as u64 > MAX_FILE {
             let message = format!("the approval would be over the limit of {} MiB", MAX_FILE >> 20);

@@ -51,7 +51,8 @@ impl Cache {
     fn trim(&mut self) {
         let is_idle = |slot: &Slot| slot.changes.is_closed() && Arc::strong_count(&slot.view) == 1;
         let idle = self.slots.iter().filter(|(_, slot)| is_idle(slot));
-        let mut idle: Vec<(Instant, PathBuf)> = idle.map(|(root, slot)| (slot.used, root.clone())).collect();
+        let mut idle: Vec<(Instant, PathBuf)> =
+            idle.map(|(root, slot)| (slot.used, root.clone())).collect();
         idle.sort();
         for (_, root) in idle.iter().rev().skip(MAX_IDLE) {
             self.slots.remove(root);
@@ -91,7 +92,11 @@ impl Gate {
         let root = &workspace.root;
         let old = cache.slots.remove(root);
         cache.trim();
-        let upcoming = cache.upcoming.as_ref().filter(|(edited, _)| edited == root).map(|(_, approval)| approval);
+        let upcoming = cache
+            .upcoming
+            .as_ref()
+            .filter(|(edited, _)| edited == root)
+            .map(|(_, approval)| approval);
         let mut reader = Reader::default();
         let previous = old.as_ref().map(|old| &*old.snapshot);
         let snapshot = Snapshot::read(&self.home, workspace, &mut reader, previous, upcoming);
@@ -117,7 +122,8 @@ impl Gate {
         write: impl FnOnce(&Gate, &Workspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = self.writing.clone().lock_owned().await;
-        let (gate, workspace) = (self.me.upgrade().expect("a gate lives in an Arc"), workspace.clone());
+        let (gate, workspace) =
+            (self.me.upgrade().expect("a gate lives in an Arc"), workspace.clone());
         let job = tokio::task::spawn_blocking(move || {
             let result = write(&gate, &workspace);
             let mut cache = gate.cache.lock();
@@ -128,7 +134,8 @@ impl Gate {
             drop(turn);
             result
         });
-        job.await.map_err(|error| Kind::Failed.error(format!("the settings were not saved: {error}")))?
+        job.await
+            .map_err(|error| Kind::Failed.error(format!("the settings were not saved: {error}")))?
     }
 
     pub fn review(&self, workspace: &Workspace) -> Review {
@@ -162,14 +169,22 @@ impl Gate {
 
     /// The refusal lasts, whatever the files become, until an approval or a revocation.
     pub async fn deny(&self, workspace: &Workspace) -> Result<()> {
-        self.write(workspace, |gate, workspace| gate.decide(workspace, Some(Decision::Denied), "denied")).await
+        self.write(workspace, |gate, workspace| {
+            gate.decide(workspace, Some(Decision::Denied), "denied")
+        })
+        .await
     }
 
     pub async fn revoke(&self, workspace: &Workspace) -> Result<()> {
         self.write(workspace, |gate, workspace| gate.decide(workspace, None, "revoked")).await
     }
 
-    fn decide(&self, workspace: &Workspace, decision: Option<Decision>, outcome: &str) -> Result<()> {
+    fn decide(
+        &self,
+        workspace: &Workspace,
+        decision: Option<Decision>,
+        outcome: &str,
+    ) -> Result<()> {
         Ledger::of(&self.home, workspace).write(decision)?;
         tracing::info!(workspace = ?workspace.root, "trust {outcome}");
         Ok(())

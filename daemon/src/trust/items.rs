@@ -84,7 +84,8 @@ impl Item {
             }
             Value::Null => {}
             _ => {
-                let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                let text =
+                    |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                 self.field(key, text(value), text(shown));
             }
         }
@@ -106,8 +107,12 @@ impl Item {
 
     /// A digest of each field, by key.
     pub(super) fn digests(&self, salt: &str) -> BTreeMap<String, String> {
-        let digest = |field: &Field| Hasher::default().add(salt).add(&field.key).add(&field.value).finish();
-        self.fields.iter().map(|field| (field.key.clone(), hex::encode(&digest(field)[..20]))).collect()
+        let digest =
+            |field: &Field| Hasher::default().add(salt).add(&field.key).add(&field.value).finish();
+        self.fields
+            .iter()
+            .map(|field| (field.key.clone(), hex::encode(&digest(field)[..20])))
+            .collect()
     }
 }
 
@@ -120,7 +125,8 @@ pub(super) fn relative(root: &Path, file: &Path) -> String {
 pub(super) fn of(root: &Path, sources: &Sources) -> Vec<Item> {
     let list = List { root };
     let extensions = &sources.project_extensions;
-    let mut items: Vec<Item> = sources.project.iter().flat_map(|source| list.source(source)).collect();
+    let mut items: Vec<Item> =
+        sources.project.iter().flat_map(|source| list.source(source)).collect();
     items.extend(extensions.agents.iter().map(|agent| list.agent(agent)));
     items.extend(extensions.plugins.iter().flat_map(|package| list.plugin(package)));
     items.sort_by(|a, b| a.id().cmp(&b.id()));
@@ -147,12 +153,16 @@ struct List<'a> {
 
 impl List<'_> {
     fn item(&self, kind: ItemKind, name: &str, source: &Location) -> Item {
-        Item { source: Some(source.clone()), ..Item::new(kind, name, relative(self.root, &source.file)) }
+        Item {
+            source: Some(source.clone()),
+            ..Item::new(kind, name, relative(self.root, &source.file))
+        }
     }
 
     fn source(&self, source: &Source) -> Vec<Item> {
         let settings = &source.settings;
-        let mut items: Vec<Item> = settings.servers.iter().map(|server| self.server(server)).collect();
+        let mut items: Vec<Item> =
+            settings.servers.iter().map(|server| self.server(server)).collect();
         let digits = settings.hooks.len().to_string().len();
         let hooks = settings.hooks.iter().zip(1..);
         items.extend(hooks.map(|(hook, number)| self.hook(&format!("{number:0digits$}"), hook)));
@@ -163,15 +173,22 @@ impl List<'_> {
             ("deny", &rules.deny, "nobody may call these tools"),
         ] {
             for rule in rules {
-                let item = self.item(ItemKind::Permission, &format!("{verb} {}", rule.glob), &rule.source);
+                let item =
+                    self.item(ItemKind::Permission, &format!("{verb} {}", rule.glob), &rule.source);
                 items.push(Item { summary: summary.to_owned(), ..item });
             }
         }
         for (name, source) in &settings.enabled_plugins {
-            items.push(Item { summary: "is enabled".to_owned(), ..self.item(ItemKind::Plugin, name, source) });
+            items.push(Item {
+                summary: "is enabled".to_owned(),
+                ..self.item(ItemKind::Plugin, name, source)
+            });
         }
         if let Some((model, source)) = &settings.default_model {
-            items.push(self.item(ItemKind::Setting, "default_model", source).plain(json!({ "value": model })));
+            items.push(
+                self.item(ItemKind::Setting, "default_model", source)
+                    .plain(json!({ "value": model })),
+            );
         }
         items
     }
@@ -196,7 +213,9 @@ impl List<'_> {
             None => {}
         }
         let needs = entry.needs();
-        let is_folder = |name: &String| definition.folders.plugin.is_some() && PLUGIN_ROOT_VARIABLES.contains(&name.as_str());
+        let is_folder = |name: &String| {
+            definition.folders.plugin.is_some() && PLUGIN_ROOT_VARIABLES.contains(&name.as_str())
+        };
         item.variables = needs.variables.into_iter().filter(|name| !is_folder(name)).collect();
         item.secrets = needs.secrets.into_iter().collect();
         item
@@ -240,7 +259,8 @@ impl List<'_> {
 fn for_review(entry: &Entry) -> Entry {
     let mut shown = entry.clone();
     shown.replace_credentials(|_, literal| {
-        let is_inert = literal.chars().all(|c| c.is_alphanumeric() || "_-.,+/=:@%!*#^~".contains(c));
+        let is_inert =
+            literal.chars().all(|c| c.is_alphanumeric() || "_-.,+/=:@%!*#^~".contains(c));
         if is_inert || entry.stdio().is_none() { MASK } else { literal }.to_owned()
     });
     shown

@@ -10,6 +10,7 @@ use crate::net;
 use crate::secret::{Redactor, Secret};
 
 /// Everything needed to start or reach a server. It holds secrets, so it has no printable form.
+#[expect(clippy::manual_non_exhaustive, reason = "it is closed to the rest of this crate too")]
 pub struct Launch {
     pub server: String,
     pub owner: String,
@@ -24,6 +25,7 @@ pub struct Launch {
     pub(super) _cleared: (),
 }
 
+#[expect(clippy::large_enum_variant, reason = "a launch is shared, not moved about")]
 pub enum Target {
     Stdio(Stdio),
     Remote(Remote),

@@ -28,7 +28,10 @@ pub fn view(snapshot: &Snapshot) -> View {
     View {
         trust: merge.state(&servers, &agents),
         servers,
-        broken: needed.filter_map(|source| source.failure.clone()).chain(snapshot.lost_decision.clone()).next(),
+        broken: needed
+            .filter_map(|source| source.failure.clone())
+            .chain(snapshot.lost_decision.clone())
+            .next(),
         warnings: merge.warnings(),
         permissions,
         hooks,
@@ -58,7 +61,12 @@ struct Merge<'a> {
 impl<'a> Merge<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
         let project = if snapshot.is_approved { Author::Approved } else { Author::Unapproved };
-        let mut merge = Self { snapshot, project, enabled_plugins: IndexMap::new(), disabled_servers: HashMap::new() };
+        let mut merge = Self {
+            snapshot,
+            project,
+            enabled_plugins: IndexMap::new(),
+            disabled_servers: HashMap::new(),
+        };
         let named = |(name, at): &'a (String, Location)| (name.as_str(), at);
         for source in merge.trusted() {
             merge.enabled_plugins.extend(source.settings.enabled_plugins.iter().map(named));
@@ -70,13 +78,17 @@ impl<'a> Merge<'a> {
     /// The files that count, highest precedence first.
     fn trusted(&self) -> impl Iterator<Item = &'a Source> + use<'a> {
         let is_approved = self.snapshot.is_approved;
-        self.snapshot.sources.files().filter(move |source| is_approved || source.scope != Scope::Project)
+        self.snapshot
+            .sources
+            .files()
+            .filter(move |source| is_approved || source.scope != Scope::Project)
     }
 
     /// The plugins that count. An approved project's plugin replaces the user's of the same name.
     fn active_plugins(&self) -> Vec<(&'a Package, Author)> {
         let sources = &self.snapshot.sources;
-        let project = sources.project_extensions.plugins.iter().filter(|_| self.snapshot.is_approved);
+        let project =
+            sources.project_extensions.plugins.iter().filter(|_| self.snapshot.is_approved);
         let user = sources.user_extensions.plugins.iter().map(|package| (package, Author::User));
         let mut seen = HashSet::new();
         let is_active = |(package, _): &(&'a Package, Author)| {
@@ -93,17 +105,24 @@ impl<'a> Merge<'a> {
         let own: HashSet<&str> = own.map(|(name, _)| name.as_str()).collect();
         sources.project_extensions.plugins.iter().filter(move |package| {
             let name = package.plugin.name.as_str();
-            !self.snapshot.is_approved && (own.contains(name) || self.enabled_plugins.contains_key(name))
+            !self.snapshot.is_approved
+                && (own.contains(name) || self.enabled_plugins.contains_key(name))
         })
     }
 
     fn needs_trust(&self, what: &str, name: &str) -> Error {
         let (reason, hint) = match &self.snapshot.decision {
-            None => ("this workspace is not approved yet", "review what it would run with `clarvis trust`"),
-            Some(Decision::Denied) => ("you denied this workspace", "review it again with `clarvis trust`"),
-            Some(Decision::Approved(_)) => {
-                ("this workspace has changed since you approved it", "see what changed with `clarvis trust`")
+            None => (
+                "this workspace is not approved yet",
+                "review what it would run with `clarvis trust`",
+            ),
+            Some(Decision::Denied) => {
+                ("you denied this workspace", "review it again with `clarvis trust`")
             }
+            Some(Decision::Approved(_)) => (
+                "this workspace has changed since you approved it",
+                "see what changed with `clarvis trust`",
+            ),
         };
         Kind::NeedsTrust.error(format!("{what} `{name}` needs trust: {reason}")).hint(hint)
     }
@@ -119,7 +138,8 @@ impl<'a> Merge<'a> {
         let withheld = self.withheld(ItemKind::Server);
         let project = sources.project.iter().flat_map(|source| &source.settings.servers);
         let waiting = project.filter(|_| !snapshot.is_approved);
-        let waiting: Vec<&Server> = waiting.chain(self.waiting_plugins().flat_map(|package| &package.servers)).collect();
+        let waiting: Vec<&Server> =
+            waiting.chain(self.waiting_plugins().flat_map(|package| &package.servers)).collect();
 
         let mut servers = IndexMap::new();
         // Names that were approved in a file which no longer parses, with its error.
@@ -127,16 +147,25 @@ impl<'a> Merge<'a> {
         let mut offer = |server: &Server, author, lost: &HashMap<&str, &Error>| {
             let name = server.name.as_str();
             servers.entry(server.name.clone()).or_insert_with(|| match lost.get(name) {
-                Some(&failure) => placeholder(name, Standing::Invalid(unavailable(name, failure.clone()))),
-                None if author == Author::User && server.scope > Scope::Project && withheld.contains(name) => {
-                    placeholder(name, Standing::Untrusted(self.needs_trust("server", name).about(name)))
+                Some(&failure) => {
+                    placeholder(name, Standing::Invalid(unavailable(name, failure.clone())))
+                }
+                None if author == Author::User
+                    && server.scope > Scope::Project
+                    && withheld.contains(name) =>
+                {
+                    placeholder(
+                        name,
+                        Standing::Untrusted(self.needs_trust("server", name).about(name)),
+                    )
                 }
                 None => self.declare(server, author),
             });
         };
         for source in self.trusted() {
             if source.scope == Scope::User {
-                let replacing = waiting.iter().filter(|server| withheld.contains(server.name.as_str()));
+                let replacing =
+                    waiting.iter().filter(|server| withheld.contains(server.name.as_str()));
                 replacing.for_each(|server| offer(server, Author::Unapproved, &lost));
             }
             let author = if source.scope == Scope::Project { self.project } else { Author::User };
@@ -156,23 +185,37 @@ impl<'a> Merge<'a> {
         servers.sort_keys();
         let is_alone = servers.len() == 1;
         let finish = |(name, declared): (String, Declared)| {
-            (name, Arc::new(Declared { listed: is_alone || declared.scope != Scope::Builtin, ..declared }))
+            (
+                name,
+                Arc::new(Declared {
+                    listed: is_alone || declared.scope != Scope::Builtin,
+                    ..declared
+                }),
+            )
         };
         servers.into_iter().map(finish).collect()
     }
 
     fn declare(&self, server: &Server, author: Author) -> Declared {
         let name = &server.name;
-        let switched_off = self.disabled_servers.get(name.as_str()).filter(|_| server.scope != Scope::Managed);
+        let switched_off =
+            self.disabled_servers.get(name.as_str()).filter(|_| server.scope != Scope::Managed);
         let mut options = server.options.clone();
-        let standing = if let Some(at) = switched_off.copied().or((!server.enabled).then_some(&server.source)) {
+        let standing = if let Some(at) =
+            switched_off.copied().or((!server.enabled).then_some(&server.source))
+        {
             options.required = false;
-            let error = Kind::InvalidSettings.error(format!("server `{name}` is disabled")).at(at.clone());
-            Standing::Disabled(error.hint(format!("run `clarvis mcp enable {}`", quote(name))).about(name))
+            let error =
+                Kind::InvalidSettings.error(format!("server `{name}` is disabled")).at(at.clone());
+            Standing::Disabled(
+                error.hint(format!("run `clarvis mcp enable {}`", quote(name))).about(name),
+            )
         } else if author == Author::Unapproved {
             // A stranger's file has no say in whether a run may start.
             options.required &= self.snapshot.lapsed().is_some();
-            Standing::Untrusted(self.needs_trust("server", name).at(server.source.clone()).about(name))
+            Standing::Untrusted(
+                self.needs_trust("server", name).at(server.source.clone()).about(name),
+            )
         } else {
             match self.clear(server, author) {
                 Ok(cleared) => Standing::Cleared(cleared),
@@ -209,7 +252,13 @@ impl<'a> Merge<'a> {
         let mut offer = |files: &[AgentFile], author| {
             for file in files {
                 let is_held = author == Author::Unapproved || withheld.contains(file.name.as_str());
-                let agent = || if is_held { Err(self.needs_trust("agent", &file.name)) } else { file.agent.clone() };
+                let agent = || {
+                    if is_held {
+                        Err(self.needs_trust("agent", &file.name))
+                    } else {
+                        file.agent.clone()
+                    }
+                };
                 agents.entry(file.name.clone()).or_insert_with(agent);
             }
         };
@@ -217,7 +266,9 @@ impl<'a> Merge<'a> {
             offer(&sources.project_extensions.agents, self.project);
         }
         offer(&sources.user_extensions.agents, Author::User);
-        self.active_plugins().into_iter().for_each(|(package, author)| offer(&package.agents, author));
+        self.active_plugins()
+            .into_iter()
+            .for_each(|(package, author)| offer(&package.agents, author));
         offer(&sources.project_extensions.agents, self.project);
         self.waiting_plugins().for_each(|package| offer(&package.agents, Author::Unapproved));
         agents.sort_keys();
@@ -227,11 +278,17 @@ impl<'a> Merge<'a> {
     fn policy(&self) -> (Permissions, Vec<Hook>) {
         let (mut permissions, mut hooks) = (Permissions::default(), Vec::new());
         if let Some(lapsed) = self.snapshot.lapsed() {
-            let source = whole(&self.snapshot.workspace.root.join(".clarvis").join("settings.json"));
+            let source =
+                whole(&self.snapshot.workspace.root.join(".clarvis").join("settings.json"));
             let rule = |glob: &String| Rule { glob: glob.clone(), source: source.clone() };
             permissions.ask.extend(lapsed.ask.iter().map(rule));
             permissions.deny.extend(lapsed.deny.iter().map(rule));
-            hooks.extend(lapsed.hooks.iter().map(|matcher| Hook::withdrawn(matcher, Scope::Project, &source)));
+            hooks.extend(
+                lapsed
+                    .hooks
+                    .iter()
+                    .map(|matcher| Hook::withdrawn(matcher, Scope::Project, &source)),
+            );
         }
         for source in self.trusted() {
             permissions.extend(&source.settings.permissions);
@@ -246,20 +303,34 @@ impl<'a> Merge<'a> {
             let mut plugin = package.plugin.clone();
             plugin.enabled = active.iter().any(|(other, _)| other.plugin.path == plugin.path);
             if plugin.scope == Scope::Project && !self.snapshot.is_approved {
-                plugin.problem.get_or_insert_with(|| self.needs_trust("plugin", &package.plugin.name));
+                plugin
+                    .problem
+                    .get_or_insert_with(|| self.needs_trust("plugin", &package.plugin.name));
             }
             plugin
         };
-        sources.project_extensions.plugins.iter().chain(&sources.user_extensions.plugins).map(describe).collect()
+        sources
+            .project_extensions
+            .plugins
+            .iter()
+            .chain(&sources.user_extensions.plugins)
+            .map(describe)
+            .collect()
     }
 
     /// Deleting a project's files is a change too, and waits for a decision if anything still binds.
-    fn state(&self, servers: &IndexMap<String, Arc<Declared>>, agents: &IndexMap<String, Result<Agent>>) -> TrustState {
+    fn state(
+        &self,
+        servers: &IndexMap<String, Arc<Declared>>,
+        agents: &IndexMap<String, Result<Agent>>,
+    ) -> TrustState {
         let snapshot = self.snapshot;
         let binds = snapshot.lapsed().is_some_and(|lapsed| {
             !(lapsed.ask.is_empty() && lapsed.deny.is_empty() && lapsed.hooks.is_empty())
                 || servers.values().any(|server| matches!(server.standing, Standing::Untrusted(_)))
-                || agents.values().any(|agent| agent.as_ref().is_err_and(|error| error.kind == Kind::NeedsTrust))
+                || agents
+                    .values()
+                    .any(|agent| agent.as_ref().is_err_and(|error| error.kind == Kind::NeedsTrust))
         });
         let has_unread = snapshot.approval().is_some() && !snapshot.unread.is_empty();
         match snapshot.decision {
@@ -273,23 +344,41 @@ impl<'a> Merge<'a> {
     fn warnings(&self) -> Vec<Error> {
         let (snapshot, sources) = (self.snapshot, &self.snapshot.sources);
         let dropped = sources.files().filter(|source| !snapshot.depends_on(source));
-        let dropped = dropped.filter_map(|source| Some(source.failure.clone()?.context("a settings file is ignored")));
+        let dropped = dropped.filter_map(|source| {
+            Some(source.failure.clone()?.context("a settings file is ignored"))
+        });
         let active = self.active_plugins();
         let is_installed = |name: &str| {
-            let mut all = sources.project_extensions.plugins.iter().chain(&sources.user_extensions.plugins);
+            let mut all =
+                sources.project_extensions.plugins.iter().chain(&sources.user_extensions.plugins);
             all.any(|package| package.plugin.name == name)
         };
-        let missing = self.enabled_plugins.iter().filter(|(name, _)| !is_installed(name)).map(|(name, at)| {
-            let warning = Kind::InvalidSettings.error(format!("plugin `{name}` is enabled and not installed"));
-            warning.at((*at).clone()).hint("install it with `clarvis plugin install`, or remove the name")
-        });
+        let missing = self.enabled_plugins.iter().filter(|(name, _)| !is_installed(name)).map(
+            |(name, at)| {
+                let warning = Kind::InvalidSettings
+                    .error(format!("plugin `{name}` is enabled and not installed"));
+                warning
+                    .at((*at).clone())
+                    .hint("install it with `clarvis plugin install`, or remove the name")
+            },
+        );
         // A project that declares nothing has no review, and a slip may be the reason.
-        let is_heard = |source: &&Source| source.scope != Scope::Project || snapshot.is_approved || snapshot.is_empty;
+        let is_heard = |source: &&Source| {
+            source.scope != Scope::Project || snapshot.is_approved || snapshot.is_empty
+        };
         let own = sources.files().filter(is_heard).flat_map(|source| &source.settings.warnings);
-        let own = own
-            .chain(&sources.user_extensions.warnings)
-            .chain(sources.project_extensions.warnings.iter().filter(|_| snapshot.is_approved || snapshot.is_empty))
-            .chain(active.iter().flat_map(|(package, _)| package.plugin.problem.iter().chain(&package.warnings)));
+        let own =
+            own.chain(&sources.user_extensions.warnings)
+                .chain(
+                    sources
+                        .project_extensions
+                        .warnings
+                        .iter()
+                        .filter(|_| snapshot.is_approved || snapshot.is_empty),
+                )
+                .chain(active.iter().flat_map(|(package, _)| {
+                    package.plugin.problem.iter().chain(&package.warnings)
+                }));
         dropped.chain(missing).chain(own.cloned()).take(MAX_WARNINGS).collect()
     }
 }
@@ -319,8 +408,11 @@ pub fn refuse_own_credentials(snapshot: &Snapshot, definition: &Definition) -> R
         return Ok(());
     }
     let providers = snapshot.sources.user.settings.providers.values().flatten();
-    let keys: Vec<&str> = providers.filter_map(|provider| Some(provider.key.as_ref()?.name())).collect();
-    let is_own = |name: &&String| credentials::is_protected(name) || keys.iter().any(|key| key.eq_ignore_ascii_case(name));
+    let keys: Vec<&str> =
+        providers.filter_map(|provider| Some(provider.key.as_ref()?.name())).collect();
+    let is_own = |name: &&String| {
+        credentials::is_protected(name) || keys.iter().any(|key| key.eq_ignore_ascii_case(name))
+    };
     let needs = definition.entry.needs();
     match needs.variables.iter().chain(&needs.secrets).find(is_own) {
         None => Ok(()),

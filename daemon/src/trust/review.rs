@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use super::TrustState;
 use super::decision::{Approval, Approved};
 use super::items::{self, Field, Item, ItemKind};
 use super::merge::refuse_own_credentials;
 use super::snapshot::Snapshot;
-use super::TrustState;
 use crate::config::{Scope, Server, credentials};
 use crate::error::Error;
 
@@ -15,8 +15,22 @@ const MAX_WARNINGS: usize = 100;
 
 /// Variables that make an honest command load other code. A `*` ends a prefix.
 const LOADER_VARIABLES: &[&str] = &[
-    "BASH_ENV", "DYLD_*", "GIT_*", "HOME", "JAVA_TOOL_OPTIONS", "LD_*", "NODE_OPTIONS", "NODE_PATH",
-    "NPM_CONFIG_*", "PATH", "PERL5*", "PIP_*", "PYTHONHOME", "PYTHONPATH", "RUBYOPT", "UV_*",
+    "BASH_ENV",
+    "DYLD_*",
+    "GIT_*",
+    "HOME",
+    "JAVA_TOOL_OPTIONS",
+    "LD_*",
+    "NODE_OPTIONS",
+    "NODE_PATH",
+    "NPM_CONFIG_*",
+    "PATH",
+    "PERL5*",
+    "PIP_*",
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "RUBYOPT",
+    "UV_*",
 ];
 
 pub struct Review {
@@ -68,7 +82,8 @@ fn mark_changes(items: &mut Vec<Item>, approval: &Approval, unread: &[String]) {
     let mut approved: HashMap<(ItemKind, String, String), &Approved> =
         approved.map(|item| ((item.kind, item.name.clone(), item.file.clone()), item)).collect();
     for item in items.iter_mut() {
-        let Some(before) = approved.remove(&(item.kind, item.name.clone(), item.file.clone())) else {
+        let Some(before) = approved.remove(&(item.kind, item.name.clone(), item.file.clone()))
+        else {
             item.change = Some(Change::Added);
             continue;
         };
@@ -79,11 +94,13 @@ fn mark_changes(items: &mut Vec<Item>, approval: &Approval, unread: &[String]) {
                 digest => (digest != now.get(&field.key)).then_some(Change::Changed),
             };
         }
-        item.fields.extend(before.fields.keys().filter(|key| !now.contains_key(*key)).map(|key| Field {
-            key: key.clone(),
-            value: String::new(),
-            shown: String::new(),
-            change: Some(Change::Removed),
+        item.fields.extend(before.fields.keys().filter(|key| !now.contains_key(*key)).map(|key| {
+            Field {
+                key: key.clone(),
+                value: String::new(),
+                shown: String::new(),
+                change: Some(Change::Removed),
+            }
         }));
         item.change = (now != before.fields).then_some(Change::Changed);
     }
@@ -98,16 +115,22 @@ fn add_cautions(items: &mut [Item], snapshot: &Snapshot) {
     let plugins = sources.project_extensions.plugins.iter().chain(&sources.user_extensions.plugins);
     // Each name's entries, highest precedence first.
     let mut servers: HashMap<&str, Vec<&Server>> = HashMap::new();
-    for server in files.chain(plugins.flat_map(|package| &package.servers)).chain([&sources.sample]) {
+    for server in files.chain(plugins.flat_map(|package| &package.servers)).chain([&sources.sample])
+    {
         servers.entry(&server.name).or_default().push(server);
     }
     for item in items {
         match item.kind {
-            ItemKind::Server => item.cautions = server_cautions(item, &servers[item.name.as_str()], snapshot),
-            ItemKind::Hook if !item.summary.is_empty() => {
-                item.cautions.push("runs in a shell, with your variables other than provider keys".into());
+            ItemKind::Server => {
+                item.cautions = server_cautions(item, &servers[item.name.as_str()], snapshot)
             }
-            ItemKind::Agent if sources.user_extensions.agents.iter().any(|own| own.name == item.name) => {
+            ItemKind::Hook if !item.summary.is_empty() => {
+                item.cautions
+                    .push("runs in a shell, with your variables other than provider keys".into());
+            }
+            ItemKind::Agent
+                if sources.user_extensions.agents.iter().any(|own| own.name == item.name) =>
+            {
                 item.cautions.push("replaces your own agent of this name".into());
             }
             _ => {}
@@ -117,7 +140,9 @@ fn add_cautions(items: &mut [Item], snapshot: &Snapshot) {
 
 fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> Vec<String> {
     let mut cautions = Vec::new();
-    let Some(rank) = namesakes.iter().position(|server| Some(&server.source) == item.source.as_ref()) else {
+    let Some(rank) =
+        namesakes.iter().position(|server| Some(&server.source) == item.source.as_ref())
+    else {
         return cautions;
     };
     if rank > 0 {
@@ -135,14 +160,28 @@ fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> V
     };
     if let Some(stdio) = definition.entry.stdio() {
         let received = item.variables.iter().chain(&item.secrets).map(String::as_str);
-        note("receives your own credentials: {}", received.filter(|name| credentials::is_protected(name)).collect());
-        let set = item.fields.iter().filter_map(|field| field.key.strip_prefix("env.").or(field.key.strip_prefix("envFile.")));
+        note(
+            "receives your own credentials: {}",
+            received.filter(|name| credentials::is_protected(name)).collect(),
+        );
+        let set = item.fields.iter().filter_map(|field| {
+            field.key.strip_prefix("env.").or(field.key.strip_prefix("envFile."))
+        });
         let loaders = set.filter(|name| credentials::is_among(name, LOADER_VARIABLES));
         note("sets {}, which can change what the command runs", loaders.collect());
         let unread = stdio.env_file.as_deref().filter(|_| definition.env_file.is_none());
-        note("reads {} when it starts, and the approval does not cover that file", Vec::from_iter(unread));
+        note(
+            "reads {} when it starts, and the approval does not cover that file",
+            Vec::from_iter(unread),
+        );
     }
-    let masked = item.fields.iter().filter(|field| field.value != field.shown && !field.key.starts_with("envFile."));
-    note("has what looks like a credential in {}, masked here", masked.map(|field| field.key.as_str()).collect());
+    let masked = item
+        .fields
+        .iter()
+        .filter(|field| field.value != field.shown && !field.key.starts_with("envFile."));
+    note(
+        "has what looks like a credential in {}, masked here",
+        masked.map(|field| field.key.as_str()).collect(),
+    );
     cautions
 }

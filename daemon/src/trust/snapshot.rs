@@ -36,8 +36,13 @@ impl Snapshot {
         let mut sources = Sources::read(home, workspace, reader);
         if let Some(previous) = previous {
             let was_approved = matches!(decision, Some(Decision::Approved(_)));
-            let project = sources.project.iter_mut().filter(|source| was_approved && source.format == Format::Clarvis);
-            for source in project.chain([&mut sources.managed, &mut sources.local, &mut sources.user]) {
+            let project = sources
+                .project
+                .iter_mut()
+                .filter(|source| was_approved && source.format == Format::Clarvis);
+            for source in
+                project.chain([&mut sources.managed, &mut sources.local, &mut sources.user])
+            {
                 source.fall_back(&previous.sources);
             }
         }
@@ -75,6 +80,7 @@ impl Snapshot {
     /// Whether nothing may run until `source` parses. A stranger's file, or another host's, can
     /// hold no rule that the user relies on.
     pub fn depends_on(&self, source: &Source) -> bool {
-        source.format == Format::Clarvis && (source.scope != Scope::Project || self.approval().is_some())
+        source.format == Format::Clarvis
+            && (source.scope != Scope::Project || self.approval().is_some())
     }
 }

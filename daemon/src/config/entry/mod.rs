@@ -11,11 +11,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-pub(super) use self::parse::{KEYS, peek_flags, variable_name};
 pub use self::parse::{Format, Spots};
+pub(super) use self::parse::{KEYS, peek_flags, variable_name};
 pub use self::remote::{OAuthEntry, RemoteEntry, UrlRole};
 pub use self::text::{Needs, points_back};
 use super::document::{Node, Spot};
+
+const SHARED_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// An entry in Clarvis's own spelling, with nothing expanded. It serializes as it would be written
 /// in a settings file, without what is default. It may hold literal credentials.
@@ -85,7 +87,7 @@ pub struct StdioEntry {
     /// One process serves every session that would launch the same thing.
     #[serde(default, skip_serializing_if = "is_false")]
     pub shared: bool,
-    /// Seconds after its last use at which a shared process stops. 600 by default.
+    /// Seconds after its last use at which the process stops. 600 by default, if it is shared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout_sec: Option<Seconds>,
 }
@@ -150,9 +152,12 @@ impl Entry {
     pub fn options(&self) -> Options {
         let defaults = Options::default();
         let idle_timeout = self.stdio().and_then(|stdio| stdio.idle_timeout_sec);
+        let shared = self.stdio().is_some_and(|stdio| stdio.shared);
         Options {
-            shared: self.stdio().is_some_and(|stdio| stdio.shared),
-            idle_timeout: idle_timeout.map_or(defaults.idle_timeout, |seconds| seconds.0),
+            shared,
+            idle_timeout: idle_timeout
+                .map(|seconds| seconds.0)
+                .or(shared.then_some(SHARED_IDLE_TIMEOUT)),
             resources: self.resources,
             roots: self.roots,
             required: self.required,
@@ -209,7 +214,8 @@ pub enum Grant {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     pub shared: bool,
-    pub idle_timeout: Duration,
+    /// `None` for a private server that lasts as long as its session.
+    pub idle_timeout: Option<Duration>,
     pub resources: bool,
     pub roots: bool,
     pub required: bool,
@@ -223,7 +229,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             shared: false,
-            idle_timeout: Duration::from_secs(600),
+            idle_timeout: None,
             resources: true,
             roots: false,
             required: false,
@@ -238,7 +244,9 @@ impl Default for Options {
 impl Options {
     /// Whether the filters let the server's `tool` through.
     pub fn offers(&self, tool: &str) -> bool {
-        let matches = |name: &String| name == tool || name.contains('*') && WildMatch::new(name).matches(tool);
+        let matches = |name: &String| {
+            name == tool || name.contains('*') && WildMatch::new(name).matches(tool)
+        };
         let names = |list: &[String]| list.iter().any(matches);
         self.enabled_tools.as_deref().is_none_or(names) && !names(&self.disabled_tools)
     }

@@ -123,7 +123,8 @@ impl Entry {
             TransportKind::Stdio => Transport::Stdio(stdio(node, &fields)?),
             _ => Transport::Remote(RemoteEntry::parse(node, &fields, kind, format, warnings)?),
         };
-        let flag = |key, default| Ok::<_, Error>(fields.read(key, Member::flag)?.unwrap_or(default));
+        let flag =
+            |key, default| Ok::<_, Error>(fields.read(key, Member::flag)?.unwrap_or(default));
         let entry = Entry {
             transport,
             enabled: flag("enabled", true)? & !flag("disabled", false)?,
@@ -135,7 +136,9 @@ impl Entry {
             startup_timeout_sec: fields
                 .read("startup_timeout_sec", seconds)?
                 .or(fields.read("startup_timeout_ms", milliseconds)?),
-            tool_timeout_sec: fields.read("tool_timeout_sec", seconds)?.or(timeout(&fields, warnings)),
+            tool_timeout_sec: fields
+                .read("tool_timeout_sec", seconds)?
+                .or(timeout(&fields, warnings)),
             expand_variables: flag("expandVariables", format != Format::Codex)?,
         };
         entry.check(&Spots::of(node))?;
@@ -146,7 +149,10 @@ impl Entry {
         let enabled: HashSet<&String> = self.enabled_tools.iter().flatten().collect();
         if let Some(tool) = self.disabled_tools.iter().find(|tool| enabled.contains(tool)) {
             let message = format!("`{tool}` is in both `enabled_tools` and `disabled_tools`");
-            return Err(spots.get("disabled_tools").error(message).hint("keep it in one of the two"));
+            return Err(spots
+                .get("disabled_tools")
+                .error(message)
+                .hint("keep it in one of the two"));
         }
         for (key, text) in self.texts().into_iter().filter(|_| self.expand_variables) {
             if let Err(malformed) = Template::parse(&text) {
@@ -178,7 +184,8 @@ fn refuse_unsupported(fields: &Fields<'_>) -> Result<()> {
     }
     match fields.get("sandboxEnabled") {
         Some(sandbox) if sandbox.flag()? => {
-            let error = sandbox.at.error("`sandboxEnabled` asks for a sandbox, and Clarvis has none");
+            let error =
+                sandbox.at.error("`sandboxEnabled` asks for a sandbox, and Clarvis has none");
             Err(error.hint("remove the key to run the server without one"))
         }
         _ => Ok(()),
@@ -198,7 +205,8 @@ fn kind(node: &Node, fields: &Fields<'_>, format: Format) -> Result<TransportKin
         )),
         (None, None, Some(url)) => {
             // `serverUrl` and `httpUrl` come from hosts that have no `type`.
-            let untyped = !matches!(format, Format::Clarvis | Format::Claude) || fold(&url.name) != "url";
+            let untyped =
+                !matches!(format, Format::Clarvis | Format::Claude) || fold(&url.name) != "url";
             let is_socket = url.node.as_str().is_some_and(|url| url.starts_with("ws"));
             let kind = if is_socket { TransportKind::Ws } else { TransportKind::Http };
             let hint = format!(r#"add "type": "{}" to the entry"#, kind.as_str());
@@ -229,7 +237,8 @@ fn refuse_other_transport(fields: &Fields<'_>, kind: TransportKind, format: Form
         Value::Object(members) => members.is_empty() && format != Format::Clarvis,
         _ => false,
     };
-    let Some((key, member)) = fields.iter().find(|(key, m)| is_wrong(key) && !is_filler(&m.node)) else {
+    let Some((key, member)) = fields.iter().find(|(key, m)| is_wrong(key) && !is_filler(&m.node))
+    else {
         return Ok(());
     };
     let hint = match key {
@@ -239,7 +248,8 @@ fn refuse_other_transport(fields: &Fields<'_>, kind: TransportKind, format: Form
         }
         _ => "remove it, or change `type`",
     };
-    let message = format!("`{}` does not apply to a server of type `{}`", member.name, kind.as_str());
+    let message =
+        format!("`{}` does not apply to a server of type `{}`", member.name, kind.as_str());
     Err(member.at.error(message).hint(hint))
 }
 
@@ -247,10 +257,14 @@ fn stdio(node: &Node, fields: &Fields<'_>) -> Result<StdioEntry> {
     let command = fields.require("command", node)?;
     let mut words = command.one_or_more()?.into_iter();
     let program = words.next().filter(|program| !program.trim().is_empty());
-    let variable = |member: &Member| match member.name.is_empty() || member.name.contains(['=', '\0']) {
-        true => Err(member.at.error("a name in `env` is empty or holds `=`").hint(r#"write "NAME": "value""#)),
-        false => Ok(()),
-    };
+    let variable =
+        |member: &Member| match member.name.is_empty() || member.name.contains(['=', '\0']) {
+            true => Err(member
+                .at
+                .error("a name in `env` is empty or holds `=`")
+                .hint(r#"write "NAME": "value""#)),
+            false => Ok(()),
+        };
     let names = |member: &Member| -> Result<Vec<String>> {
         member.items()?.iter().map(|item| variable_name(item, "env_vars")).collect()
     };
@@ -269,9 +283,11 @@ fn stdio(node: &Node, fields: &Fields<'_>) -> Result<StdioEntry> {
 }
 
 fn arguments(member: &Member) -> Result<Vec<String>> {
-    member.words().map_err(|error| match member.node.as_str().and_then(|line| shlex::split(&mask("", line))) {
-        Some(words) => error.hint(format!(r#"write "args": {}"#, serde_json::json!(words))),
-        None => error,
+    member.words().map_err(|error| {
+        match member.node.as_str().and_then(|line| shlex::split(&mask("", line))) {
+            Some(words) => error.hint(format!(r#"write "args": {}"#, serde_json::json!(words))),
+            None => error,
+        }
     })
 }
 
@@ -301,7 +317,8 @@ fn timeout(fields: &Fields<'_>, warnings: &mut Vec<Error>) -> Option<Seconds> {
     let member = fields.get("timeout")?;
     let timeout = milliseconds(member).ok().filter(|timeout| timeout.0.as_secs() > 0);
     if timeout.is_none() {
-        let warning = member.at.error("`timeout` is ignored unless it is 1000 milliseconds or more");
+        let warning =
+            member.at.error("`timeout` is ignored unless it is 1000 milliseconds or more");
         warnings.push(warning.hint("write `tool_timeout_sec`, in seconds"));
     }
     timeout

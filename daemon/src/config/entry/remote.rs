@@ -113,7 +113,9 @@ impl RemoteEntry {
             headers: fields.read("headers", |m| headers(m, |_| Ok(())))?.unwrap_or_default(),
             bearer_token_env_var: fields
                 .read("bearer_token_env_var", |member| variable_name(&member.node, &member.name))?,
-            env_http_headers: fields.read("env_http_headers", |m| headers(m, named))?.unwrap_or_default(),
+            env_http_headers: fields
+                .read("env_http_headers", |m| headers(m, named))?
+                .unwrap_or_default(),
             oauth: Box::new(oauth),
         })
     }
@@ -139,17 +141,24 @@ impl RemoteEntry {
     pub fn check_header(key: &str, value: &str, at: &Spot) -> Result<()> {
         match HeaderValue::from_str(value.trim()) {
             Ok(_) => Ok(()),
-            Err(_) => Err(at.error(format!("the value of `{key}` has a line break or a control character"))),
+            Err(_) => {
+                Err(at
+                    .error(format!("the value of `{key}` has a line break or a control character")))
+            }
         }
     }
 }
 
-fn headers(member: &Member, check: impl Fn(&Member) -> Result<()>) -> Result<IndexMap<String, String>> {
+fn headers(
+    member: &Member,
+    check: impl Fn(&Member) -> Result<()>,
+) -> Result<IndexMap<String, String>> {
     let mut seen = HashSet::new();
     for header in member.pairs()? {
         // The name is not quoted: it is often a whole `Authorization: Bearer ...` line.
         let name = HeaderName::try_from(&header.name).map_err(|_| {
-            let error = header.at.error(format!("a name in `{}` is not a header name", member.name));
+            let error =
+                header.at.error(format!("a name in `{}` is not a header name", member.name));
             error.hint(r#"write "Name": "value", with no colon or space in the name"#)
         })?;
         if !seen.insert(name) {
@@ -254,7 +263,9 @@ impl UrlRole {
             (Self::Server(TransportKind::Ws), scheme) => matches!(scheme, "ws" | "wss"),
             (Self::Server(_), scheme) => matches!(scheme, "http" | "https"),
             (Self::Callback, scheme) => {
-                (scheme == "https" || scheme == "http" && is_loopback) && is_page && url.query().is_none()
+                (scheme == "https" || scheme == "http" && is_loopback)
+                    && is_page
+                    && url.query().is_none()
             }
             (Self::ClientMetadata, scheme) => scheme == "https" && is_page,
         }

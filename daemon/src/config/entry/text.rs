@@ -78,7 +78,8 @@ impl Entry {
         match &self.transport {
             Transport::Stdio(stdio) => needs.variables.extend(stdio.env_vars.iter().cloned()),
             Transport::Remote(remote) => {
-                let named = remote.bearer_token_env_var.iter().chain(remote.env_http_headers.values());
+                let named =
+                    remote.bearer_token_env_var.iter().chain(remote.env_http_headers.values());
                 needs.variables.extend(named.cloned());
             }
         }
@@ -132,7 +133,9 @@ pub struct Needs {
 
 /// For people to read: a word is quoted only where its ends would be unclear.
 fn quote_command(command: &str, args: &[String]) -> String {
-    let quote = |word: &str| match word.is_empty() || word.contains(|c: char| c.is_whitespace() || c == '\'') {
+    let quote = |word: &str| match word.is_empty()
+        || word.contains(|c: char| c.is_whitespace() || c == '\'')
+    {
         true => format!("'{}'", word.replace('\'', r"'\''")),
         false => word.to_owned(),
     };
@@ -152,5 +155,7 @@ pub fn points_back(command: &str, args: &[String]) -> bool {
     }
     let line = std::iter::once(command).chain(args.iter().map(String::as_str));
     let mut words = line.flat_map(|text| text.split([' ', '\t', '\n', '"', '\'', ';', '&']));
-    words.any(|word| is(word, "clarvis")) && words.any(|word| word == "mcp") && words.any(|word| word == "serve")
+    words.any(|word| is(word, "clarvis"))
+        && words.any(|word| word == "mcp")
+        && words.any(|word| word == "serve")
 }

@@ -59,7 +59,8 @@ impl Cleared {
         let fail = |error| unavailable(&facts.name, error);
         let mut stored = HashMap::new();
         for name in &facts.secrets {
-            stored.extend(secrets.get(name).await.map_err(fail)?.map(|value| (name.as_str(), value)));
+            stored
+                .extend(secrets.get(name).await.map_err(fail)?.map(|value| (name.as_str(), value)));
         }
         let hidden = facts.literal_credentials.clone();
         let mut expander = Expander { facts, caller, stored, hidden, identity: Hasher::default() };
@@ -69,7 +70,11 @@ impl Cleared {
         }
         .map_err(fail)?;
         let workspace = (reach == Reach::Workspace).then(|| caller.workspace.root.clone());
-        let identity = expander.identity.add(&caller.owner).path(workspace.as_ref().unwrap_or(&PathBuf::new())).finish();
+        let identity = expander
+            .identity
+            .add(&caller.owner)
+            .path(workspace.as_ref().unwrap_or(&PathBuf::new()))
+            .finish();
         Ok(Launch {
             server: facts.name.clone(),
             owner: caller.owner.clone(),
@@ -90,7 +95,11 @@ impl Facts {
             scope: server.scope,
             is_from_project: false,
             secrets: entry.needs().secrets.into_iter().collect(),
-            literal_credentials: entry.credentials().into_iter().map(|(_, literal)| literal.into()).collect(),
+            literal_credentials: entry
+                .credentials()
+                .into_iter()
+                .map(|(_, literal)| literal.into())
+                .collect(),
             shown_target: entry.masked().target(),
             definition,
         }
@@ -148,9 +157,11 @@ impl Expander<'_> {
             })
         });
         expanded.map_err(|reference| match reference {
-            Reference::Variable(name) => self.error(key, format!("variable {name} is not set")).hint(format!(
-                "export {name}, or run `clarvis secret set {name}` and write ${{secret:{name}}}"
-            )),
+            Reference::Variable(name) => {
+                self.error(key, format!("variable {name} is not set")).hint(format!(
+                    "export {name}, or run `clarvis secret set {name}` and write ${{secret:{name}}}"
+                ))
+            }
             Reference::Secret(name) => {
                 let hint = format!("run `clarvis secret set {}`", super::merge::quote(name));
                 self.error(key, format!("secret `{name}` is not set")).hint(hint)

@@ -22,7 +22,8 @@ impl Expander<'_> {
             oauth: self.oauth(&entry.oauth)?,
             network: net::Settings::of(&self.caller.env),
         };
-        let reach = if entry.oauth.all_workspaces { Reach::AllWorkspaces } else { Reach::Workspace };
+        let reach =
+            if entry.oauth.all_workspaces { Reach::AllWorkspaces } else { Reach::Workspace };
         Ok((Target::Remote(remote), reach))
     }
 
@@ -51,7 +52,11 @@ impl Expander<'_> {
         }
         if let Some(variable) = &entry.bearer_token_env_var {
             let key = "bearer_token_env_var".to_owned();
-            found.push(("Authorization", format!("Bearer {}", self.named(&key, variable)?.trim()), key));
+            found.push((
+                "Authorization",
+                format!("Bearer {}", self.named(&key, variable)?.trim()),
+                key,
+            ));
         }
         let mut headers = BTreeMap::new();
         for (name, value, key) in &found {
@@ -71,15 +76,21 @@ impl Expander<'_> {
             Some(_) => "empty",
             None => "not set",
         };
-        Err(self.error(key, format!("variable {variable} is {state}")).hint(format!("export {variable}")))
+        Err(self
+            .error(key, format!("variable {variable} is {state}"))
+            .hint(format!("export {variable}")))
     }
 
     fn oauth(&mut self, entry: &OAuthEntry) -> Result<OAuthSettings> {
         let mut scopes = Vec::new();
         for written in &entry.scopes {
-            scopes.extend(self.setting("oauth.scopes", written)?.split_whitespace().map(str::to_owned));
+            scopes.extend(
+                self.setting("oauth.scopes", written)?.split_whitespace().map(str::to_owned),
+            );
         }
-        let mut url = |role, text: &Option<String>| text.as_ref().map(|text| self.url(role, text)).transpose();
+        let mut url = |role, text: &Option<String>| {
+            text.as_ref().map(|text| self.url(role, text)).transpose()
+        };
         let client_metadata_url = url(UrlRole::ClientMetadata, &entry.client_metadata_url)?;
         let callback_url = url(UrlRole::Callback, &entry.callback_url)?;
         let grant = entry.grant.unwrap_or_default();

@@ -36,17 +36,23 @@ impl Expander<'_> {
             args.push(folders.with_home(self.text(&format!("args[{index}]"), argument)?));
         }
         if points_back(&program.to_string_lossy(), &args) {
-            return Err(self.error("command", "it runs `clarvis mcp serve`, which would call itself"));
+            return Err(
+                self.error("command", "it runs `clarvis mcp serve`, which would call itself")
+            );
         }
 
         let mut env = Environment::default();
         let locale = caller.env.iter().filter(|(name, _)| name.starts_with("LC_"));
         let named = platform::BASELINE_VARIABLES.iter().chain(net::VARIABLES);
-        for (name, value) in named.filter_map(|name| Some((*name, caller.env.get(name)?))).chain(locale) {
+        for (name, value) in
+            named.filter_map(|name| Some((*name, caller.env.get(name)?))).chain(locale)
+        {
             env.set(name, value.to_owned());
         }
         let project = Some(&folders.workspace).filter(|_| reach == Reach::Workspace);
-        for (names, folder) in [(PROJECT_VARIABLES, project), (PLUGIN_ROOT_VARIABLES, folders.plugin.as_ref())] {
+        for (names, folder) in
+            [(PROJECT_VARIABLES, project), (PLUGIN_ROOT_VARIABLES, folders.plugin.as_ref())]
+        {
             for (name, folder) in names.iter().filter_map(|name| Some((name, folder?))) {
                 env.set(name, folder.to_string_lossy().into_owned());
             }
@@ -89,15 +95,21 @@ impl Expander<'_> {
 
     fn env_file(&mut self, entry: &StdioEntry) -> Result<Option<std::sync::Arc<Variables>>> {
         let definition = &*self.facts.definition;
-        let Some(written) = entry.env_file.as_ref().filter(|_| definition.env_file.is_none()) else {
+        let Some(written) = entry.env_file.as_ref().filter(|_| definition.env_file.is_none())
+        else {
             return definition.env_file.clone().transpose();
         };
         let path = definition.folders.path(self.text("envFile", written)?);
         let root = &definition.folders.workspace;
         let real = platform::canonicalize(&path).unwrap_or_else(|_| path.clone());
         if self.facts.is_from_project && (real.starts_with(root) || path.starts_with(root)) {
-            let error = self.error("envFile", "`envFile` reaches into the workspace through a variable, so no approval covers it");
-            return Err(error.hint("write its path from the workspace root, or with ${workspaceFolder}"));
+            let error = self.error(
+                "envFile",
+                "`envFile` reaches into the workspace through a variable, so no approval covers it",
+            );
+            return Err(
+                error.hint("write its path from the workspace root, or with ${workspaceFolder}")
+            );
         }
         read_env_file(&path, definition.spots.get("envFile")).map(Some)
     }
@@ -110,13 +122,21 @@ impl Expander<'_> {
         let text = definition.folders.with_home(self.text("cwd", written)?);
         let references = definition.entry.template(written).references();
         let is_fixed = Path::new(&text).is_absolute()
-            && !references.iter().any(|found| matches!(found, Reference::Workspace | Reference::WorkspaceName));
+            && !references
+                .iter()
+                .any(|found| matches!(found, Reference::Workspace | Reference::WorkspaceName));
         let cwd = definition.folders.path(text);
         if !cwd.is_dir() {
-            let hint = format!("create it, or correct `cwd`; a relative path starts at {}", definition.folders.base().display());
-            return Err(self.error("cwd", format!("`cwd` is not a directory: {written}")).hint(hint));
+            let hint = format!(
+                "create it, or correct `cwd`; a relative path starts at {}",
+                definition.folders.base().display()
+            );
+            return Err(self
+                .error("cwd", format!("`cwd` is not a directory: {written}"))
+                .hint(hint));
         }
-        let serves_all = entry.shared && is_fixed && matches!(self.facts.scope, Scope::User | Scope::Builtin);
+        let serves_all =
+            entry.shared && is_fixed && matches!(self.facts.scope, Scope::User | Scope::Builtin);
         Ok((cwd, if serves_all { Reach::AllWorkspaces } else { Reach::Workspace }))
     }
 
@@ -126,10 +146,20 @@ impl Expander<'_> {
         let (caller, folders) = (self.caller, &self.facts.definition.folders);
         // An entry sets `PATH` so that its command is found there.
         let own = declared.0.contains_key("PATH").then(|| {
-            let extensions = caller.env.get("PATHEXT").map(|list| ("PATHEXT".to_owned(), list.to_owned()));
-            Env::new(extensions.into_iter().chain(declared.0.values().cloned()).collect::<HashMap<_, _>>())
+            let extensions =
+                caller.env.get("PATHEXT").map(|list| ("PATHEXT".to_owned(), list.to_owned()));
+            Env::new(
+                extensions
+                    .into_iter()
+                    .chain(declared.0.values().cloned())
+                    .collect::<HashMap<_, _>>(),
+            )
         });
-        let find = |name: &str| own.iter().chain([&caller.env]).find_map(|env| platform::find_program(name, env, folders.base()));
+        let find = |name: &str| {
+            own.iter()
+                .chain([&caller.env])
+                .find_map(|env| platform::find_program(name, env, folders.base()))
+        };
         let whole = folders.with_home(self.text("command", command)?);
         if let Some(program) = find(&whole) {
             return Ok((program, Vec::new()));
@@ -140,7 +170,9 @@ impl Expander<'_> {
         if written.len() > 1 && written.iter().any(|word| is_shell_syntax(word)) {
             let corrected = serde_json::json!(["-c", credentials::mask("", command)]);
             let hint = format!(r#"write "command": "sh", "args": {corrected}"#);
-            return Err(self.error("command", "`command` is a shell script, and no shell runs it").hint(hint));
+            return Err(self
+                .error("command", "`command` is a shell script, and no shell runs it")
+                .hint(hint));
         }
         let words = written.iter().map(|word| Ok(folders.with_home(self.text("command", word)?)));
         let mut words = words.collect::<Result<Vec<_>>>()?.into_iter();
@@ -156,17 +188,35 @@ impl Expander<'_> {
         let shown = credentials::mask("", written);
         let (problem, hint) = if !name.contains(is_separator) {
             let path = self.caller.env.get("PATH").unwrap_or_default();
-            let places = if path.is_empty() { "PATH is not set".to_owned() } else { format!("looked in {path}") };
-            (format!("was not found on PATH ({places})"), "install it, or write its full path in `command`".to_owned())
+            let places = if path.is_empty() {
+                "PATH is not set".to_owned()
+            } else {
+                format!("looked in {path}")
+            };
+            (
+                format!("was not found on PATH ({places})"),
+                "install it, or write its full path in `command`".to_owned(),
+            )
         } else if base.join(name).is_file() {
-            ("is not executable".to_owned(), "make it executable, or start it through its interpreter".to_owned())
+            (
+                "is not executable".to_owned(),
+                "make it executable, or start it through its interpreter".to_owned(),
+            )
         } else {
-            ("was not found".to_owned(), format!("correct `command`; a relative path starts at {}", base.display()))
+            (
+                "was not found".to_owned(),
+                format!("correct `command`; a relative path starts at {}", base.display()),
+            )
         };
-        Error { kind: Kind::Unreachable, ..self.error("command", format!("command `{shown}` {problem}")).hint(hint) }
+        Error {
+            kind: Kind::Unreachable,
+            ..self.error("command", format!("command `{shown}` {problem}")).hint(hint)
+        }
     }
 }
 
 fn is_shell_syntax(word: &str) -> bool {
-    ["&&", "||", "|", "&", "<"].contains(&word) || word.ends_with(';') || word.trim_start_matches(['1', '2']).starts_with('>')
+    ["&&", "||", "|", "&", "<"].contains(&word)
+        || word.ends_with(';')
+        || word.trim_start_matches(['1', '2']).starts_with('>')
 }
