@@ -171,6 +171,11 @@ impl Members {
         }
     }
 
+    /// Adds members whose names are not here yet.
+    pub fn append(&mut self, more: &Members) {
+        self.0.extend_from_slice(&more.0);
+    }
+
     pub fn with(mut self, name: &str, value: Json) -> Self {
         self.set(name, value);
         self

@@ -1,4 +1,19 @@
 //! One connection to one MCP server: negotiation, requests and transports.
 
+pub mod catalog;
+pub mod connection;
+pub mod framing;
+mod handshake;
+mod lists;
+pub mod log;
+pub mod offer;
+mod peer;
+mod questions;
 pub mod remote;
+mod request;
+pub mod stdio;
+mod subscriptions;
 pub mod transport;
+pub mod wire;
+
+pub use request::Request;

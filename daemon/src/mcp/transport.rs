@@ -50,6 +50,11 @@ pub trait Transport: Send + Sync {
         None
     }
 
+    /// The server's process, when it is our child.
+    fn pid(&self) -> Option<u32> {
+        None
+    }
+
     /// Ends the connection politely, in bounded time.
     async fn close(&self);
 }
@@ -62,6 +67,9 @@ pub trait Receiver: Send + Sync {
 
     /// True while this request has had no reply.
     fn awaits(&self, id: u64) -> bool;
+
+    /// Fails one request, whose reply could not be read.
+    fn fail(&self, id: u64, error: Error);
 
     /// Adds a line to the server's log.
     fn log(&self, line: &str);

@@ -1,0 +1,139 @@
+//! Finds out which era a server speaks, and what it offers.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::catalog::Hello;
+use super::request::{Line, Request};
+use super::wire::{self, HANDSHAKE_VERSIONS, Reply, STATELESS};
+use crate::error::{Cause, Error, Kind, Result};
+use crate::json::{Json, Members};
+
+/// What an earlier connection showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    Unknown,
+    Handshake,
+    Stateless,
+}
+
+/// How long `server/discover` goes unanswered before `initialize` is sent too.
+///
+/// Silence may be an older server that ignores the probe, or any server that is slow to start.
+/// Both requests then wait in its input and its answers tell the two apart, so this is no verdict.
+fn patience(era: Era) -> Duration {
+    Duration::from_millis(if era == Era::Stateless { 10_000 } else { 1000 })
+}
+
+/// How long a server that answered the probe late gets to answer `initialize` as well.
+const STRAGGLER: Duration = Duration::from_secs(1);
+
+fn hello(version: &str, result: &Members, server_info: Option<Json>) -> Hello {
+    let capabilities = result.get("capabilities").filter(|value| value.is_object());
+    Hello {
+        version: version.to_owned(),
+        capabilities: capabilities.map_or(Json::EMPTY_OBJECT, Json::detached),
+        server_info: server_info.filter(Json::is_object).map(|info| info.detached()),
+        instructions: result.text("instructions").map(Into::into),
+    }
+}
+
+fn unsupported(versions: &[String]) -> Error {
+    let oldest = HANDSHAKE_VERSIONS[HANDSHAKE_VERSIONS.len() - 1];
+    let theirs = versions.join(", ");
+    Kind::Unreachable
+        .error(format!("it speaks MCP {theirs}, and Clarvis speaks {oldest} to {STATELESS}"))
+        .hint("upgrade Clarvis, or use another version of the server")
+}
+
+/// `Ok(None)` means that the server is of the `initialize` era.
+async fn discover(line: &Line) -> Result<Option<Hello>> {
+    let request = Request::new("server/discover", Members::default());
+    let supported = |error: &Error| -> Option<Vec<String>> {
+        (wire::error_code(error)? == wire::UNSUPPORTED_VERSION).then_some(())?;
+        wire::error_data(error, "supported")?.parse().ok()
+    };
+    let ours = |versions: &[String]| versions.iter().any(|version| version == STATELESS);
+    let mut outcome = line.ask_in(Some(STATELESS), &request, None).await;
+    if outcome.as_ref().err().and_then(supported).is_some_and(|versions| ours(&versions)) {
+        // The server asks for a retry with a version from its list.
+        outcome = line.ask_in(Some(STATELESS), &request, None).await;
+    }
+    let versions: Vec<String> = match outcome {
+        Ok(Reply { members, .. }) => {
+            let versions = members.get("supportedVersions").and_then(|list| list.parse().ok());
+            let versions: Vec<String> = versions.unwrap_or_default();
+            if ours(&versions) {
+                let info = members.get("_meta").and_then(|meta| meta.get(wire::META_SERVER));
+                return Ok(Some(hello(STATELESS, &members, info)));
+            }
+            versions
+        }
+        Err(error) => match error.cause() {
+            Some(Cause::Rpc(_) | Cause::Rejected(_)) => supported(&error).unwrap_or_default(),
+            // Some older HTTP servers answer an unknown method with a 500.
+            None if line.transport.pid().is_none() && matches!(error.kind, Kind::Failed | Kind::OutcomeUnknown) => Vec::new(),
+            _ => return Err(error),
+        },
+    };
+    let older = versions.iter().any(|version| HANDSHAKE_VERSIONS.contains(&version.as_str()));
+    if versions.is_empty() || older { Ok(None) } else { Err(unsupported(&versions)) }
+}
+
+async fn initialize(line: &Line) -> Result<Hello> {
+    let params = Members::default()
+        .with("protocolVersion", Json::of(HANDSHAKE_VERSIONS[0]))
+        .with("capabilities", line.peer.setup.offer.capabilities())
+        .with("clientInfo", wire::implementation());
+    let result = line.ask_in(None, &Request::new("initialize", params), None).await?.members;
+    let version = result.text("protocolVersion").unwrap_or("no stated revision".into());
+    if !HANDSHAKE_VERSIONS.contains(&&*version) {
+        return Err(unsupported(&[version.into_owned()]));
+    }
+    Ok(hello(&version, &result, result.get("serverInfo").cloned()))
+}
+
+async fn probe(line: &Line, era: Era) -> Result<Hello> {
+    let mut discovering = pin!(discover(line));
+    if let Ok(verdict) = timeout(patience(era), &mut discovering).await {
+        return match verdict? {
+            Some(hello) => Ok(hello),
+            None => initialize(line).await,
+        };
+    }
+    let mut initializing = pin!(initialize(line));
+    tokio::select! {
+        biased;
+        verdict = &mut discovering => match verdict? {
+            // A server of both eras that accepts `initialize` has switched to that era.
+            Some(hello) => Ok(timeout(STRAGGLER, initializing).await.ok().and_then(Result::ok).unwrap_or(hello)),
+            None => initializing.await,
+        },
+        outcome = &mut initializing => match outcome {
+            Ok(hello) => Ok(hello),
+            Err(error) => timeout(STRAGGLER, discovering).await.unwrap_or(Ok(None))?.ok_or(error),
+        },
+    }
+}
+
+/// Agrees on a revision. The caller bounds the time.
+pub(super) async fn negotiate(line: &Line, era: Era) -> Result<Hello> {
+    let hello = match era {
+        Era::Unknown | Era::Stateless => probe(line, era).await?,
+        Era::Handshake => match initialize(line).await {
+            // The server may have been upgraded since the verdict was cached.
+            Err(error) if matches!(error.cause(), Some(Cause::Rpc(_) | Cause::Rejected(_))) => {
+                discover(line).await.ok().flatten().ok_or(error)?
+            }
+            outcome => outcome?,
+        },
+    };
+    let _ = line.peer.version.set(hello.version.clone());
+    if hello.version != STATELESS {
+        line.peer.notify("notifications/initialized", &Json::EMPTY_OBJECT).await;
+        line.transport.initialized(&hello.version);
+    }
+    Ok(hello)
+}
