@@ -84,6 +84,8 @@ pub struct Entry {
     /// Its name, URI or URI template.
     pub name: String,
     pub json: Json,
+    #[serde(skip)]
+    description: OnceLock<String>,
     /// A tool's compiled input schema, from its first call on. `None` when it does not compile.
     #[serde(skip)]
     pub validator: OnceLock<Option<jsonschema::Validator>>,
@@ -91,7 +93,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(name: String, json: Json) -> Self {
-        Self { name, json, validator: OnceLock::new() }
+        Self { name, json, description: OnceLock::new(), validator: OnceLock::new() }
     }
 
     /// `None` when `json` is not a usable entry of this kind.
@@ -105,9 +107,11 @@ impl Entry {
         Some(Self::new(name.into_owned(), json.detached()))
     }
 
-    pub fn description(&self) -> String {
-        let members = self.json.members().unwrap_or_default();
-        members.text("description").or_else(|| members.text("title")).unwrap_or_default().into()
+    pub fn description(&self) -> &str {
+        self.description.get_or_init(|| {
+            let members = self.json.members().unwrap_or_default();
+            members.text("description").or_else(|| members.text("title")).unwrap_or_default().into()
+        })
     }
 }
 

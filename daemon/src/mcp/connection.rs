@@ -64,16 +64,13 @@ impl Connection {
             if hello.announces(kind.capability()) || (silent && kind == ListKind::Tools) {
                 line.peer.freshness.outdate(kind);
             } else {
-                catalog.lists[kind as usize] = Some(Fetched { list: Arc::default(), fresh_until: i64::MAX });
+                catalog.lists[kind as usize] =
+                    Some(Fetched { list: Arc::default(), fresh_until: i64::MAX });
             }
         }
         let catalog = Arc::new(watch::Sender::new(Arc::new(catalog)));
         let upkeep = AbortOnDropHandle::new(tokio::spawn(upkeep(line.clone(), catalog.clone())));
         Ok(Self { line, hello, catalog, subscriptions: Mutex::default(), _upkeep: upkeep })
-    }
-
-    pub fn pid(&self) -> Option<u32> {
-        self.line.transport.pid()
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
@@ -88,6 +85,11 @@ impl Connection {
     /// Waits for the fetches of this list that are under way or due.
     pub async fn settled(&self, kind: ListKind) -> Result<()> {
         self.line.peer.freshness.settled(kind).await
+    }
+
+    /// True when the last fetch of this list failed, and no other is due.
+    pub fn has_failed(&self, kind: ListKind) -> bool {
+        self.line.peer.freshness.has_failed(kind)
     }
 
     pub async fn refresh(&self, kind: ListKind) -> Result<()> {
@@ -116,7 +118,12 @@ impl Connection {
         Box::pin(self.converse(request.clone(), tool, outcome)).await
     }
 
-    async fn converse(&self, mut request: Request, tool: Option<Json>, mut outcome: Result<Reply>) -> Result<Reply> {
+    async fn converse(
+        &self,
+        mut request: Request,
+        tool: Option<Json>,
+        mut outcome: Result<Reply>,
+    ) -> Result<Reply> {
         let mut refusal = None;
         for _ in 0..MAX_ROUNDS {
             match outcome {
@@ -127,7 +134,8 @@ impl Connection {
                     }
                     request.params.take("inputResponses");
                     request.params.take("requestState");
-                    if let Some(asked) = reply.members.get("inputRequests").and_then(Json::members) {
+                    if let Some(asked) = reply.members.get("inputRequests").and_then(Json::members)
+                    {
                         let answers = self.answer_all(&request, &asked, &mut refusal).await?;
                         request.params.set("inputResponses", answers);
                     }
@@ -153,7 +161,12 @@ impl Connection {
 
     /// The `inputResponses` for these `inputRequests`. A question with nobody to answer it is
     /// dismissed, with a warning, and noted in `refusal`.
-    async fn answer_all(&self, request: &Request, asked: &Members, refusal: &mut Option<Error>) -> Result<Json> {
+    async fn answer_all(
+        &self,
+        request: &Request,
+        asked: &Members,
+        refusal: &mut Option<Error>,
+    ) -> Result<Json> {
         let mut answers = Members::default();
         for (key, question) in asked.iter() {
             let question = question.members().unwrap_or_default();
@@ -173,8 +186,13 @@ impl Connection {
                 _ => None,
             };
             let not_offered = || {
-                let error = Kind::Failed.error(format!("it asks for `{method}`, which it was not offered"));
-                if method == "roots/list" { error.hint("set `roots: true` in its entry") } else { error }
+                let error =
+                    Kind::Failed.error(format!("it asks for `{method}`, which it was not offered"));
+                if method == "roots/list" {
+                    error.hint("set `roots: true` in its entry")
+                } else {
+                    error
+                }
             };
             answers.set(&key, answer.ok_or_else(not_offered)?);
         }
@@ -186,8 +204,11 @@ impl Connection {
     async fn overcome(&self, request: &Request, error: Error) -> Result<()> {
         match wire::error_code(&error) {
             Some(wire::URL_ELICITATION_REQUIRED) => {
-                let pages = wire::error_data(&error, "elicitations").and_then(|list| list.elements());
-                let Some(pages) = pages.filter(|pages| !pages.is_empty()) else { return Err(error) };
+                let pages =
+                    wire::error_data(&error, "elicitations").and_then(|list| list.elements());
+                let Some(pages) = pages.filter(|pages| !pages.is_empty()) else {
+                    return Err(error);
+                };
                 for page in pages {
                     let action = self.elicit(request, page).await?.get("action");
                     if action.is_none_or(|action| action.as_str() != r#""accept""#) {

@@ -43,7 +43,7 @@ fn hello(version: &str, result: &Members, server_info: Option<Json>) -> Hello {
 fn unsupported(versions: &[String]) -> Error {
     let oldest = HANDSHAKE_VERSIONS[HANDSHAKE_VERSIONS.len() - 1];
     let theirs = versions.join(", ");
-    Kind::Unreachable
+    Kind::Failed
         .error(format!("it speaks MCP {theirs}, and Clarvis speaks {oldest} to {STATELESS}"))
         .hint("upgrade Clarvis, or use another version of the server")
 }
@@ -74,7 +74,11 @@ async fn discover(line: &Line) -> Result<Option<Hello>> {
         Err(error) => match error.cause() {
             Some(Cause::Rpc(_) | Cause::Rejected(_)) => supported(&error).unwrap_or_default(),
             // Some older HTTP servers answer an unknown method with a 500.
-            None if line.transport.pid().is_none() && matches!(error.kind, Kind::Failed | Kind::OutcomeUnknown) => Vec::new(),
+            None if line.transport.isolates_requests()
+                && matches!(error.kind, Kind::Failed | Kind::OutcomeUnknown) =>
+            {
+                Vec::new()
+            }
             _ => return Err(error),
         },
     };

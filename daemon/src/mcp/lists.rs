@@ -38,6 +38,11 @@ impl Freshness {
         self.0[kind as usize].send_modify(|generation| generation.wanted += 1);
     }
 
+    pub fn has_failed(&self, kind: ListKind) -> bool {
+        let generation = self.0[kind as usize].borrow();
+        generation.failure.is_some() && generation.fetched == generation.wanted
+    }
+
     /// Waits for the fetches that are due now, and gives the outcome of the last.
     pub async fn settled(&self, kind: ListKind) -> Result<()> {
         let mut generation = self.0[kind as usize].subscribe();
@@ -66,7 +71,11 @@ async fn fetch(line: &Line, kind: ListKind) -> Result<Fetched> {
         ttl = ttl.into_iter().chain(page_ttl.map(|ttl| ttl as i64)).min();
         for json in page.get(kind.member()).and_then(Json::elements).unwrap_or_default() {
             let Some(entry) = Entry::parse(kind, &json) else {
-                line.peer.log(&format!("left out a malformed entry of {}: {}", kind.method(), json.as_str()));
+                line.peer.log(&format!(
+                    "left out a malformed entry of {}: {}",
+                    kind.method(),
+                    json.as_str()
+                ));
                 continue;
             };
             if kind == ListKind::Tools
@@ -107,7 +116,8 @@ pub(super) async fn maintain(line: &Line, kind: ListKind, catalog: &watch::Sende
         let failure = match fetch(line, kind).await {
             Ok(mut fetched) => {
                 catalog.send_if_modified(|catalog| {
-                    let same = catalog.list(kind).filter(|old| old.digest() == fetched.list.digest());
+                    let same =
+                        catalog.list(kind).filter(|old| old.digest() == fetched.list.digest());
                     let changed = same.is_none();
                     // The old entries hold compiled schemas.
                     fetched.list = same.cloned().unwrap_or(fetched.list);
@@ -121,7 +131,8 @@ pub(super) async fn maintain(line: &Line, kind: ListKind, catalog: &watch::Sende
                 Some(error)
             }
         };
-        generations.send_modify(|generation| (generation.fetched, generation.failure) = (wanted, failure));
+        generations
+            .send_modify(|generation| (generation.fetched, generation.failure) = (wanted, failure));
         if generations.borrow().wanted > wanted {
             tokio::time::sleep(BREATHER).await;
         }

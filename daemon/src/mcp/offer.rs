@@ -40,7 +40,8 @@ impl Offer {
             && (form || url)
         {
             let offered = [("form", form), ("url", url)].into_iter().filter(|(_, on)| *on);
-            let modes = offered.fold(Members::default(), |all, (name, _)| all.with(name, Json::EMPTY_OBJECT));
+            let modes = offered
+                .fold(Members::default(), |all, (name, _)| all.with(name, Json::EMPTY_OBJECT));
             capabilities.set("elicitation", modes.to_json());
         }
         if self.roots.is_some() {

@@ -86,7 +86,10 @@ impl Peer {
     }
 
     /// Registers a request. Ids are the daemon's own, so callers of a shared server cannot clash.
-    pub fn expect(&self, audience: Option<Audience>) -> Result<(u64, oneshot::Receiver<Result<Reply>>)> {
+    pub fn expect(
+        &self,
+        audience: Option<Audience>,
+    ) -> Result<(u64, oneshot::Receiver<Result<Reply>>)> {
         if let Some(reason) = &*self.lost.borrow() {
             return Err(Error { kind: Kind::Unreachable, ..reason.clone() });
         }
@@ -115,7 +118,9 @@ impl Peer {
     pub async fn tell(&self, method: Option<&str>, body: Bytes) {
         let Some(transport) = self.transport.get().and_then(Weak::upgrade) else { return };
         let version = self.version.get().map(String::as_str);
-        if let Err(error) = transport.send(Outgoing { body, method, version, ..Outgoing::default() }).await {
+        if let Err(error) =
+            transport.send(Outgoing { body, method, version, ..Outgoing::default() }).await
+        {
             self.log(&format!("could not send {}: {}", method.unwrap_or("a reply"), error.message));
         }
     }
@@ -194,8 +199,13 @@ impl Peer {
         let Setup { server, offer, .. } = &self.setup;
         if offer.elicitation == Elicitation::Shared {
             let refusal = questions::refusal(server, offer);
-            let audiences: Vec<_> =
-                self.table.lock().pending.values().filter_map(|call| call.audience.clone()).collect();
+            let audiences: Vec<_> = self
+                .table
+                .lock()
+                .pending
+                .values()
+                .filter_map(|call| call.audience.clone())
+                .collect();
             audiences.iter().for_each(|caller| caller.report(Activity::Warning(refusal.clone())));
             return Err(wire::error(wire::METHOD_NOT_FOUND, &refusal.to_string()));
         }

@@ -30,7 +30,12 @@ pub fn refusal(server: &str, offer: &Offer) -> Error {
 }
 
 /// Puts an `elicitation/create` to the person.
-pub async fn elicit(server: &str, offer: &Offer, audience: &Audience, params: Json) -> Result<Json> {
+pub async fn elicit(
+    server: &str,
+    offer: &Offer,
+    audience: &Audience,
+    params: Json,
+) -> Result<Json> {
     let answer = match offer.elicitation {
         Elicitation::Shared => None,
         Elicitation::Private(_) => audience.elicit(server, params).await,

@@ -93,7 +93,12 @@ impl Line {
         self.ask_in(self.peer.version.get().map(String::as_str), request, tool).await
     }
 
-    pub async fn ask_in(&self, version: Option<&str>, request: &Request, tool: Option<&Json>) -> Result<Reply> {
+    pub async fn ask_in(
+        &self,
+        version: Option<&str>,
+        request: &Request,
+        tool: Option<&Json>,
+    ) -> Result<Reply> {
         let stateless = version == Some(wire::STATELESS);
         let (id, reply) = self.peer.expect(request.audience.clone())?;
         let mut abandon = Abandon { line: self, id, notice: false };
@@ -155,7 +160,10 @@ impl Line {
             tokio::time::sleep(wait).await;
             let silent = self.peer.last_sign(id).elapsed();
             if silent >= timeout {
-                return format!("it timed out, with no reply or progress in {} s", timeout.as_secs_f64());
+                return format!(
+                    "it timed out, with no reply or progress in {} s",
+                    timeout.as_secs_f64()
+                );
             }
             if began.elapsed() >= longest {
                 return format!("it timed out, still running after {} s", longest.as_secs());

@@ -65,8 +65,8 @@ impl Transport for Stdio {
         Ok(())
     }
 
-    fn pid(&self) -> Option<u32> {
-        Some(self.process.pid())
+    fn isolates_requests(&self) -> bool {
+        false
     }
 
     async fn close(&self) {
@@ -76,7 +76,11 @@ impl Transport for Stdio {
 }
 
 /// Writes whatever is queued in one go, so that many calls in flight cost one system call.
-async fn write(mut stdin: ChildStdin, mut queued: mpsc::Receiver<Bytes>, closing: CancellationToken) {
+async fn write(
+    mut stdin: ChildStdin,
+    mut queued: mpsc::Receiver<Bytes>,
+    closing: CancellationToken,
+) {
     let writing = async {
         let mut messages = Vec::new();
         while queued.recv_many(&mut messages, QUEUED_MESSAGES).await > 0 {
@@ -99,7 +103,12 @@ async fn write(mut stdin: ChildStdin, mut queued: mpsc::Receiver<Bytes>, closing
     }
 }
 
-async fn keep_stderr(mut stderr: ChildStderr, log: Arc<Log>, redactor: Arc<Redactor>, quote: Quote) {
+async fn keep_stderr(
+    mut stderr: ChildStderr,
+    log: Arc<Log>,
+    redactor: Arc<Redactor>,
+    quote: Quote,
+) {
     let mut framer = Framer::new(log::MAX_LINE);
     loop {
         let ended = stderr.read_buf(framer.input()).await.unwrap_or(0) == 0;
@@ -165,7 +174,8 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
                     skipping = Some((head[..256].to_vec(), deadline));
                 }
                 Frame::Skipped(tail) => {
-                    let (head, _) = skipping.take().unwrap_or((Vec::new(), tokio::time::Instant::now()));
+                    let (head, _) =
+                        skipping.take().unwrap_or((Vec::new(), tokio::time::Instant::now()));
                     let id = id_of_fragments(&head, &tail).and_then(|id| id.parse().ok());
                     inbox.fail(id.ok_or_else(too_long)?, too_long());
                 }

@@ -28,7 +28,8 @@ pub(super) struct Subscriptions {
 
 /// Holds a `subscriptions/listen` open, and opens it again when it ends.
 async fn listen(line: Arc<Line>, filter: Json, lists: Vec<ListKind>) {
-    let request = Request::new("subscriptions/listen", Members::default().with("notifications", filter));
+    let request =
+        Request::new("subscriptions/listen", Members::default().with("notifications", filter));
     let mut pause = FIRST_RETRY;
     loop {
         let opened = Instant::now();
@@ -50,7 +51,12 @@ async fn listen(line: Arc<Line>, filter: Json, lists: Vec<ListKind>) {
 
 impl Subscriptions {
     /// Makes the server's subscriptions these, and returns once they are in force.
-    pub async fn set(&mut self, line: &Arc<Line>, hello: &Hello, uris: BTreeSet<String>) -> Result<()> {
+    pub async fn set(
+        &mut self,
+        line: &Arc<Line>,
+        hello: &Hello,
+        uris: BTreeSet<String>,
+    ) -> Result<()> {
         if line.is_stateless() {
             self.listen(line, hello, uris).await;
             return Ok(());

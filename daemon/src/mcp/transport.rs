@@ -50,9 +50,10 @@ pub trait Transport: Send + Sync {
         None
     }
 
-    /// The server's process, when it is our child.
-    fn pid(&self) -> Option<u32> {
-        None
+    /// True when a failed request says nothing about the next, as over HTTP. Over a pipe, it
+    /// means that the server is gone.
+    fn isolates_requests(&self) -> bool {
+        true
     }
 
     /// Ends the connection politely, in bounded time.

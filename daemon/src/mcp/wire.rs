@@ -49,10 +49,20 @@ impl From<Members> for Reply {
 }
 
 pub enum Message {
-    Request { id: Json, method: String, params: Members },
-    Notification { method: String, params: Members },
+    Request {
+        id: Json,
+        method: String,
+        params: Members,
+    },
+    Notification {
+        method: String,
+        params: Members,
+    },
     /// The error is the `error` object.
-    Response { id: Json, outcome: Result<Reply, Json> },
+    Response {
+        id: Json,
+        outcome: Result<Reply, Json>,
+    },
 }
 
 impl Message {

@@ -1,8 +1,39 @@
 //! The gRPC services: the only place that sees protobuf types.
 
-pub mod auth;
-pub mod daemon;
-pub mod plugins;
-pub mod runs;
-pub mod settings;
-pub mod trust;
+mod auth;
+mod convert;
+mod daemon;
+mod mcp;
+mod plugins;
+mod reply;
+mod runs;
+mod servers;
+mod sessions;
+mod settings;
+mod standard;
+mod trust;
+
+use std::sync::Arc;
+
+use tonic::service::{Routes, RoutesBuilder};
+
+use crate::session::Core;
+
+/// Every service of the daemon.
+pub fn routes(core: &Arc<Core>) -> Routes {
+    let mut routes = RoutesBuilder::default();
+    for register in [
+        auth::register,
+        daemon::register,
+        mcp::register,
+        plugins::register,
+        runs::register,
+        sessions::register,
+        settings::register,
+        standard::register,
+        trust::register,
+    ] {
+        register(&mut routes, core);
+    }
+    routes.routes().prepare()
+}

@@ -1,0 +1,121 @@
+//! Conversions of the types that several services share.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use clarvis_proto::v1;
+use tonic::Status;
+
+use crate::config::{Caller, Workspace};
+use crate::env::Env;
+use crate::error::{Error, Kind, Location, Result};
+use crate::frontend::{Activity, LoginMode, Page};
+use crate::json::Json;
+use crate::mcp::offer::Modes;
+use crate::session::{Abilities, Core, Profile};
+
+impl From<Location> for v1::Location {
+    fn from(Location { file, line, column }: Location) -> Self {
+        Self { file: file.to_string_lossy().into_owned(), line, column }
+    }
+}
+
+impl From<Error> for v1::Problem {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind {
+            Kind::Failed => v1::ProblemKind::Failed,
+            Kind::InvalidArgument => v1::ProblemKind::InvalidArgument,
+            Kind::NotFound => v1::ProblemKind::NotFound,
+            Kind::InvalidSettings => v1::ProblemKind::InvalidSettings,
+            Kind::Unreachable => v1::ProblemKind::Unreachable,
+            Kind::TimedOut => v1::ProblemKind::TimedOut,
+            Kind::OutcomeUnknown => v1::ProblemKind::OutcomeUnknown,
+            Kind::LimitExceeded => v1::ProblemKind::LimitExceeded,
+            Kind::NeedsTrust => v1::ProblemKind::NeedsTrust,
+            Kind::NeedsLogin => v1::ProblemKind::NeedsLogin,
+            Kind::Denied => v1::ProblemKind::Denied,
+        };
+        Self {
+            kind: kind.into(),
+            message: error.message,
+            location: error.location.map(|location| (*location).into()),
+            hint: error.hint.unwrap_or_default(),
+            server: error.server.unwrap_or_default(),
+        }
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        v1::Problem::from(error).into()
+    }
+}
+
+impl From<Activity> for v1::Activity {
+    fn from(activity: Activity) -> Self {
+        use v1::activity::Kind;
+        let kind = match activity {
+            Activity::Starting { server } => Kind::Starting(server),
+            Activity::Progress(params) => {
+                let params = params.members().unwrap_or_default();
+                let number = |name| params.get(name)?.parse().ok();
+                Kind::Progress(v1::Progress {
+                    progress: number("progress").unwrap_or_default(),
+                    total: number("total"),
+                    message: params.text("message").unwrap_or_default().into(),
+                })
+            }
+            Activity::Warning(warning) => Kind::Warning(warning.into()),
+            Activity::Login { server, url, id, page } => Kind::Login(v1::LoginPrompt {
+                server,
+                url,
+                id,
+                already_open: page == Page::AlreadyOpen,
+            }),
+            Activity::LoginFinished { server, problem } => {
+                Kind::LoginFinished(v1::LoginFinished { server, problem: problem.map(Into::into) })
+            }
+        };
+        Self { kind: Some(kind) }
+    }
+}
+
+pub fn caller(core: &Core, options: v1::SessionOptions) -> Result<Caller> {
+    let named = (!options.workspace.is_empty()).then(|| Path::new(&options.workspace));
+    let workspace = Workspace::find(&core.home, Path::new(&options.cwd), named)?;
+    let owner =
+        if options.owner.is_empty() { core.home.os_user().to_owned() } else { options.owner };
+    Ok(Caller { workspace, owner, env: Env::new(options.env) })
+}
+
+pub fn profile(core: &Core, mut options: v1::SessionOptions) -> Result<Profile> {
+    let abilities = Abilities {
+        can_ask: options.can_ask,
+        login: match options.login() {
+            v1::LoginMode::Unspecified => LoginMode::Refuse,
+            v1::LoginMode::Wait => LoginMode::Wait,
+            v1::LoginMode::Background => LoginMode::Background,
+        },
+        elicitation: if options.can_ask { Modes::ALL } else { Modes::default() },
+        has_roots: false,
+        extensions: None,
+    };
+    let name = std::mem::take(&mut options.name);
+    let frontend = Some(std::mem::take(&mut options.frontend)).filter(|label| !label.is_empty());
+    let frontend = frontend.unwrap_or_else(|| "api".to_owned());
+    Ok(Profile { caller: caller(core, options)?, abilities, name, frontend })
+}
+
+/// A field that holds a JSON object. Empty means `{}`.
+pub fn object(field: &str, bytes: Bytes) -> Result<Json> {
+    if bytes.is_empty() {
+        return Ok(Json::EMPTY_OBJECT);
+    }
+    match Json::new(bytes) {
+        Ok(json) if json.is_object() => Ok(json),
+        Ok(_) => Err(Kind::InvalidArgument.error(format!("{field} must be a JSON object"))),
+        Err(error) => {
+            Err(Kind::InvalidArgument.error(format!("{field} must be valid JSON: {error}")))
+        }
+    }
+}

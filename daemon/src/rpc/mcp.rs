@@ -1,0 +1,269 @@
+//! The `Mcp` service.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use clarvis_proto::MAX_GRPC_MESSAGE;
+use clarvis_proto::v1::mcp_server::{Mcp, McpServer};
+use clarvis_proto::v1::{self};
+use futures::{StreamExt, future, stream};
+use tonic::service::RoutesBuilder;
+use tonic::{Request, Response, Status};
+
+use super::reply::{self, Events, respond};
+use super::{convert, servers};
+use crate::error::{Error, Kind, Result};
+use crate::frontend::{Activity, Audience};
+use crate::json::Json;
+use crate::mcp::catalog::ListKind;
+use crate::session::guard::Origin;
+use crate::session::{Call, Core, Item, Tool, Wanted};
+
+pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
+    routes.add_service(
+        McpServer::new(Service(core.clone())).max_decoding_message_size(MAX_GRPC_MESSAGE),
+    );
+}
+
+struct Service(Arc<Core>);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+fn result_event(activity: Option<v1::Activity>, result: Option<v1::RawResult>) -> v1::ResultEvent {
+    v1::ResultEvent { activity, result }
+}
+
+fn servers_event(
+    activity: Option<v1::Activity>,
+    result: Option<v1::ServerList>,
+) -> v1::ServersEvent {
+    v1::ServersEvent { activity, result }
+}
+
+fn raw(json: Json) -> v1::RawResult {
+    v1::RawResult { json: json.into_bytes(), is_error: false }
+}
+
+fn wanted(request: &v1::ListRequest) -> Wanted<'_> {
+    match &*request.server {
+        _ if request.cached_only => Wanted::Cached,
+        "" => Wanted::All,
+        server => Wanted::One(server),
+    }
+}
+
+fn is_wanted(request: &v1::ListRequest, server: &str) -> bool {
+    request.server.is_empty() || request.server == server
+}
+
+fn warn(request: &v1::ListRequest, audience: &Audience, failures: &[Error]) {
+    if !request.cached_only {
+        failures.iter().for_each(|failure| audience.report(Activity::Warning(failure.clone())));
+    }
+}
+
+fn tool(tool: &Tool) -> v1::Tool {
+    let Tool { id, server, name, model_name, description, json } = tool.clone();
+    v1::Tool { id, server, name, model_name, description, json: json.into_bytes() }
+}
+
+fn resource(Item { server, entry }: Item, kind: ListKind) -> v1::Resource {
+    v1::Resource {
+        server,
+        uri: entry.name.clone(),
+        template: kind == ListKind::Templates,
+        description: entry.description().to_owned(),
+        json: entry.json.clone().into_bytes(),
+    }
+}
+
+#[tonic::async_trait]
+impl Mcp for Service {
+    type ListServersStream = Events<v1::ServersEvent>;
+    type WatchServersStream = Events<v1::ServerList>;
+    type ReconnectStream = Events<v1::ServersEvent>;
+    type ServerLogStream = Events<v1::LogChunk>;
+    type ListToolsStream = Events<v1::ToolsEvent>;
+    type CallToolStream = Events<v1::ResultEvent>;
+    type ListPromptsStream = Events<v1::PromptsEvent>;
+    type GetPromptStream = Events<v1::ResultEvent>;
+    type ListResourcesStream = Events<v1::ResourcesEvent>;
+    type ReadResourceStream = Events<v1::ResultEvent>;
+
+    async fn list_servers(
+        &self,
+        request: Request<v1::ListServersRequest>,
+    ) -> Reply<Self::ListServersStream> {
+        let v1::ListServersRequest { session, check } = request.into_inner();
+        let session = reply::session(&self.0, session)?;
+        respond(&session.clone(), servers_event, |audience| async move {
+            let view = session.view();
+            let checked = view.servers.values().filter(|declared| check && declared.listed);
+            // A failure shows in the server's state.
+            future::join_all(checked.map(|declared| session.check(&declared.name, &audience)))
+                .await;
+            Ok(servers::list(&session).await)
+        })
+    }
+
+    async fn watch_servers(
+        &self,
+        request: Request<v1::WatchServersRequest>,
+    ) -> Reply<Self::WatchServersStream> {
+        let session = reply::session(&self.0, request.into_inner().session)?;
+        reply::until_stopped(&self.0, servers::watch(session))
+    }
+
+    async fn get_server(&self, request: Request<v1::ServerRequest>) -> Reply<v1::ServerDetail> {
+        let v1::ServerRequest { session, server } = request.into_inner();
+        let session = reply::session(&self.0, session)?;
+        Ok(Response::new(servers::detail(&session, &server).await?))
+    }
+
+    async fn reconnect(&self, request: Request<v1::ServerRequest>) -> Reply<Self::ReconnectStream> {
+        let v1::ServerRequest { session, server } = request.into_inner();
+        let session = reply::session(&self.0, session)?;
+        respond(&session.clone(), servers_event, |audience| async move {
+            session.reconnect(&server, &audience).await?;
+            Ok(servers::list_of(&session, &[session.status(&session.declared(&server)?).await]))
+        })
+    }
+
+    async fn server_log(
+        &self,
+        request: Request<v1::ServerLogRequest>,
+    ) -> Reply<Self::ServerLogStream> {
+        let v1::ServerLogRequest { session, server, follow } = request.into_inner();
+        let mut reader = reply::session(&self.0, session)?.log(&server).await?.reader();
+        let kept = stream::iter([reader.unread()]);
+        let more = stream::unfold(follow.then_some(reader), |reader| async move {
+            let mut reader = reader?;
+            Some((reader.more().await?, Some(reader)))
+        });
+        reply::until_stopped(&self.0, kept.chain(more).map(|text| v1::LogChunk { text }))
+    }
+
+    async fn list_tools(&self, request: Request<v1::ListRequest>) -> Reply<Self::ListToolsStream> {
+        let mut request = request.into_inner();
+        let session = reply::session(&self.0, request.session.take())?;
+        respond(
+            &session.clone(),
+            |activity, result| v1::ToolsEvent { activity, result },
+            |audience| async move {
+                let listing = session.listing(wanted(&request), &audience).await?;
+                warn(&request, &audience, &listing.failures);
+                let mut tools = match request.search.trim() {
+                    "" => listing.tools.iter().collect(),
+                    words => listing.search(words),
+                };
+                tools.retain(|tool| is_wanted(&request, &tool.server));
+                Ok(v1::ToolList { tools: tools.into_iter().map(tool).collect() })
+            },
+        )
+    }
+
+    async fn call_tool(
+        &self,
+        request: Request<v1::CallToolRequest>,
+    ) -> Reply<Self::CallToolStream> {
+        let v1::CallToolRequest { session, tool, arguments_json, text_arguments } =
+            request.into_inner();
+        let session = reply::session(&self.0, session)?;
+        let arguments = convert::object("the arguments", arguments_json)?;
+        respond(&session.clone(), result_event, |audience| async move {
+            let (server, name) = session.identify(&tool, ListKind::Tools, &audience).await?;
+            let texts = text_arguments.into_iter().map(|text| (text.name, text.value)).collect();
+            let call = Call { texts, ..Call::new(server, name, arguments, Origin::Person) };
+            let outcome = session.call(call, &audience).await?;
+            for advice in outcome.advice {
+                audience.report(Activity::Warning(
+                    Kind::Failed.error(advice).context("a hook advises").about(server),
+                ));
+            }
+            Ok(v1::RawResult { is_error: outcome.is_error, ..raw(outcome.result) })
+        })
+    }
+
+    async fn list_prompts(
+        &self,
+        request: Request<v1::ListRequest>,
+    ) -> Reply<Self::ListPromptsStream> {
+        let mut request = request.into_inner();
+        let session = reply::session(&self.0, request.session.take())?;
+        respond(
+            &session.clone(),
+            |activity, result| v1::PromptsEvent { activity, result },
+            |audience| async move {
+                let prompt = |Item { server, entry }| v1::Prompt {
+                    id: format!("{server}.{}", entry.name),
+                    server,
+                    name: entry.name.clone(),
+                    description: entry.description().to_owned(),
+                    json: entry.json.clone().into_bytes(),
+                };
+                let (mut prompts, failures) =
+                    session.items(wanted(&request), ListKind::Prompts, &audience).await?;
+                warn(&request, &audience, &failures);
+                prompts.retain(|prompt| is_wanted(&request, &prompt.server));
+                Ok(v1::PromptList { prompts: prompts.into_iter().map(prompt).collect() })
+            },
+        )
+    }
+
+    async fn get_prompt(
+        &self,
+        request: Request<v1::GetPromptRequest>,
+    ) -> Reply<Self::GetPromptStream> {
+        let v1::GetPromptRequest { session, prompt, arguments } = request.into_inner();
+        let session = reply::session(&self.0, session)?;
+        respond(&session.clone(), result_event, |audience| async move {
+            let (server, name) = session.identify(&prompt, ListKind::Prompts, &audience).await?;
+            session.get_prompt(server, name, Json::of(&arguments), &audience).await.map(raw)
+        })
+    }
+
+    async fn list_resources(
+        &self,
+        request: Request<v1::ListRequest>,
+    ) -> Reply<Self::ListResourcesStream> {
+        let mut request = request.into_inner();
+        let session = reply::session(&self.0, request.session.take())?;
+        respond(
+            &session.clone(),
+            |activity, result| v1::ResourcesEvent { activity, result },
+            |audience| async move {
+                let list = |kind| session.items(wanted(&request), kind, &audience);
+                let (fixed, templates) =
+                    tokio::join!(list(ListKind::Resources), list(ListKind::Templates));
+                let (fixed, mut failures) = fixed?;
+                let (templates, more) =
+                    templates.unwrap_or_else(|failure| (Vec::new(), vec![failure]));
+                // A server that cannot start fails both lists, and gets one warning.
+                failures.extend(more);
+                let mut warned = HashSet::new();
+                failures.retain(|failure| warned.insert(failure.server.clone()));
+                warn(&request, &audience, &failures);
+                let fixed = fixed.into_iter().map(|item| resource(item, ListKind::Resources));
+                let templates =
+                    templates.into_iter().map(|item| resource(item, ListKind::Templates));
+                let mut resources: Vec<_> = fixed
+                    .chain(templates)
+                    .filter(|resource| is_wanted(&request, &resource.server))
+                    .collect();
+                resources.sort_by(|a, b| a.server.cmp(&b.server));
+                Ok(v1::ResourceList { resources })
+            },
+        )
+    }
+
+    async fn read_resource(
+        &self,
+        request: Request<v1::ReadResourceRequest>,
+    ) -> Reply<Self::ReadResourceStream> {
+        let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
+        let session = reply::session(&self.0, session)?;
+        respond(&session.clone(), result_event, |audience| async move {
+            session.read_resource(&server, &uri, &audience).await.map(raw)
+        })
+    }
+}

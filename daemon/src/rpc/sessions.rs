@@ -1,0 +1,102 @@
+//! The `Sessions` service.
+
+use std::sync::Arc;
+
+use clarvis_proto::v1::answer_request::Answer as Given;
+use clarvis_proto::v1::session_event::Event;
+use clarvis_proto::v1::sessions_server::{Sessions, SessionsServer};
+use clarvis_proto::v1::{self};
+use futures::{StreamExt, stream};
+use tonic::service::RoutesBuilder;
+use tonic::{Request, Response, Status};
+
+use super::convert;
+use super::reply::{self, Channel, Events};
+use crate::error::Kind;
+use crate::frontend::Approval;
+use crate::session::{Answer, Core, Session};
+
+pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
+    routes.add_service(SessionsServer::new(Service(core.clone())));
+}
+
+struct Service(Arc<Core>);
+
+fn info(session: &Session) -> v1::SessionInfo {
+    let caller = session.caller();
+    v1::SessionInfo {
+        id: session.id.clone(),
+        name: session.name.clone(),
+        workspace: caller.workspace.root.to_string_lossy().into_owned(),
+        owner: caller.owner.clone(),
+        frontend: session.frontend.clone(),
+        age_seconds: session.began.elapsed().as_secs(),
+        idle_seconds: session.last_used().elapsed().as_secs(),
+        servers: session.connected(),
+    }
+}
+
+pub fn list(core: &Core) -> Vec<v1::SessionInfo> {
+    core.sessions.all().iter().map(|session| info(session)).collect()
+}
+
+#[tonic::async_trait]
+impl Sessions for Service {
+    type OpenStream = Events<v1::SessionEvent>;
+
+    async fn open(
+        &self,
+        request: Request<v1::SessionOptions>,
+    ) -> Result<Response<Self::OpenStream>, Status> {
+        let session = self.0.open_session(convert::profile(&self.0, request.into_inner())?)?;
+        let (audience, activity) = Channel::new(&session);
+        if session.name.is_empty() {
+            let _ = session.standing_audience().set(audience);
+        }
+        let opened = stream::iter([Event::Opened(info(&session))]);
+        let events = opened.chain(activity.map(Event::Activity)).chain(stream::pending());
+        reply::until_stopped(
+            &self.0,
+            events.map(move |event| {
+                let _held = &session;
+                v1::SessionEvent { event: Some(event) }
+            }),
+        )
+    }
+
+    async fn answer(
+        &self,
+        request: Request<v1::AnswerRequest>,
+    ) -> Result<Response<v1::AnswerResponse>, Status> {
+        let v1::AnswerRequest { question_id, answer } = request.into_inner();
+        let answer =
+            match answer.ok_or_else(|| Kind::InvalidArgument.error("the answer is missing"))? {
+                Given::ElicitationJson(json) => {
+                    Answer::Elicitation(convert::object("the answer", json)?)
+                }
+                Given::Approval(approval) => Answer::Approval(match approval.try_into() {
+                    Ok(v1::Approval::Once) => Approval::Once,
+                    Ok(v1::Approval::Always) => Approval::Always,
+                    _ => Approval::No,
+                }),
+            };
+        self.0.questions.answer(&question_id, answer)?;
+        Ok(Response::new(v1::AnswerResponse {}))
+    }
+
+    async fn list(
+        &self,
+        _: Request<v1::ListSessionsRequest>,
+    ) -> Result<Response<v1::ListSessionsResponse>, Status> {
+        Ok(Response::new(v1::ListSessionsResponse { sessions: list(&self.0) }))
+    }
+
+    async fn close(
+        &self,
+        request: Request<v1::CloseSessionRequest>,
+    ) -> Result<Response<v1::CloseSessionResponse>, Status> {
+        let profile = convert::profile(&self.0, request.into_inner().options.unwrap_or_default())?;
+        self.0.sessions.close(&profile.caller, &profile.name).await?;
+        Ok(Response::new(v1::CloseSessionResponse {}))
+    }
+}

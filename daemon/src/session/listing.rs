@@ -1,0 +1,202 @@
+//! What a session's servers offer together, after filters, in a stable order.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::{Session, names, resource_tools, search};
+use crate::error::{Error, Result};
+use crate::frontend::Audience;
+use crate::json::Json;
+use crate::mcp::catalog::{Catalog, Entry, ListKind};
+use crate::trust::{Declared, Standing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted<'a> {
+    /// Every listed server. One whose catalog is unknown is started.
+    All,
+    /// The listed servers whose catalogs are known. Nothing connects.
+    Cached,
+    /// One server, whose failure is the listing's.
+    One(&'a str),
+}
+
+/// A server and its catalog.
+#[derive(Clone)]
+pub struct Offered {
+    pub declared: Arc<Declared>,
+    pub catalog: Arc<Catalog>,
+}
+
+impl Offered {
+    /// The server's own entries. For tools, those that pass its filters.
+    pub fn own(&self, kind: ListKind) -> impl Iterator<Item = &Arc<Entry>> {
+        let entries = self.catalog.list(kind).into_iter().flat_map(|list| list.entries());
+        entries.filter(move |entry| {
+            kind != ListKind::Tools || self.declared.options.offers(&entry.name)
+        })
+    }
+
+    /// Its own tools and those that it gains, where they pass its filters.
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        let gained = resource_tools::gained(&self.declared, &self.catalog);
+        let gained = gained.filter(|tool| self.declared.options.offers(&tool.name));
+        self.own(ListKind::Tools).chain(gained.map(|tool| -> &Arc<Entry> { tool }))
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.declared, &other.declared)
+            && self.catalog.revision() == other.catalog.revision()
+    }
+}
+
+#[derive(Clone)]
+pub struct Tool {
+    /// `<server>.<tool>`
+    pub id: String,
+    pub server: String,
+    pub name: String,
+    pub model_name: String,
+    pub description: String,
+    /// The descriptor, as the server sent it.
+    pub json: Json,
+}
+
+/// A prompt, a resource or a template.
+pub struct Item {
+    pub server: String,
+    pub entry: Arc<Entry>,
+}
+
+pub struct Listing {
+    /// By server name, and then in the server's order.
+    pub tools: Vec<Tool>,
+    pub servers: Vec<Offered>,
+    /// Why the other servers are missing.
+    pub failures: Vec<Error>,
+}
+
+impl Listing {
+    pub fn new(servers: Vec<Offered>, failures: Vec<Error>) -> Self {
+        let entries: Vec<_> = servers
+            .iter()
+            .flat_map(|offered| offered.tools().map(|tool| (offered.declared.name.as_str(), tool)))
+            .collect();
+        let identities: Vec<_> =
+            entries.iter().map(|(server, tool)| (*server, tool.name.as_str())).collect();
+        let tools = (entries.iter().zip(names::model_names(&identities)))
+            .map(|((server, tool), model_name)| Tool {
+                id: format!("{server}.{}", tool.name),
+                server: (*server).to_owned(),
+                name: tool.name.clone(),
+                model_name,
+                description: tool.description().to_owned(),
+                json: tool.json.clone(),
+            })
+            .collect();
+        Self { tools, servers, failures }
+    }
+
+    /// Each server's name and instructions.
+    pub fn instructions(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.servers.iter().filter_map(|offered| {
+            Some((offered.declared.name.as_str(), offered.catalog.hello.instructions.as_deref()?))
+        })
+    }
+
+    /// The tools that match, best first.
+    pub fn search(&self, words: &str) -> Vec<&Tool> {
+        search::rank(&self.tools, words)
+    }
+}
+
+impl Session {
+    /// `Ok(None)` when nothing may connect and the list is not known.
+    async fn offered(
+        &self,
+        server: &str,
+        kind: ListKind,
+        audience: Option<&Audience>,
+    ) -> Result<Option<Offered>> {
+        let lease = self.lease(server).await?;
+        let known = lease.known().await.filter(|known| known.list(kind).is_some());
+        let catalog = match (audience, known) {
+            (None, known) => known,
+            (Some(audience), Some(_)) => Some(lease.listed(kind, audience).await?),
+            (Some(audience), None) => {
+                self.sound_view()?;
+                Some(lease.live(kind, audience).await?)
+            }
+        };
+        Ok(catalog.map(|catalog| Offered { declared: lease.demand.declared.clone(), catalog }))
+    }
+
+    /// The wanted servers with their list of this kind, and the failures of the others.
+    pub async fn catalogs(
+        &self,
+        wanted: Wanted<'_>,
+        kind: ListKind,
+        audience: &Audience,
+    ) -> Result<(Vec<Offered>, Vec<Error>)> {
+        if let Wanted::One(server) = wanted {
+            let offered = self.offered(server, kind, Some(audience)).await?;
+            return Ok((offered.into_iter().collect(), Vec::new()));
+        }
+        let view = self.view();
+        let audience = (wanted == Wanted::All).then_some(audience);
+        let listed = view.servers.values().filter(|declared| {
+            declared.listed && !matches!(declared.standing, Standing::Disabled(_))
+        });
+        let (mut servers, mut failures) = (Vec::new(), Vec::new());
+        for outcome in
+            join_all(listed.map(|declared| self.offered(&declared.name, kind, audience))).await
+        {
+            match outcome {
+                Ok(offered) => servers.extend(offered),
+                Err(failure) if failures.contains(&failure) => {}
+                Err(failure) => failures.push(failure),
+            }
+        }
+        Ok((servers, failures))
+    }
+
+    /// The tools. While nothing has changed, it is the same `Arc`.
+    pub async fn listing(&self, wanted: Wanted<'_>, audience: &Audience) -> Result<Arc<Listing>> {
+        let (servers, failures) = self.catalogs(wanted, ListKind::Tools, audience).await?;
+        if let Wanted::One(server) = wanted {
+            // A model's name for a tool depends on the other servers' tools.
+            let (mut all, _) = self.catalogs(Wanted::Cached, ListKind::Tools, audience).await?;
+            all.retain(|other| other.declared.name != server);
+            all.extend(servers.clone());
+            let mut tools = Listing::new(all, Vec::new()).tools;
+            tools.retain(|tool| tool.server == server);
+            return Ok(Arc::new(Listing { tools, servers, failures }));
+        }
+        let last = self.current.lock().listing.clone().filter(|last| {
+            last.failures == failures
+                && last.servers.len() == servers.len()
+                && last.servers.iter().zip(&servers).all(|(old, new)| old.is_same(new))
+        });
+        Ok(last.unwrap_or_else(|| {
+            let listing = Arc::new(Listing::new(servers, failures));
+            self.current.lock().listing = Some(listing.clone());
+            listing
+        }))
+    }
+
+    /// The prompts, resources or templates, and the failures of servers that are missing.
+    pub async fn items(
+        &self,
+        wanted: Wanted<'_>,
+        kind: ListKind,
+        audience: &Audience,
+    ) -> Result<(Vec<Item>, Vec<Error>)> {
+        let (servers, failures) = self.catalogs(wanted, kind, audience).await?;
+        let items = servers.iter().flat_map(|offered| {
+            offered
+                .own(kind)
+                .map(|entry| Item { server: offered.declared.name.clone(), entry: entry.clone() })
+        });
+        Ok((items.collect(), failures))
+    }
+}

@@ -1,0 +1,82 @@
+//! `list_resources` and `read_resource`: a server's resources, for callers that only have tools.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::json;
+
+use crate::error::{Kind, Result};
+use crate::frontend::Audience;
+use crate::json::{Json, Members};
+use crate::mcp::Request;
+use crate::mcp::catalog::{Catalog, Entry, ListKind};
+use crate::mcp::wire::{self, Reply};
+use crate::pool::Lease;
+use crate::trust::Declared;
+
+const LIST: &str = "list_resources";
+const READ: &str = "read_resource";
+
+static TOOLS: LazyLock<[Arc<Entry>; 2]> = LazyLock::new(|| {
+    let uri = json!({ "type": "string", "description": "The URI of the resource" });
+    [
+        (LIST, "List this server's resources and resource templates", json!({ "type": "object", "properties": {} })),
+        (READ, "Read one of this server's resources", json!({ "type": "object", "properties": { "uri": uri }, "required": ["uri"] })),
+    ]
+    .map(|(name, description, schema)| {
+        let hints = json!({ "readOnlyHint": true });
+        let tool = json!({ "name": name, "description": description, "inputSchema": schema, "annotations": hints });
+        Arc::new(Entry::new(name.to_owned(), Json::of(&tool)))
+    })
+});
+
+/// The tools that a server gains. One of its own with the same name wins.
+pub fn gained<'a>(
+    declared: &Declared,
+    catalog: &'a Catalog,
+) -> impl Iterator<Item = &'static Arc<Entry>> + use<'a> {
+    let gains = declared.options.resources && catalog.hello.announces("resources");
+    let own = catalog.list(ListKind::Tools);
+    TOOLS.iter().filter(move |tool| gains && own.is_none_or(|own| own.get(&tool.name).is_none()))
+}
+
+pub fn is_one(entry: &Arc<Entry>) -> bool {
+    matches!(&*entry.name, LIST | READ) && TOOLS.iter().any(|tool| Arc::ptr_eq(tool, entry))
+}
+
+async fn list(lease: &Lease, audience: &Audience) -> Result<Reply> {
+    let mut lists = Members::default();
+    for kind in [ListKind::Resources, ListKind::Templates] {
+        let catalog = match lease.listed(kind, audience).await {
+            Err(error) if kind == ListKind::Templates && error.kind == Kind::Failed => continue,
+            catalog => catalog?,
+        };
+        let entries = catalog.list(kind).into_iter().flat_map(|list| list.entries());
+        lists.set(kind.member(), Json::array(entries.map(|entry| &entry.json)));
+    }
+    Ok(wire::text_result(lists.to_json().as_str()).into())
+}
+
+async fn read(lease: &Lease, arguments: &Json, audience: &Audience) -> Result<Reply> {
+    let uri = arguments.get("uri").filter(|uri| uri.text().is_some());
+    let uri =
+        uri.ok_or_else(|| Kind::InvalidArgument.error("`uri` is missing, or not a string"))?;
+    let mut request = Request::new("resources/read", Members::default().with("uri", uri));
+    request.timeout = Some(lease.demand.declared.options.tool_timeout);
+    request.audience = Some(audience.clone());
+    let reply = lease.request(&request, audience).await?;
+    let contents = reply.members.get("contents").and_then(Json::elements).unwrap_or_default();
+    let block = |resource| {
+        Members::default().with("type", Json::of("resource")).with("resource", resource).to_json()
+    };
+    let blocks: Vec<_> = contents.into_iter().map(block).collect();
+    Ok(Members::default().with("content", Json::array(&blocks)).into())
+}
+
+pub async fn call(
+    lease: &Lease,
+    tool: &str,
+    arguments: &Json,
+    audience: &Audience,
+) -> Result<Reply> {
+    if tool == LIST { list(lease, audience).await } else { read(lease, arguments, audience).await }
+}
