@@ -2,10 +2,12 @@
 
 pub mod bridge;
 pub mod config;
+pub mod doctor;
 pub mod env;
 pub mod error;
 pub mod frontend;
 pub mod home;
+pub mod hosts;
 pub mod json;
 pub mod lifecycle;
 pub mod mcp;

@@ -3,6 +3,8 @@
 mod auth;
 mod convert;
 mod daemon;
+mod doctor;
+mod hosts;
 mod mcp;
 mod plugins;
 mod reply;
@@ -25,6 +27,8 @@ pub fn routes(core: &Arc<Core>) -> Routes {
     for register in [
         auth::register,
         daemon::register,
+        doctor::register,
+        hosts::register,
         mcp::register,
         plugins::register,
         runs::register,

@@ -1,0 +1,1 @@
+//! Moving in from other hosts: importing their servers, and pointing them at the bridge.
