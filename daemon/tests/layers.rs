@@ -9,6 +9,8 @@ use regex::Regex;
 const LAYERS: &[&str] = &[
     "lifecycle",
     "rpc",
+    "doctor",
+    "hosts",
     "bridge",
     "run",
     "session",
