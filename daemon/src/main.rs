@@ -1,1 +1,4 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    // SAFETY: nothing has run yet.
+    unsafe { clarvisd::lifecycle::main() }
+}

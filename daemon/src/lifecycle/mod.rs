@@ -1,1 +1,108 @@
-//! The daemon's life: its lock, listener, logs and drain.
+//! The daemon's life: start, serve, drain, stop. `docs/service.md` tells it from the outside.
+
+mod authority;
+mod claim;
+mod connection;
+mod log;
+mod serve;
+mod tether;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, future};
+
+use crate::error::{Kind, Result};
+use crate::home::Home;
+use crate::{platform, sample};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const HELP: &str = "\
+The daemon that owns your MCP connections and logins. `clarvis` starts it when it is needed.
+
+Usage: clarvisd [--detach | --launchd]
+       clarvisd sample
+
+With no argument it runs in the foreground, until SIGTERM or Ctrl-C.
+
+  sample         Serve the built-in sample MCP server on stdin and stdout
+  --detach       Run in the background; stderr closes once it is ready
+  --launchd      Run as a launchd agent
+  -V, --version  Print the version
+  -h, --help     Print this help
+
+Environment:
+  CLARVIS_HOME    Settings, state and logs [default: ~/.clarvis]
+  CLARVIS_SOCKET  The socket [default: run/clarvisd.sock in CLARVIS_HOME]
+  CLARVIS_LOG     error, warn, info, debug or trace [default: info]";
+
+/// Who started the daemon. systemd is recognised by the socket that it passes.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Foreground,
+    Detached,
+    Launchd,
+}
+
+/// The whole program.
+///
+/// # Safety
+///
+/// This must be the first thing that the process does: it forks and edits the environment.
+pub unsafe fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args_os().skip(1).collect();
+    let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy()).collect();
+    let arguments: Vec<&str> = arguments.iter().map(AsRef::as_ref).collect();
+    // SAFETY: passed on from the caller.
+    let daemon = |start| unsafe { daemon(start) };
+    let outcome = match arguments[..] {
+        [] => daemon(Start::Foreground),
+        ["--detach"] => daemon(Start::Detached),
+        ["--launchd"] => daemon(Start::Launchd),
+        ["sample"] => block_on(sample::serve()),
+        ["-V" | "--version"] => writeln!(io::stdout(), "clarvisd {VERSION}").map_err(Into::into),
+        ["-h" | "--help"] => writeln!(io::stdout(), "{HELP}").map_err(Into::into),
+        _ => Err(Kind::InvalidArgument
+            .error(format!("unexpected arguments {arguments:?}"))
+            .hint("see `clarvisd --help`; commands such as `mcp` belong to `clarvis`")),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "error: {error}");
+    ExitCode::from(if error.kind == Kind::InvalidArgument { 2 } else { 1 })
+}
+
+unsafe fn daemon(start: Start) -> Result<()> {
+    // SAFETY: there is one thread, and nothing has been opened.
+    unsafe {
+        if start == Start::Detached {
+            platform::detach()?;
+        }
+        // The TLS library would read these at its first use, and give one shell's certificates to
+        // every session.
+        env::remove_var("SSL_CERT_FILE");
+        env::remove_var("SSL_CERT_DIR");
+    }
+    platform::raise_descriptor_limit();
+    let home = Home::from_env()?;
+    // Otherwise the directory that it was started in could not be unmounted, or on Windows deleted.
+    env::set_current_dir(home.executable().ancestors().last().unwrap_or(home.root()))?;
+    block_on(serve::serve(home, start))
+}
+
+fn block_on(program: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(program);
+    // A blocked thread, such as one at a keyring's prompt, must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Shows systemd that the one runtime thread is not stuck. Never returns.
+async fn report_liveness() {
+    let Some(deadline) = platform::liveness_deadline() else { return future::pending().await };
+    loop {
+        platform::announce(platform::News::Alive);
+        tokio::time::sleep((deadline / 2).max(Duration::from_millis(1))).await;
+    }
+}

@@ -1,9 +1,102 @@
 //! The `Daemon` service.
 
+use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
+use clarvis_proto::v1;
+use clarvis_proto::v1::daemon_server::{Daemon, DaemonServer};
+use futures::FutureExt;
 use tonic::service::RoutesBuilder;
+use tonic::{Request, Response, Status};
 
+use crate::process::{self, Peer};
 use crate::session::Core;
 
-pub fn register(_routes: &mut RoutesBuilder, _core: &Arc<Core>) {}
+/// How long a client that was told to go on has to send its request.
+const RETIREMENT_GRACE: Duration = Duration::from_secs(2);
+
+fn peer<T>(request: &Request<T>) -> &Peer {
+    request.extensions().get().expect("every connection has a peer")
+}
+
+pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
+    routes.add_service(DaemonServer::new(Service(core.clone())));
+}
+
+struct Service(Arc<Core>);
+
+impl Service {
+    fn is_draining(&self) -> bool {
+        self.0.work.draining().now_or_never().is_some()
+    }
+}
+
+#[tonic::async_trait]
+impl Daemon for Service {
+    async fn status(
+        &self,
+        request: Request<v1::DaemonStatusRequest>,
+    ) -> Result<Response<v1::DaemonStatus>, Status> {
+        let (core, control) = (&self.0, &peer(&request).control);
+        let memory = tokio::task::spawn_blocking(process::own_memory).await;
+        let processes = super::servers::processes(core).await;
+        let state = if self.is_draining() {
+            v1::DaemonState::Stopping
+        } else if control.retiring.is_cancelled() {
+            v1::DaemonState::Retiring
+        } else {
+            v1::DaemonState::Running
+        };
+        Ok(Response::new(v1::DaemonStatus {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            socket: control.socket.display().to_string(),
+            home: core.home.root().display().to_string(),
+            executable: core.home.executable().display().to_string(),
+            state: state.into(),
+            manager: control.manager.unwrap_or_default().into(),
+            uptime_seconds: control.started.elapsed().as_secs(),
+            memory_bytes: memory.map_err(io::Error::from)?,
+            sessions: super::sessions::list(core),
+            processes,
+        }))
+    }
+
+    async fn stop(
+        &self,
+        request: Request<v1::StopRequest>,
+    ) -> Result<Response<v1::StopResponse>, Status> {
+        let control = &peer(&request).control;
+        self.0.work.drain();
+        if request.get_ref().force {
+            control.hurry.cancel();
+        }
+        control.stopped.cancelled().await;
+        Ok(Response::new(v1::StopResponse { pid: std::process::id() }))
+    }
+
+    async fn retire(
+        &self,
+        request: Request<v1::RetireRequest>,
+    ) -> Result<Response<v1::RetireResponse>, Status> {
+        let (work, Peer { control, gone }) = (&self.0.work, peer(&request).clone());
+        let stopped = if request.get_ref().pid != std::process::id() {
+            false
+        } else if work.is_idle() || self.is_draining() {
+            work.drain();
+            control.stopped.cancelled().await;
+            true
+        } else {
+            // Otherwise the last call could end, and the daemon stop, before this client's arrives.
+            let hold = work.hold();
+            tokio::spawn(async move {
+                let _ = tokio::time::timeout(RETIREMENT_GRACE, gone.cancelled()).await;
+                drop(hold);
+            });
+            control.retiring.cancel();
+            false
+        };
+        Ok(Response::new(v1::RetireResponse { stopped }))
+    }
+}

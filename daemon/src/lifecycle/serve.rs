@@ -1,0 +1,100 @@
+//! Serving the API until something asks for a stop, and then stopping in order.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clarvis_proto::endpoint::{CONNECTION_WINDOW, MAX_FRAME, STREAM_WINDOW};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Server;
+
+use super::claim::Claim;
+use super::tether::Tether;
+use super::{Start, VERSION, connection, log, report_liveness};
+use crate::error::Result;
+use crate::home::Home;
+use crate::platform::{self, News, StopRequests};
+use crate::process::Control;
+use crate::session::Core;
+use crate::store::private;
+use crate::work::Work;
+
+/// How long running calls get to finish. `TimeoutStopSec` in the systemd unit allows for this.
+const DRAIN_LIMIT: Duration = Duration::from_secs(30);
+
+/// How long clients get to read their last replies.
+const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+
+/// HTTP/2 takes a burst of cancellations for an attack, but every client here is the user.
+const MAX_CANCELLED_UNSEEN: usize = 4096;
+
+pub async fn serve(home: Home, start: Start) -> Result<()> {
+    let mut signals = StopRequests::listen()?;
+    let (mut claim, listener) = tokio::select! {
+        staked = Claim::stake(&home, start) => staked?,
+        _ = signals.next() => return Ok(()),
+    };
+    log::init(home.places(), start)?;
+    let tether = Tether::new(&home, claim.socket());
+
+    let work = Work::default();
+    let core = Core::new(home.clone(), work.clone());
+    let control = Arc::new(Control::new(claim.socket(), claim.manager));
+    let closing = CancellationToken::new();
+    let (connections, listener_closed) = connection::accept(listener, control.clone());
+    let server = tokio::spawn(
+        Server::builder()
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(MAX_FRAME)
+            .http2_max_pending_accept_reset_streams(Some(MAX_CANCELLED_UNSEEN))
+            .add_routes(crate::rpc::routes(&core))
+            .serve_with_incoming_shutdown(connections, closing.clone().cancelled_owned()),
+    );
+    tokio::spawn(report_liveness());
+
+    let (pid, socket) = (std::process::id(), claim.socket());
+    tracing::info!("clarvisd {VERSION} (pid {pid}) is listening on {}", socket.display());
+    platform::announce(News::Ready);
+    if start == Start::Detached {
+        // The client that started this daemon is waiting for the pipe to close.
+        platform::redirect_stderr(private::append(&home.places().log_file())?)?;
+    }
+
+    let reason = tokio::select! {
+        signal = signals.next() => signal,
+        () = work.draining() => "a client asked",
+        () = async { control.retiring.cancelled().await; work.idle().await } => "an upgrade",
+        () = tether.broken() => "its home or its socket was removed",
+    };
+    work.drain();
+    tracing::info!("stopping: {reason}");
+    platform::announce(News::Stopping);
+    if tether.holds_home() {
+        claim.publish_stopping();
+    }
+    tokio::select! {
+        biased;
+        () = work.drained() => {}
+        () = tokio::time::sleep(DRAIN_LIMIT) => tracing::warn!("cutting off what is still running"),
+        () = control.hurry.cancelled() => tracing::warn!("cutting off running calls, as asked"),
+        signal = signals.next() => tracing::warn!("cutting off running calls: {signal}"),
+    }
+    core.shutdown().await;
+
+    // Nobody may be told that the daemon has stopped while it can still be connected to.
+    closing.cancel();
+    listener_closed.cancelled().await;
+    control.stopped.cancel();
+    // What was cut off has failed by now, but a token may still be on its way to the disk.
+    let (_, served) =
+        tokio::join!(timeout(FAREWELL_LIMIT, work.drained()), timeout(FAREWELL_LIMIT, server),);
+    tracing::info!("stopped");
+    // The lock is released by the exit itself, when no thread can write to the home any more.
+    std::mem::forget(claim);
+    match served {
+        Ok(outcome) => Ok(outcome.map_err(io::Error::from)?.map_err(io::Error::other)?),
+        Err(_still_connected) => Ok(()),
+    }
+}
