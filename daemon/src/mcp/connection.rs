@@ -172,7 +172,7 @@ impl Connection {
             let question = question.members().unwrap_or_default();
             let method = question.text("method").unwrap_or_default();
             let answer = match &*method {
-                "roots/list" => self.line.peer.setup.offer.roots_result(),
+                "roots/list" => self.line.peer.setup.offer.roots_result().await,
                 questions::ELICIT => {
                     let params = question.get("params").cloned().unwrap_or(Json::EMPTY_OBJECT);
                     Some(self.elicit(request, params).await.unwrap_or_else(|error| {

@@ -8,7 +8,7 @@ mod lists;
 pub mod log;
 pub mod offer;
 mod peer;
-mod questions;
+pub mod questions;
 pub mod remote;
 mod request;
 pub mod stdio;

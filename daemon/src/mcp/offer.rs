@@ -5,6 +5,9 @@ use tokio::sync::watch;
 
 use crate::json::{Json, Members};
 
+/// A server that starts during its host's handshake asks for roots before the host can be asked.
+const ROOTS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
+
 /// The elicitation modes that a frontend can show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Modes {
@@ -26,8 +29,8 @@ pub enum Elicitation {
 #[derive(Clone)]
 pub struct Offer {
     pub elicitation: Elicitation,
-    /// The `roots` array of a `roots/list` result.
-    pub roots: Option<watch::Receiver<Json>>,
+    /// The `roots` array of a `roots/list` result, once a host has told it.
+    pub roots: Option<watch::Receiver<Option<Json>>>,
     /// The `extensions` capability.
     pub extensions: Option<Json>,
 }
@@ -55,8 +58,10 @@ impl Offer {
 
     /// The result of `roots/list`. `None` when roots are not offered: an empty list would tell
     /// some servers to drop the directories that they were started with.
-    pub fn roots_result(&self) -> Option<Json> {
-        let roots = self.roots.as_ref()?.borrow().clone();
+    pub async fn roots_result(&self) -> Option<Json> {
+        let mut roots = self.roots.clone()?;
+        let _ = tokio::time::timeout(ROOTS_PATIENCE, roots.wait_for(Option::is_some)).await;
+        let roots = roots.borrow().clone().unwrap_or_else(|| Json::array([]));
         Some(Members::default().with("roots", roots).to_json())
     }
 }

@@ -238,7 +238,7 @@ impl Peer {
         let unknown = || wire::error(wire::METHOD_NOT_FOUND, "Clarvis does not offer this method");
         let outcome = match method {
             "ping" => Ok(Json::EMPTY_OBJECT),
-            "roots/list" => self.setup.offer.roots_result().ok_or_else(unknown),
+            "roots/list" => self.setup.offer.roots_result().await.ok_or_else(unknown),
             questions::ELICIT => self.elicit(&id, params).await,
             _ => Err(unknown()),
         };

@@ -170,10 +170,7 @@ async fn idle(slot: &Slot, life: &Life) {
     loop {
         let unclaimed =
             !life.demand.is_shared() && !life.demand.is_remote() && !life.claimed.load(Relaxed);
-        let limits = [
-            life.demand.is_shared().then_some(life.demand.declared.options.idle_timeout),
-            unclaimed.then_some(UNCLAIMED),
-        ];
+        let limits = [life.demand.declared.options.idle_timeout, unclaimed.then_some(UNCLAIMED)];
         let Some(limit) = limits.into_iter().flatten().min() else {
             return std::future::pending().await;
         };

@@ -56,15 +56,7 @@ impl From<Activity> for v1::Activity {
         use v1::activity::Kind;
         let kind = match activity {
             Activity::Starting { server } => Kind::Starting(server),
-            Activity::Progress(params) => {
-                let params = params.members().unwrap_or_default();
-                let number = |name| params.get(name)?.parse().ok();
-                Kind::Progress(v1::Progress {
-                    progress: number("progress").unwrap_or_default(),
-                    total: number("total"),
-                    message: params.text("message").unwrap_or_default().into(),
-                })
-            }
+            Activity::Progress(params) => Kind::Progress(progress(&params)),
             Activity::Warning(warning) => Kind::Warning(warning.into()),
             Activity::Login { server, url, id, page } => Kind::Login(v1::LoginPrompt {
                 server,
@@ -77,6 +69,17 @@ impl From<Activity> for v1::Activity {
             }
         };
         Self { kind: Some(kind) }
+    }
+}
+
+/// The `params` of a `notifications/progress`.
+pub fn progress(params: &Json) -> v1::Progress {
+    let params = params.members().unwrap_or_default();
+    let number = |name| params.get(name)?.parse().ok();
+    v1::Progress {
+        progress: number("progress").unwrap_or_default(),
+        total: number("total"),
+        message: params.text("message").unwrap_or_default().into(),
     }
 }
 

@@ -1,8 +1,9 @@
 //! The gRPC services: the only place that sees protobuf types.
 
 mod auth;
+mod bridge;
 mod convert;
-mod daemon;
+pub mod daemon;
 mod doctor;
 mod hosts;
 mod mcp;
@@ -26,6 +27,7 @@ pub fn routes(core: &Arc<Core>) -> Routes {
     let mut routes = RoutesBuilder::default();
     for register in [
         auth::register,
+        bridge::register,
         daemon::register,
         doctor::register,
         hosts::register,

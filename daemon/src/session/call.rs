@@ -10,6 +10,7 @@ use crate::frontend::Audience;
 use crate::json::{Json, Members};
 use crate::mcp::Request;
 use crate::mcp::catalog::{Entry, ListKind};
+use crate::mcp::connection::UpdateSink;
 use crate::mcp::wire::Reply;
 use crate::pool::Lease;
 
@@ -179,6 +180,18 @@ impl Session {
         }
         let params = Members::default().with("name", Json::of(prompt)).with("arguments", arguments);
         Ok(send(&lease, "prompts/get", params, Members::default(), audience).await?.json)
+    }
+
+    /// Sends a resource's updates to `sink` until [`Lease::unsubscribe`] or the session's end.
+    pub async fn subscribe(
+        &self,
+        server: &str,
+        uri: &str,
+        sink: UpdateSink,
+        audience: &Audience,
+    ) -> Result<()> {
+        self.sound_view()?;
+        self.lease_to_connect(server).await?.subscribe(uri, sink, audience).await
     }
 
     pub async fn read_resource(

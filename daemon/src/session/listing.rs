@@ -131,6 +131,11 @@ impl Session {
         Ok(catalog.map(|catalog| Offered { declared: lease.demand.declared.clone(), catalog }))
     }
 
+    /// A server with its list of this kind, if that is known. Nothing connects.
+    pub async fn cached(&self, server: &str, kind: ListKind) -> Option<Offered> {
+        self.offered(server, kind, None).await.ok().flatten()
+    }
+
     /// The wanted servers with their list of this kind, and the failures of the others.
     pub async fn catalogs(
         &self,

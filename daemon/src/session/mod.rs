@@ -62,7 +62,7 @@ pub struct Session {
     tenant: Arc<Tenant>,
     current: Mutex<Current>,
     /// The roots of the host behind a bridge.
-    host_roots: watch::Sender<crate::json::Json>,
+    host_roots: watch::Sender<Option<crate::json::Json>>,
     /// Who hears of what belongs to no request.
     standing: OnceLock<Audience>,
 }

@@ -8,6 +8,10 @@ use sha2::{Digest, Sha256};
 /// Names that start with this are for the run's own tools.
 pub const RESERVED_PREFIX: &str = "clarvis_";
 
+/// genai sends the provider's own tool in place of one with such a name.
+const HOSTED_TOOLS: [&str; 5] =
+    ["web_search", "googleSearch", "googleSearchRetrieval", "codeExecution", "urlContext"];
+
 /// What every model provider accepts.
 const MODEL_LIMIT: usize = 64;
 /// Leaves room for a host's prefix, such as `mcp__clarvis__`, within 64.
@@ -26,18 +30,24 @@ fn is_allowed(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-fn is_reserved(name: &str) -> bool {
-    // Providers have a hosted tool of this name, and genai would send that one instead.
-    name == "web_search"
-        || name
-            .get(..RESERVED_PREFIX.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(RESERVED_PREFIX))
+/// Gemini refuses a name that starts with a digit or a dash.
+fn starts_well(name: &str) -> bool {
+    let start = name.get(..RESERVED_PREFIX.len());
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && !start.is_some_and(|start| start.eq_ignore_ascii_case(RESERVED_PREFIX))
+}
+
+fn is_valid(name: &str, limit: usize) -> bool {
+    name.len() <= limit
+        && name.chars().all(is_allowed)
+        && starts_well(name)
+        && !HOSTED_TOOLS.contains(&name)
 }
 
 fn hashed(server: &str, name: &str, limit: usize) -> String {
     let clean = |text: &str| text.replace(|c| !is_allowed(c), "_");
     let (mut head, mut tail) = (clean(server), clean(name));
-    if is_reserved(&format!("{head}_")) {
+    if !starts_well(&format!("{head}_")) {
         head.insert(0, '_');
     }
     let room = limit - DIGEST_DIGITS - 3;
@@ -55,8 +65,7 @@ fn spell(server: &str, name: &str, form: Form, limit: usize) -> (Form, String) {
         Form::Qualified => (format!("{server}__{name}"), Form::Hashed),
         Form::Hashed => return (form, hashed(server, name, limit)),
     };
-    let valid = text.len() <= limit && text.chars().all(is_allowed) && !is_reserved(&text);
-    if valid { (form, text) } else { spell(server, name, next, limit) }
+    if is_valid(&text, limit) { (form, text) } else { spell(server, name, next, limit) }
 }
 
 /// Every party to a clash moves on to its next form, so that none wins by coming first.
@@ -114,7 +123,7 @@ mod tests {
         #[test]
         fn names_are_valid_unique_and_independent_of_order(
             set in prop::collection::hash_set(
-                ("(clarvis)?[aA_.é]{1,3}", "(clarvis_|x{70}|a__)?[aA_.]{1,3}"),
+                ("(clarvis)?[aA1_.é]{1,3}", "(clarvis_|x{70}|a__)?[aA_.]{1,3}"),
                 0..40,
             ),
         ) {
@@ -122,8 +131,7 @@ mod tests {
             for (form, limit) in [(Form::Bare, MODEL_LIMIT), (Form::Qualified, HOST_LIMIT)] {
                 let mut names = assign(&identities, form, limit);
                 for name in &names {
-                    prop_assert!(name.len() <= limit && name.chars().all(is_allowed), "{name}");
-                    prop_assert!(!is_reserved(name), "{name}");
+                    prop_assert!(is_valid(name, limit), "{name}");
                 }
                 let distinct: HashSet<_> = names.iter().map(|name| name.to_lowercase()).collect();
                 prop_assert_eq!(distinct.len(), names.len());

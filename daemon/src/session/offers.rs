@@ -25,8 +25,7 @@ pub struct Abilities {
 impl Session {
     /// Takes a host's `roots` array. Connected servers are told of a change.
     pub fn set_roots(&self, roots: Json) {
-        self.host_roots
-            .send_if_modified(|current| std::mem::replace(current, roots.clone()) != roots);
+        self.host_roots.send_if_modified(|current| current.replace(roots.clone()) != Some(roots));
     }
 
     pub(super) fn offer(
@@ -45,7 +44,7 @@ impl Session {
             caller.workspace.as_root(&self.core.home).and_then(|root| {
                 let name = root.file_name()?.to_string_lossy();
                 let roots = json!([{ "uri": Url::from_file_path(root).ok()?, "name": name }]);
-                Some(watch::channel(Json::of(&roots)).1)
+                Some(watch::channel(Some(Json::of(&roots))).1)
             })
         };
         if shared {

@@ -13,7 +13,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Abilities, Core, Current, Session};
 use crate::config::Caller;
 use crate::error::{Kind, Result, closest};
-use crate::json::Json;
 use crate::pool::Tenant;
 use crate::secret::random_id;
 
@@ -102,7 +101,7 @@ impl Core {
             began: Instant::now(),
             tenant: Arc::new(Tenant { label, changed: watch::Sender::default() }),
             current: Mutex::new(current),
-            host_roots: watch::Sender::new(Json::array([])),
+            host_roots: watch::Sender::default(),
             standing: OnceLock::new(),
         });
         self.sessions.by_id.lock().insert(session.id.clone(), Arc::downgrade(&session));

@@ -1,0 +1,133 @@
+//! The host's input, kept until a daemon has accounted for it.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes, BytesMut};
+use clarvis_proto::v1::{BridgeInput, BridgeOpen, Checkpoint};
+use futures::{Stream, stream};
+
+use super::stdio::Stdin;
+
+const READ_SIZE: usize = 64 << 10;
+
+struct Kept {
+    /// `None` once it has ended.
+    stdin: Option<Stdin>,
+    buffer: BytesMut,
+    unconfirmed: VecDeque<Bytes>,
+    /// How many of those chunks the current stream has sent.
+    sent: usize,
+    /// Where the first of them lies in the current stream.
+    offset: u64,
+    /// How many of their bytes a daemon may have acted on, before this stream and with it.
+    doubtful_before: u64,
+    doubtful: u64,
+    /// Counts streams, so that one that has ended takes no more input.
+    stream: u64,
+}
+
+impl Kept {
+    /// False at the end of the input.
+    fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<bool> {
+        let Some(stdin) = &mut self.stdin else { return Poll::Ready(false) };
+        if self.buffer.capacity() < READ_SIZE / 4 {
+            self.buffer.reserve(READ_SIZE);
+        }
+        match ready!(tokio_util::io::poll_read_buf(Pin::new(stdin), context, &mut self.buffer)) {
+            Ok(1..) => self.unconfirmed.push_back(self.buffer.split().freeze()),
+            _ => self.stdin = None,
+        }
+        Poll::Ready(self.stdin.is_some())
+    }
+}
+
+pub struct Input(Arc<Mutex<Kept>>);
+
+fn lock(kept: &Mutex<Kept>) -> MutexGuard<'_, Kept> {
+    kept.lock().expect("nothing panics with the lock held")
+}
+
+impl Input {
+    pub fn new(stdin: Stdin) -> Self {
+        Self(Arc::new(Mutex::new(Kept {
+            stdin: Some(stdin),
+            buffer: BytesMut::new(),
+            unconfirmed: VecDeque::new(),
+            sent: 0,
+            offset: 0,
+            doubtful_before: 0,
+            doubtful: 0,
+            stream: 0,
+        })))
+    }
+
+    /// The messages of a new stream: `open`, what is unconfirmed, and then stdin as it comes.
+    pub fn stream(&self, open: BridgeOpen) -> impl Stream<Item = BridgeInput> + use<> {
+        let mut kept = lock(&self.0);
+        (kept.sent, kept.offset, kept.doubtful_before) = (0, 0, kept.doubtful);
+        kept.stream += 1;
+        let (shared, this_stream) = (self.0.clone(), kept.stream);
+        let mut open = Some(BridgeOpen { doubtful: kept.doubtful, ..open });
+        let mut position = 0;
+        stream::poll_fn(move |context| {
+            if open.is_some() {
+                return Poll::Ready(Some(BridgeInput { open: open.take(), data: Bytes::new() }));
+            }
+            let mut kept = lock(&shared);
+            if kept.stream != this_stream {
+                // Ending it would tell a daemon that the host has finished.
+                return Poll::Pending;
+            }
+            if kept.sent == kept.unconfirmed.len() && !ready!(kept.poll_read(context)) {
+                return Poll::Ready(None);
+            }
+            let data = kept.unconfirmed[kept.sent].clone();
+            kept.sent += 1;
+            position += data.len() as u64;
+            kept.doubtful = kept.doubtful.max(position - kept.offset);
+            Poll::Ready(Some(BridgeInput { open: None, data }))
+        })
+    }
+
+    pub fn confirm(&self, checkpoint: &Checkpoint) {
+        let mut kept = lock(&self.0);
+        let covered = checkpoint.consumed.saturating_sub(kept.offset);
+        let mut left = covered as usize;
+        while left > 0 && kept.sent > 0 {
+            let count = left.min(kept.unconfirmed[0].len());
+            kept.unconfirmed[0].advance(count);
+            left -= count;
+            if kept.unconfirmed[0].is_empty() {
+                kept.unconfirmed.pop_front();
+                kept.sent -= 1;
+            }
+        }
+        kept.offset += covered - left as u64;
+        kept.doubtful = kept.doubtful.saturating_sub(covered);
+        kept.doubtful_before = kept.doubtful_before.saturating_sub(covered);
+        drop(kept);
+        if checkpoint.last {
+            self.refused();
+        }
+    }
+
+    /// Ends the current stream, whose daemon has acted on nothing that is unconfirmed.
+    pub fn refused(&self) {
+        let mut kept = lock(&self.0);
+        kept.doubtful = kept.doubtful_before;
+        kept.stream += 1;
+    }
+
+    pub fn has_unconfirmed(&self) -> bool {
+        !lock(&self.0).unconfirmed.is_empty()
+    }
+
+    /// Waits for input between two streams. False when it has ended.
+    pub async fn more(&self) -> bool {
+        lock(&self.0).stream += 1;
+        std::future::poll_fn(|context| lock(&self.0).poll_read(context)).await
+    }
+}
