@@ -1,9 +1,125 @@
 //! The `Plugins` service.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use clarvis_proto::v1::plugins_server::{Plugins, PluginsServer};
+use clarvis_proto::v1::{self, install_plugin_request};
 use tonic::service::RoutesBuilder;
+use tonic::{Request, Response, Status};
 
+use super::{reply, settings};
+use crate::config::{Hook, HookEvent, HookStanding, Plugin, Scope};
+use crate::error::Kind;
+use crate::run::plugins::{self, Source};
 use crate::session::Core;
 
-pub fn register(_routes: &mut RoutesBuilder, _core: &Arc<Core>) {}
+pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
+    routes.add_service(PluginsServer::new(Service(core.clone())));
+}
+
+struct Service(Arc<Core>);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Plugins for Service {
+    async fn list_plugins(
+        &self,
+        request: Request<v1::ListPluginsRequest>,
+    ) -> Reply<v1::PluginList> {
+        let view = reply::session(&self.0, request.into_inner().session)?.view();
+        let plugins = view.plugins.iter().cloned().map(Into::into).collect();
+        Ok(Response::new(v1::PluginList { plugins }))
+    }
+
+    async fn install_plugin(
+        &self,
+        request: Request<v1::InstallPluginRequest>,
+    ) -> Reply<v1::Plugin> {
+        use install_plugin_request::Source::{Folder, GitUrl};
+        let v1::InstallPluginRequest { session, source, name } = request.into_inner();
+        let (session, _busy) = (reply::session(&self.0, session)?, self.0.work.begin()?);
+        let source = match source {
+            Some(Folder(path)) if PathBuf::from(&path).is_absolute() => Source::Folder(path.into()),
+            Some(GitUrl(url)) => Source::Git(url),
+            _ => Err(Kind::InvalidArgument.error("give a folder's absolute path, or a git URL"))?,
+        };
+        let name = Some(name).filter(|name| !name.is_empty());
+        Ok(Response::new(plugins::install(&session, source, name).await?.into()))
+    }
+
+    async fn set_plugin_enabled(
+        &self,
+        request: Request<v1::SetPluginEnabledRequest>,
+    ) -> Reply<v1::Plugin> {
+        let request = request.into_inner();
+        let scope = match request.scope() {
+            v1::Scope::Unspecified => None,
+            v1::Scope::Local => Some(Scope::Local),
+            v1::Scope::Project => Some(Scope::Project),
+            v1::Scope::User => Some(Scope::User),
+            _ => Err(Kind::InvalidArgument.error("the scope must be local, project or user"))?,
+        };
+        let (session, _busy) = (reply::session(&self.0, request.session)?, self.0.work.begin()?);
+        let plugin = match request.enabled {
+            true => plugins::enable(&session, &request.name, scope).await?,
+            false => plugins::disable(&session, &request.name, scope).await?,
+        };
+        Ok(Response::new(plugin.into()))
+    }
+
+    async fn remove_plugin(&self, request: Request<v1::RemovePluginRequest>) -> Reply<v1::Plugin> {
+        let v1::RemovePluginRequest { session, name } = request.into_inner();
+        let (session, _busy) = (reply::session(&self.0, session)?, self.0.work.begin()?);
+        Ok(Response::new(plugins::remove(&session, &name).await?.into()))
+    }
+
+    async fn list_hooks(&self, request: Request<v1::ListHooksRequest>) -> Reply<v1::HookList> {
+        let view = reply::session(&self.0, request.into_inner().session)?.view();
+        Ok(Response::new(v1::HookList { hooks: view.hooks.iter().map(Into::into).collect() }))
+    }
+}
+
+impl From<Plugin> for v1::Plugin {
+    fn from(plugin: Plugin) -> Self {
+        Self {
+            name: plugin.name,
+            description: plugin.description,
+            scope: settings::scope(plugin.scope).into(),
+            path: plugin.path.to_string_lossy().into_owned(),
+            enabled: plugin.enabled,
+            servers: plugin.servers,
+            agents: plugin.agents,
+            unsupported: plugin.unsupported,
+            problem: plugin.problem.map(Into::into),
+        }
+    }
+}
+
+impl From<&Hook> for v1::Hook {
+    fn from(hook: &Hook) -> Self {
+        let event = match hook.event {
+            HookEvent::PreToolUse => "pre_tool_use",
+            HookEvent::PostToolUse => "post_tool_use",
+        };
+        let (event, state, problem) = match &hook.standing {
+            HookStanding::Active => (event, v1::HookState::Active, None),
+            HookStanding::Withdrawn => (event, v1::HookState::Withdrawn, None),
+            HookStanding::Unsupported => ("", v1::HookState::Unsupported, None),
+            HookStanding::Invalid(error) => {
+                ("", v1::HookState::Invalid, Some(error.clone().into()))
+            }
+        };
+        Self {
+            event: event.to_owned(),
+            command: hook.command.clone(),
+            tools: hook.tools.clone(),
+            args: hook.args.iter().map(|(name, regex)| (name.clone(), regex.to_string())).collect(),
+            scope: settings::scope(hook.scope).into(),
+            source: Some(hook.source.clone().into()),
+            state: state.into(),
+            problem,
+        }
+    }
+}

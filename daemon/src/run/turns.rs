@@ -1,0 +1,187 @@
+//! The loop: ask the model, make its calls, and ask again.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use genai::chat::StopReason;
+
+use super::calls::{Caller, Returned};
+use super::conversation::record::{Record, ToolCall};
+use super::conversation::{Conversation, Turn};
+use super::model::{Answer, Failure, Omission, Remedy};
+use super::toolbox::Toolbox;
+use super::{Event, Events, Finished, Model};
+use crate::error::{Error, Kind, Result};
+use crate::frontend::Audience;
+use crate::session::Session;
+
+const MAX_PARALLEL_CALLS: usize = 16;
+
+/// The pause before each retry, when the provider names none.
+const BACKOFF_MS: [u64; 4] = [500, 1000, 2000, 4000];
+const MAX_WAIT: Duration = Duration::from_secs(120);
+
+/// Below every provider's limit on a request, and a bound on a run's memory.
+const MAX_CONTEXT: usize = 16 << 20;
+
+pub struct Run<'a> {
+    pub session: &'a Session,
+    pub audience: &'a Audience,
+    pub events: &'a Events,
+    pub model: Model,
+    pub toolbox: Toolbox,
+    pub conversation: Conversation,
+    pub system_prompt: String,
+    pub iteration_limit: u32,
+    pub finished: Finished,
+}
+
+impl Run<'_> {
+    pub async fn finish(mut self) -> Result<Finished> {
+        for iteration in 0..self.iteration_limit {
+            let Answer { mut reply, stop } = match self.ask().await {
+                Ok(answer) => answer,
+                Err(error) if iteration == 0 && self.conversation.unfinished.is_empty() => {
+                    self.conversation.record(Record::Unanswered {})?;
+                    return Err(error);
+                }
+                Err(error) => return Err(error),
+            };
+            for call in &mut reply.calls {
+                call.target = self.toolbox.target(&call.name);
+            }
+            let (calls, usage) = (reply.calls.clone(), reply.usage);
+            self.conversation.record(Record::Reply(reply))?;
+            self.finished.usage += usage;
+            self.events.send(Event::Usage(usage)).await;
+            if calls.is_empty() {
+                return self.end(stop);
+            }
+            self.make_calls(calls).await?;
+            self.toolbox.refresh(self.session, self.audience).await?;
+        }
+        let limit = self.iteration_limit;
+        Err(Kind::Failed
+            .error(format!("the run reached its iteration limit of {limit} model requests"))
+            .hint("continue the conversation, or use an agent with a higher `iteration_limit`"))
+    }
+
+    /// An answer that the provider stopped must not pass for a whole one.
+    fn end(self, stop: Option<StopReason>) -> Result<Finished> {
+        let message = match stop {
+            Some(StopReason::MaxTokens(_)) => "the answer was cut at the model's limit".to_owned(),
+            Some(StopReason::ContentFilter(why)) => {
+                format!("the provider stopped the answer: {why}")
+            }
+            Some(StopReason::Other(why))
+                if matches!(self.conversation.history.turns.last(),
+                    Some(Turn::Reply(reply, _)) if reply.text.is_empty()) =>
+            {
+                format!("the model gave no answer: {why}")
+            }
+            _ => return Ok(self.finished),
+        };
+        Err(Kind::Failed.error(message).hint("continue the conversation to go on"))
+    }
+
+    /// One answer, with whatever retries and amendments that takes. Each kind is bounded.
+    async fn ask(&mut self) -> Result<Answer> {
+        while self.conversation.history.size() > MAX_CONTEXT {
+            let limit = format!("a request is limited to {} MiB", MAX_CONTEXT >> 20);
+            self.shed(Kind::LimitExceeded.error(limit)).await?;
+        }
+        let mut backoff = BACKOFF_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let tools = self.toolbox.offer(&self.conversation.history, self.audience);
+            let system = self.system_prompt.clone() + self.toolbox.instructions();
+            let Failure { error, remedy } =
+                match self.model.ask(&system, tools, &mut self.conversation, self.events).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(failure) => failure,
+                };
+            match remedy {
+                // What has been shown cannot be taken back, and a second answer would repeat it.
+                _ if !self.conversation.unfinished.is_empty() => return Err(error),
+                Remedy::None => return Err(error),
+                Remedy::Shed => self.shed(error).await?,
+                Remedy::Amend(words) => self.amend(&words, error).await?,
+                Remedy::Retry(Some(wait)) if wait > MAX_WAIT => {
+                    return Err(error.hint(format!("it asks to wait {} s", wait.as_secs())));
+                }
+                Remedy::Retry(wait) => {
+                    let Some(usual) = backoff.next() else { return Err(error) };
+                    let wait = wait.unwrap_or(usual);
+                    let seconds = wait.as_secs_f64();
+                    self.notice(format!("{}; trying again in {seconds:.1} s", error.message)).await;
+                    tokio::time::sleep(wait).await;
+                }
+            }
+        }
+    }
+
+    async fn notice(&self, notice: String) {
+        self.events.send(Event::Notice(notice)).await;
+    }
+
+    async fn shed(&mut self, error: Error) -> Result<()> {
+        let what = self.conversation.shed().ok_or_else(|| {
+            error
+                .hint("shorten the prompt, offer fewer tools, or use a model with a larger context")
+        })?;
+        self.notice(format!("the context is full, so the model no longer sees {what}")).await;
+        Ok(())
+    }
+
+    /// Takes out what the provider objects to. Without this, one image or one tool would make every
+    /// later request fail.
+    async fn amend(&mut self, words: &str, error: Error) -> Result<()> {
+        let mentions = |all: &[&str]| all.iter().any(|word| words.contains(word));
+        let history = &self.conversation.history;
+        if mentions(&["schema", "parameters"])
+            && self.toolbox.withdraw(words, &error, self.audience)
+        {
+            return Ok(());
+        }
+        if mentions(&["image"]) && history.has_images() && self.model.omit(Omission::Images) {
+            self.notice(format!("{}; going on without images", error.message)).await;
+            return Ok(());
+        }
+        if mentions(&["reasoning_content", "signature", "encrypted"])
+            && self.model.omit(Omission::Thoughts)
+        {
+            return Ok(());
+        }
+        Err(error)
+    }
+
+    /// Each result is saved as it arrives, so that an interrupted run keeps those that it has.
+    async fn make_calls(&mut self, calls: Vec<ToolCall>) -> Result<()> {
+        for call in &calls {
+            self.events.send(Event::Call(call.clone())).await;
+        }
+        let caller = Caller {
+            session: self.session,
+            toolbox: &self.toolbox,
+            audience: self.audience,
+            events: self.events,
+            results: self.conversation.shelf.results(&self.conversation.id),
+        };
+        let mut without_login = Vec::new();
+        let returns = stream::iter(calls).map(|call| caller.make(call));
+        let mut returns = returns.buffer_unordered(MAX_PARALLEL_CALLS);
+        while let Some(Returned { result, error, refusal, loaded }) = returns.next().await {
+            if !loaded.is_empty() {
+                self.conversation.record(Record::Loaded(loaded))?;
+            }
+            self.conversation.record(Record::Result(result.clone()))?;
+            let needs_login = error.as_ref().filter(|error| error.kind == Kind::NeedsLogin);
+            without_login.extend(needs_login.and_then(|error| error.server.clone()));
+            let refusals = &mut self.finished.refusals;
+            refusals.extend(refusal.filter(|refusal| !refusals.contains(refusal)));
+            self.events.send(Event::Result(result, error)).await;
+        }
+        drop(returns);
+        self.toolbox.deactivate(without_login);
+        Ok(())
+    }
+}
