@@ -17,6 +17,7 @@ pub mod json;
 pub mod output;
 pub mod platform;
 pub mod print;
+pub mod review;
 pub mod table;
 pub mod tui;
 pub mod words;

@@ -43,13 +43,19 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<Text>> {
         let message = format!("the file is over the limit of {} MiB", limit >> 20);
         return Err(Kind::InvalidSettings.error(message).at(whole(path)));
     }
-    let (text, _, malformed) = UTF_8.decode(&bytes);
+    decode(&bytes).map(Some).map_err(|error| error.at(whole(path)))
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Text> {
+    let (text, _, malformed) = UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
-        let error = Kind::InvalidSettings.error("the file is not UTF-8 text");
-        return Err(error.at(whole(path)).hint("save it with the UTF-8 encoding"));
+        let error = Kind::InvalidSettings.error("the text is not UTF-8");
+        return Err(error.hint("save it with the UTF-8 encoding"));
     }
-    let mark = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
-    Ok(Some(Text { text: text.into_owned(), mark }))
+    Ok(Text {
+        text: text.into_owned(),
+        mark: Encoding::for_bom(bytes).map(|(encoding, _)| encoding),
+    })
 }
 
 fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {

@@ -44,7 +44,7 @@ pub use plugin::Plugin;
 pub use provider::{Provider, ProviderKey, ProviderKind};
 pub use scope::{Scope, Switch};
 pub(crate) use server::{Definition, Server, read_env_file};
-pub use source::server_members;
+pub use source::{pasted_entry, server_members};
 pub(crate) use sources::{Source, Sources};
 pub(crate) use template::{PLUGIN_ROOT_VARIABLES, Reference};
 pub(crate) use watch::Watcher;

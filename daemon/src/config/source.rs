@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 use super::document::{Member, Node, Value};
 use super::entry::{self, Format};
 use super::fields::{Fields, Keys};
-use super::files::Reader;
+use super::files::{MAX_FILE, Reader, decode};
 use super::hook::WrittenHook;
 use super::server::{Origin, Server};
 use super::{Permissions, Provider, Scope};
-use crate::error::{Error, Location, Result};
+use crate::error::{Error, Kind, Location, Result};
 use crate::store::vault::Mode;
 
 pub(super) const KEYS: Keys = Keys {
@@ -154,6 +154,27 @@ pub fn server_members(root: &Node) -> Result<Vec<&Member>> {
         return Ok(unknown.into_iter().filter(|member| is_entry(&member.node)).collect());
     }
     Ok(containers(&fields).map(entries).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// The entry in the JSON of `mcp add-json`. A server's instructions usually show a whole file, so
+/// a file with one entry will do too.
+pub fn pasted_entry(json: &[u8]) -> Result<Node> {
+    if json.len() as u64 > MAX_FILE {
+        return Err(Kind::LimitExceeded
+            .error(format!("the entry is over the limit of {} MiB", MAX_FILE >> 20)));
+    }
+    let node = Node::parse(Path::new(""), &decode(json)?.text)?;
+    if is_entry(&node) {
+        return Ok(node);
+    }
+    match server_members(&node).unwrap_or_default()[..] {
+        [] => Ok(node.clone()),
+        [only] => Ok(only.node.clone()),
+        _ => Err(node
+            .at
+            .error("the JSON has several servers")
+            .hint("save it to a file, and run `clarvis mcp import FILE`")),
+    }
 }
 
 fn entries(container: &Member) -> Result<Vec<&Member>> {
