@@ -205,3 +205,57 @@ pub fn input(node: &Node) -> CstInputValue {
         ),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::{MAX_FILE, seeded};
+
+    fn entry(command: &str) -> Node {
+        Node::from_json(&json!({ "command": command }), &Spot::of(Path::new("")))
+    }
+
+    #[test]
+    fn another_programs_save_is_not_overwritten() {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = scratch.path().join("settings.json");
+        let draft = Draft::open(&path, MAX_FILE).unwrap();
+        draft.add_server("ours", &entry("x")).unwrap();
+        fs::write(&path, "// theirs").unwrap();
+        assert_eq!(draft.save(), Ok(Saved::Overtaken));
+        assert_eq!(fs::read_to_string(&path).unwrap(), "// theirs");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_edit_changes_its_entry_and_keeps_every_comment(
+            gaps in prop::collection::vec("(| |\t|\n|\r\n|/\\* note \\*/|// note\n){0,2}", 14),
+            comma in ",?",
+            name in r#"[c-f"\\./ é]{1,6}"#,
+            command in r#"[a"\\\n\x01é]{1,6}"#,
+        ) {
+            let tokens = ["", "{", "\"mcpServers\"", ":", "{", "\"a\"", ":{", "\"command\":\"x\"", "}", ",", "\"b\":{}", &comma, "}", "}"];
+            let text: String = tokens.iter().zip(&gaps).flat_map(|(token, gap)| [*token, gap]).collect();
+            let scratch = tempfile::tempdir().unwrap();
+            let path = scratch.path().join("settings.json");
+            fs::write(&path, &text).unwrap();
+
+            let draft = Draft::open(&path, MAX_FILE).unwrap();
+            draft.add_server(&name, &entry(&command)).unwrap();
+            draft.switch_server("a", Switch::Off).unwrap();
+            draft.allow("a.b");
+            prop_assert_eq!(draft.text().matches("note").count(), text.matches("note").count());
+            draft.remove_server("b");
+            let saved: serde_json::Value = jsonc_parser::parse_to_serde_value(&draft.text(), &SYNTAX).unwrap();
+            let servers = json!({"a": {"command": "x", "enabled": false}, name: {"command": command}});
+            prop_assert_eq!(saved, json!({"mcpServers": servers, "permissions": {"allow": ["a.b"]}}));
+        }
+    }
+}

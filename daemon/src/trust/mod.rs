@@ -12,6 +12,8 @@ mod merge;
 mod resolve;
 mod review;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 mod view;
 mod watch;
 

@@ -1,0 +1,41 @@
+//! The examples in `docs/settings.md` are valid.
+
+use clarvis_tests::Sandbox;
+
+const MANUAL: &str = include_str!("../../../docs/settings.md");
+
+fn blocks(language: &str) -> Vec<&'static str> {
+    let blocks: Vec<_> =
+        MANUAL.split("```").filter_map(|block| block.strip_prefix(language)).collect();
+    assert!(!blocks.is_empty());
+    blocks
+}
+
+#[test]
+fn its_settings_load_without_a_complaint() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".env", "");
+    sandbox.write(sandbox.home().join("plugins/quality-kit/plugin.json"), "{}");
+    for settings in blocks("jsonc") {
+        sandbox.write(sandbox.home().join("settings.json"), settings);
+        let list = sandbox
+            .clarvis(&["mcp", "list", "--json"])
+            .env("DATABASE_URL", "x")
+            .env("DOCS_TOKEN", "x")
+            .run();
+        list.success()
+            .lacks("warning")
+            .lacks("error")
+            .lacks("unknown key")
+            .lacks("settings.json:0");
+    }
+}
+
+#[test]
+fn its_commands_run() {
+    let sandbox = Sandbox::new();
+    for line in blocks("sh\n").concat().lines() {
+        let words = shlex::split(line).unwrap();
+        sandbox.clarvis(&[]).args(&words[1..]).run().success().lacks("warning");
+    }
+}
