@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 64;
 
 /// JSON plus comments and trailing commas. The rest of JSON5 would hide slips: a missing comma,
 /// or a Windows path whose `\x` or `\v` became one character.
-pub(super) const SYNTAX: ParseOptions = ParseOptions {
+pub const SYNTAX: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 
-use super::document::{Node, SYNTAX, Spot, Value};
+use super::document::{Node, SYNTAX, Value};
 use super::fields::Keys;
-use super::files::{Text, read_text};
+use super::files::{Text, read_text, whole};
 use super::source::server_members;
 use super::{Switch, entry, permissions, source};
 use crate::error::{Kind, Result};
@@ -66,30 +66,8 @@ impl Draft {
         if self.original() == Some(&text) || was_empty && self.root.properties().is_empty() {
             return Ok(Saved::Unchanged);
         }
-        let bytes = self.encode(&text);
-        if bytes.len() as u64 > self.limit {
-            let message =
-                format!("the edit would take the file over the limit of {} MiB", self.limit >> 20);
-            return Err(Kind::LimitExceeded.error(message).at(Spot::of(&self.path).location()));
-        }
         Node::parse(&self.path, &text)?;
-        if read_text(&self.path, self.limit)? != self.original {
-            return Ok(Saved::Overtaken);
-        }
-        private::replace(&self.path, &bytes)?;
-        Ok(Saved::Written)
-    }
-
-    fn encode(&self, text: &str) -> Vec<u8> {
-        let Some(encoding) = self.original.as_ref().and_then(|original| original.mark) else {
-            return text.into();
-        };
-        let text = format!("\u{feff}{text}");
-        match encoding {
-            _ if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            _ if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            _ => text.into(),
-        }
+        replace_text(&self.path, self.original.as_ref(), &text, self.limit)
     }
 
     /// The objects that hold the file's entries, in whichever layout it uses.
@@ -146,6 +124,12 @@ impl Draft {
         Ok(())
     }
 
+    pub fn share_server(&self, name: &str) {
+        for entry in self.entries(name).iter().filter_map(CstObjectProp::object_value) {
+            find_or_add(&entry, &entry::KEYS, "shared").set_value(true.into());
+        }
+    }
+
     /// Puts `name` in the top-level list `key`, or takes it out.
     pub fn switch_name(&self, key: &str, name: &str, state: Switch) {
         match (find(&self.root, &source::KEYS, key), state) {
@@ -158,6 +142,26 @@ impl Draft {
         let rules = find_or_add(&self.root, &source::KEYS, "permissions").object_value_or_set();
         switch_in(&find_or_add(&rules, &permissions::KEYS, "allow"), tool, Switch::On);
     }
+}
+
+/// Replaces a file atomically and in its own encoding, if it still holds `original`. Blocks.
+pub fn replace_text(path: &Path, original: Option<&Text>, text: &str, limit: u64) -> Result<Saved> {
+    let marked = || std::iter::once(0xfeff).chain(text.encode_utf16());
+    let bytes: Vec<u8> = match original.and_then(|original| original.mark) {
+        None => text.into(),
+        Some(encoding) if encoding == UTF_16LE => marked().flat_map(u16::to_le_bytes).collect(),
+        Some(encoding) if encoding == UTF_16BE => marked().flat_map(u16::to_be_bytes).collect(),
+        Some(_) => format!("\u{feff}{text}").into(),
+    };
+    if bytes.len() as u64 > limit {
+        let message = format!("the edit would take the file over the limit of {} MiB", limit >> 20);
+        return Err(Kind::LimitExceeded.error(message).at(whole(path)));
+    }
+    if read_text(path, limit)?.as_ref() != original {
+        return Ok(Saved::Overtaken);
+    }
+    private::replace(path, &bytes)?;
+    Ok(Saved::Written)
 }
 
 /// The property that means `key`, however it is spelled.
@@ -214,7 +218,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::{MAX_FILE, seeded};
+    use crate::config::{MAX_FILE, Spot, seeded};
 
     fn entry(command: &str) -> Node {
         Node::from_json(&json!({ "command": command }), &Spot::of(Path::new("")))

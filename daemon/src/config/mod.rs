@@ -27,8 +27,9 @@ mod workspace;
 pub use agent::Agent;
 pub(crate) use agent::AgentFile;
 pub use credentials::PROVIDER_KEYS;
-pub use document::{Member, Node, Spot, Value};
+pub use document::{Member, Node, SYNTAX, Spot, Value};
 pub(crate) use dotenv::Variables;
+pub use entry::KEYS as ENTRY_KEYS;
 pub use entry::{
     Entry, Format, Grant, Needs, OAuthEntry, Options, RemoteEntry, Seconds, StdioEntry, Transport,
     TransportKind,
@@ -45,7 +46,7 @@ pub use provider::{Provider, ProviderKey, ProviderKind};
 pub use scope::{Scope, Switch};
 pub(crate) use server::{Definition, Server, read_env_file};
 pub use source::{pasted_entry, server_members};
-pub(crate) use sources::{Source, Sources};
+pub use sources::{Source, Sources};
 pub(crate) use template::{PLUGIN_ROOT_VARIABLES, Reference};
 pub(crate) use watch::Watcher;
 pub use workspace::{Caller, Found, Workspace};

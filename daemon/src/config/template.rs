@@ -61,6 +61,12 @@ impl<'a> Template<'a> {
         }
         let mut parts = Vec::new();
         while let Some((before, rest)) = text.split_once("${") {
+            // `$${` is how a literal `${` is written.
+            if before.ends_with('$') {
+                parts.extend([Part::Text(before), Part::Text("{")]);
+                text = rest;
+                continue;
+            }
             let end = closing_brace(rest).ok_or(Malformed::Unclosed)?;
             let (name, default) = match rest[..end].split_once(":-") {
                 Some((name, default)) => (name, Some(Self::nested(default, depth + 1)?)),
@@ -225,6 +231,7 @@ mod tests {
     fn forms() {
         for (text, expected) in [
             ("$A $ {A} $", "$A $ {A} $"),
+            ("$${A} $${ ${A}", "${A} ${ ${B}"),
             ("${A}${env:A}", "${B}${B}"),
             ("[${EMPTY}|${EMPTY:-d}|${B:-}]", "[|d|]"),
             ("${B:-${C:-http://x:1}}/y", "http://x:1/y"),

@@ -167,6 +167,17 @@ impl Gate {
         .await
     }
 
+    /// Sets `shared` in the entry that `scope` has for `name`, which must be a stdio one.
+    pub async fn share_server(
+        &self,
+        workspace: &Workspace,
+        scope: Scope,
+        name: &str,
+    ) -> Result<()> {
+        let name = name.to_owned();
+        self.edit_scope(workspace, scope, move |draft| draft.share_server(&name)).await
+    }
+
     /// Saves an allow rule for one tool in local scope.
     pub async fn allow_locally(&self, workspace: &Workspace, tool: &str) -> Result<()> {
         if tool.contains(['*', '?']) {

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use super::decision::{Approval, Decision, Ledger};
 use super::snapshot::Snapshot;
 use super::{Review, TrustState, View, items, merge};
-use crate::config::{Format, Inputs, Reader, Workspace};
+use crate::config::{Format, Inputs, Reader, Sources, Workspace};
 use crate::error::{Kind, Result};
 use crate::home::Home;
 
@@ -136,6 +136,11 @@ impl Gate {
         });
         job.await
             .map_err(|error| Kind::Failed.error(format!("the settings were not saved: {error}")))?
+    }
+
+    /// Shows the files as they were read, before precedence and trust.
+    pub fn inspect<T>(&self, workspace: &Workspace, look: impl FnOnce(&Sources) -> T) -> T {
+        look(&self.current(workspace).0.sources)
     }
 
     pub fn review(&self, workspace: &Workspace) -> Review {

@@ -162,6 +162,15 @@ fn an_input_is_read_from_the_secret_of_its_name() {
 }
 
 #[test]
+fn an_editors_entry_may_leave_its_own_variable_to_the_program() {
+    let sandbox = Sandbox::new();
+    let entry = sandbox.fixture_entry("s", &["--", "A:${OWN}"], json!({"env": {"OWN": "x"}}));
+    sandbox.write(CURSOR, json!({"s": entry}).to_string());
+    sandbox.approve();
+    assert_eq!(sandbox.call("s.argv", &[]).text(), r#"["A:${OWN}"]"#);
+}
+
+#[test]
 fn their_files_grant_nothing_but_servers() {
     let sandbox = Sandbox::new();
     let mut entry = tagged("");

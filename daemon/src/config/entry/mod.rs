@@ -11,8 +11,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-pub use self::parse::{Format, Spots};
-pub(super) use self::parse::{KEYS, peek_flags, variable_name};
+pub use self::parse::{Format, KEYS, Spots};
+pub(super) use self::parse::{peek_flags, variable_name};
 pub use self::remote::{OAuthEntry, RemoteEntry, UrlRole};
 pub use self::text::{Needs, points_back};
 use super::document::{Node, Spot};

@@ -125,7 +125,7 @@ impl Entry {
         };
         let flag =
             |key, default| Ok::<_, Error>(fields.read(key, Member::flag)?.unwrap_or(default));
-        let entry = Entry {
+        let mut entry = Entry {
             transport,
             enabled: flag("enabled", true)? & !flag("disabled", false)?,
             required: flag("required", false)?,
@@ -141,8 +141,27 @@ impl Entry {
                 .or(timeout(&fields, warnings)),
             expand_variables: flag("expandVariables", format != Format::Codex)?,
         };
+        if matches!(format, Format::Cursor | Format::VsCode) && entry.expand_variables {
+            entry.leave_own_variables();
+        }
         entry.check(&Spots::of(node))?;
         Ok(entry)
+    }
+
+    /// Editors pass a bare `${NAME}` on, and programs such as `mcp-remote` fill it in from the
+    /// entry's `env`. The caller has no such variable.
+    fn leave_own_variables(&mut self) {
+        let Transport::Stdio(StdioEntry { args, env, .. }) = &mut self.transport else { return };
+        for argument in args {
+            let mut pieces = argument.split("${");
+            let mut escaped = pieces.next().unwrap_or_default().to_owned();
+            for piece in pieces {
+                let is_own = piece.split_once('}').is_some_and(|(name, _)| env.contains_key(name));
+                escaped += if is_own && !escaped.ends_with('$') { "$${" } else { "${" };
+                escaped += piece;
+            }
+            *argument = escaped;
+        }
     }
 
     fn check(&self, spots: &Spots) -> Result<()> {
@@ -157,8 +176,7 @@ impl Entry {
         for (key, text) in self.texts().into_iter().filter(|_| self.expand_variables) {
             if let Err(malformed) = Template::parse(&text) {
                 return Err(spots.get(&key).error(format!("`{key}` has {malformed}")).hint(
-                    "write ${NAME}, ${NAME:-default} or ${secret:NAME}; to keep the text as it \
-                     is, set \"expandVariables\": false",
+                    "write ${NAME}, ${NAME:-default} or ${secret:NAME}, or $${ for a literal ${",
                 ));
             }
         }

@@ -9,7 +9,7 @@ use crate::config::template::{Reference, Template};
 impl Entry {
     /// Visits each string in which references are expanded. `visit` gets its key, such as
     /// `args[1]`, and the variable, header or flag that it is the value of.
-    fn visit(&mut self, mut visit: impl FnMut(&str, &str, &mut String)) {
+    pub fn visit(&mut self, mut visit: impl FnMut(&str, &str, &mut String)) {
         match &mut self.transport {
             Transport::Stdio(stdio) => {
                 visit("command", "", &mut stdio.command);
