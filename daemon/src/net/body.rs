@@ -23,3 +23,11 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Bytes, Bo
     }
     Ok(body.freeze())
 }
+
+/// The start of a server's text on one line, for an error. Redact the text first.
+pub fn excerpt(text: &str) -> String {
+    const LENGTH: usize = 300;
+    let mut characters = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = characters.by_ref().take(LENGTH).collect();
+    if characters.next().is_some() { start + "…" } else { start }
+}

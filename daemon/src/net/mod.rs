@@ -9,7 +9,7 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect, retry};
 use tokio::sync::Mutex;
 
-pub use self::body::{BodyError, read_body};
+pub use self::body::{BodyError, excerpt, read_body};
 use crate::env::Env;
 use crate::error::{Kind, Result};
 

@@ -1,0 +1,128 @@
+//! Every request of a login: HTTPS or loopback, through the session's proxy, and with none of the
+//! entry's headers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Request, Response};
+use parking_lot::Mutex;
+use reqwest::Client;
+use rmcp::transport::auth::{AuthError, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
+use url::{Host, Url};
+
+use crate::error::{Error, Kind, Result};
+use crate::net::{self, BodyError};
+use crate::secret::Redactor;
+
+const MAX_BODY: usize = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub type Answer = Response<Vec<u8>>;
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// Parses the URL of an endpoint that will see codes or tokens.
+pub fn secure(what: &str, url: &str) -> Result<Url> {
+    let is_secure =
+        |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
+    Url::parse(url).ok().filter(is_secure).ok_or_else(|| {
+        Kind::Denied
+            .error(format!("refusing to log in: {what} is neither HTTPS nor HTTP on loopback"))
+            .hint(
+                "anybody on the network could read the token; the server's operator must fix this",
+            )
+    })
+}
+
+pub struct Http {
+    client: Client,
+    redactor: Arc<Redactor>,
+    /// How rmcp's latest request ended. rmcp flattens errors to text that may quote a secret, and
+    /// drops fields that we need.
+    latest: Mutex<Option<Result<Answer>>>,
+}
+
+impl Http {
+    pub fn new(client: Client, redactor: Arc<Redactor>) -> Self {
+        Self { client, redactor, latest: Mutex::default() }
+    }
+
+    /// Follows no redirect. Discovery follows those within an origin by itself.
+    pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Answer> {
+        let url = secure("an endpoint of the login", &request.uri().to_string())?;
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        let host = self.quote(&url.origin().ascii_serialization(), []);
+        let failed = |error: reqwest::Error| {
+            let why = self.quote(&net::reason(&error), []);
+            let message = format!("no answer from {host}: {why}");
+            Kind::Unreachable.error(message).hint(net::connect_hint(&error))
+        };
+        let mut request = reqwest::Request::try_from(request).map_err(failed)?;
+        *request.timeout_mut() = Some(TIMEOUT);
+        let response = self.client.execute(request).await.map_err(failed)?;
+        let mut answer = Answer::default();
+        *answer.status_mut() = response.status();
+        *answer.headers_mut() = response.headers().clone();
+        // Looking for a challenge may open an event stream, which never ends.
+        let media_type = answer.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        if !media_type.is_some_and(|name| name.starts_with(b"text/event-stream")) {
+            let body = net::read_body(response, MAX_BODY).await.map_err(|error| match error {
+                BodyError::Broken(error) => failed(error),
+                BodyError::TooLarge => {
+                    Kind::LimitExceeded.error(format!("{host} sent more than the limit of 1 MiB"))
+                }
+            })?;
+            *answer.body_mut() = body.into();
+        }
+        Ok(answer)
+    }
+
+    /// How rmcp's request ended, if it has made one since this was last asked.
+    pub fn take_latest(&self) -> Option<Result<Answer>> {
+        self.latest.lock().take()
+    }
+
+    /// Our own error where a request failed, and otherwise rmcp's words.
+    pub fn explain(&self, error: AuthError) -> Error {
+        if let Some(Err(error)) = self.take_latest() {
+            return error;
+        }
+        let causes = std::iter::successors(Some::<&dyn std::error::Error>(&error), |e| e.source());
+        let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let kind = match error {
+            AuthError::DiscoveryRequestFailed { .. } => Kind::Unreachable,
+            _ => Kind::NeedsLogin,
+        };
+        kind.error(self.quote(&text, []))
+    }
+
+    /// The start of others' text, without the entry's secrets or these.
+    pub fn quote<'a>(&self, text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+        let sent = Redactor::new(secrets.into_iter().map(Into::into));
+        net::excerpt(&sent.redact(&self.redactor.redact(text)))
+    }
+}
+
+impl OAuthHttpClient for Http {
+    fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        Box::pin(async move {
+            let outcome = self.send(request.request).await;
+            *self.latest.lock() = Some(outcome.clone());
+            Ok(outcome?)
+        })
+    }
+}
+
+/// Awaits a call into rmcp with logging off: it logs codes and URLs.
+pub async fn quietly<T>(call: impl Future<Output = T>) -> T {
+    use tracing::instrument::WithSubscriber;
+    call.with_subscriber(tracing::Dispatch::none()).await
+}
