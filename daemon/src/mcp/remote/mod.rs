@@ -1,18 +1,54 @@
 //! The transports that reach a server over the network.
 
+mod endpoint;
+mod events;
+mod listener;
+mod mirror;
+mod refusal;
+mod sse;
+mod streamable;
+mod websocket;
+
 use std::sync::Arc;
 
+use clarvis_proto::MAX_MCP_MESSAGE;
+
+use self::endpoint::Endpoint;
 use super::transport::{Inbox, Transport};
-use crate::error::Result;
+use crate::config::TransportKind;
+use crate::error::{Error, Kind, Result};
 use crate::net::Clients;
 use crate::oauth::OAuth;
-use crate::trust::Launch;
+use crate::trust::{Launch, Target};
 
+/// Makes the transport that the entry names. Streamable HTTP sends nothing until its first message.
 pub async fn connect(
-    _launch: &Launch,
-    _clients: &Arc<Clients>,
-    _oauth: &Arc<OAuth>,
-    _inbox: Inbox,
+    launch: &Launch,
+    clients: &Arc<Clients>,
+    oauth: &Arc<OAuth>,
+    inbox: Inbox,
 ) -> Result<Arc<dyn Transport>> {
-    todo!()
+    let Target::Remote(remote) = &launch.target else {
+        unreachable!("only a remote launch is handed to a remote transport")
+    };
+    let client = match remote.kind {
+        TransportKind::Ws => clients.for_upgrades(&remote.network).await?,
+        _ => clients.get(&remote.network).await?,
+    };
+    let endpoint = Arc::new(Endpoint::new(launch, remote, client, oauth.bearer(launch).await?)?);
+    Ok(match remote.kind {
+        TransportKind::Ws => Arc::new(websocket::WebSocket::open(&endpoint, inbox).await?),
+        TransportKind::Sse => Arc::new(sse::Sse::open(endpoint, inbox).await?),
+        _ => Arc::new(streamable::Streamable::new(endpoint, inbox)),
+    })
+}
+
+fn too_large() -> Error {
+    Kind::LimitExceeded
+        .error(format!("it sent a message over the limit of {} MiB", MAX_MCP_MESSAGE >> 20))
+        .hint("ask the server for less at a time")
+}
+
+fn cut_off(why: impl std::fmt::Display) -> Error {
+    Kind::OutcomeUnknown.error(format!("the connection broke: {why}"))
 }

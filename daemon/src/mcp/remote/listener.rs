@@ -1,0 +1,136 @@
+//! The GET streams of the `initialize` era: the standing one, and those that resume another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderValue, Method};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::endpoint::Endpoint;
+use super::events::{self, Events, Position};
+use super::refusal::Refusal;
+use crate::error::{Cause, Error, Kind, Result};
+use crate::mcp::transport::Inbox;
+
+/// How many connections in a row may fail or bring nothing before we stop trying.
+const MAX_FAILURES: u32 = 4;
+
+/// Some servers send no headers until they have an event, so a call waits no longer than this.
+const OPENING: Duration = Duration::from_millis(200);
+
+/// A stream that lasted this long has worked, even if it brought nothing.
+const HEALTHY: Duration = Duration::from_secs(5);
+
+/// Opens an event stream at the endpoint. `headers` name the session, if there is one.
+pub async fn open(
+    endpoint: &Endpoint,
+    mut headers: HeaderMap,
+    position: &Position,
+) -> Result<(url::Url, Events)> {
+    headers.insert(ACCEPT, HeaderValue::from_static(events::MEDIA_TYPE));
+    if let Some(id) = &position.last_id {
+        headers.insert("last-event-id", id.clone());
+    }
+    let response = endpoint.request(Method::GET, &endpoint.url, headers, None).await?;
+    if !events::is_stream(&response) {
+        return Err(Refusal::read(endpoint, response).await.into_error(endpoint));
+    }
+    Ok((response.url().clone(), Events::new(response)))
+}
+
+fn may_pass(error: &Error) -> bool {
+    matches!(error.kind, Kind::Unreachable | Kind::OutcomeUnknown)
+}
+
+/// Takes up a stream that ended before its reply. `None` when the server cannot or will not.
+pub async fn resume(endpoint: &Endpoint, headers: &HeaderMap, from: &Position) -> Option<Events> {
+    from.last_id.as_ref()?;
+    for failures in 0..MAX_FAILURES {
+        sleep(from.pause().saturating_mul(1 << failures)).await;
+        match open(endpoint, headers.clone(), from).await {
+            Ok((_, events)) => return Some(events),
+            Err(error) if may_pass(&error) => {}
+            Err(_) => break,
+        }
+    }
+    None
+}
+
+/// Receives what the server sends outside any request, until it is dropped.
+pub struct Listener {
+    signals: Arc<Signals>,
+    opening_ends: Instant,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Signals {
+    /// The first GET has had its answer.
+    answered: CancellationToken,
+    /// A request has gone through, so the server is there and accepts our credential.
+    alive: Notify,
+}
+
+impl Listener {
+    pub fn start(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox) -> Self {
+        let signals = Arc::<Signals>::default();
+        let task = tokio::spawn(listen(endpoint, headers, inbox, signals.clone()));
+        let opening_ends = Instant::now() + OPENING;
+        Self { signals, opening_ends, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// A server drops the questions that it would send on this stream while it is not open.
+    pub fn opened(&self) -> impl Future<Output = ()> + use<> {
+        let (answered, deadline) = (self.signals.answered.clone(), self.opening_ends);
+        async move {
+            let _ = timeout_at(deadline, answered.cancelled()).await;
+        }
+    }
+
+    pub fn server_is_alive(&self) {
+        self.signals.alive.notify_waiters();
+    }
+}
+
+async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signals: Arc<Signals>) {
+    let mut position = Position::default();
+    let mut failures = 0;
+    loop {
+        let (began, began_at) = (Instant::now(), position.last_id.clone());
+        let opened = open(&endpoint, headers.clone(), &position).await;
+        signals.answered.cancel();
+        let error = match opened {
+            Ok((_, mut events)) => loop {
+                if let Err(error) = events.relay(&inbox, &mut position).await {
+                    if began.elapsed() > HEALTHY || position.last_id != began_at {
+                        failures = 0;
+                    }
+                    break error;
+                }
+            },
+            Err(error) => error,
+        };
+        failures += 1;
+        match error.cause() {
+            // A conflict: the server has not yet noticed that the last stream is gone.
+            Some(Cause::Rejected(409 | 429)) => {}
+            Some(Cause::Rejected(_)) if position.last_id.is_none() => return,
+            Some(Cause::Challenge(_)) => failures = MAX_FAILURES,
+            // Going on from the same place would fail in the same way.
+            _ if !may_pass(&error) => position.last_id = None,
+            _ => {}
+        }
+        if failures < MAX_FAILURES {
+            sleep(position.pause().saturating_mul(1 << (failures - 1))).await;
+        } else {
+            // An idle daemon does not poll a server that is down.
+            inbox.log(&format!("not listening until the next request: {}", error.message));
+            signals.alive.notified().await;
+            failures = 0;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What a response means when it is not the one that was asked for.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::RETRY_AFTER;
+use reqwest::Response;
+
+use super::endpoint::{Endpoint, has_type};
+use crate::error::{Cause, Error, Kind, Result};
+use crate::json::{Json, Members};
+use crate::mcp::transport::Inbox;
+use crate::mcp::wire;
+use crate::net;
+
+const MAX_BODY: usize = 1 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Refusal {
+    pub status: StatusCode,
+    /// The body without credentials. Empty for a web page.
+    text: String,
+    retry_after: Option<u64>,
+}
+
+/// The `error` object of a JSON-RPC message, whatever its id.
+pub fn rpc_error(body: &Bytes) -> Option<Json> {
+    let error = Members::scan(body)?.take("error")?;
+    code(&error).map(|_| error)
+}
+
+fn code(error: &Json) -> Option<i64> {
+    error.get("code")?.parse().ok()
+}
+
+/// Answers request `id` with an error that came without that id.
+pub async fn deliver_error(inbox: &Inbox, id: u64, error: &Json) {
+    inbox.deliver(wire::response(&Json::of(&id), Err(error))).await;
+}
+
+impl Refusal {
+    pub async fn read(endpoint: &Endpoint, response: Response) -> Self {
+        let status = response.status();
+        let retry_after = response.headers().get(RETRY_AFTER);
+        let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut text = String::new();
+        if !has_type(&response, "text/html")
+            && let Ok(Ok(body)) =
+                tokio::time::timeout(BODY_PATIENCE, net::read_body(response, MAX_BODY)).await
+        {
+            text = endpoint.redact(&String::from_utf8_lossy(&body));
+        }
+        Self { status, text, retry_after }
+    }
+
+    fn rpc_error(&self) -> Option<Json> {
+        rpc_error(&self.text.clone().into())
+    }
+
+    fn code(&self) -> Option<i64> {
+        code(&self.rpc_error()?)
+    }
+
+    /// For a request that named a session. The specification says 404, and many servers say 400.
+    pub fn ends_session(&self) -> bool {
+        let about_the_request =
+            matches!(self.code(), Some(wire::INVALID_PARAMS | wire::METHOD_NOT_FOUND));
+        let text = self.text.to_lowercase();
+        match self.status {
+            _ if about_the_request => false,
+            StatusCode::NOT_FOUND => true,
+            StatusCode::BAD_REQUEST => text.contains("session") || text.contains("not initialized"),
+            _ => false,
+        }
+    }
+
+    /// For `initialize`: whether the URL may be that of a 2024-11-05 event stream.
+    pub fn suggests_sse(&self) -> bool {
+        let stateless =
+            [wire::HEADER_MISMATCH, wire::MISSING_CAPABILITY, wire::UNSUPPORTED_VERSION];
+        matches!(self.status.as_u16(), 400 | 404 | 405)
+            && !self.code().is_some_and(|code| stateless.contains(&code))
+    }
+
+    /// Ends the message that was refused: with the server's own error where it gave one.
+    pub async fn settle(self, endpoint: &Endpoint, inbox: &Inbox, id: Option<u64>) -> Result<()> {
+        let Some((id, error)) = id.zip(self.rpc_error()) else {
+            return Err(self.into_error(endpoint));
+        };
+        deliver_error(inbox, id, &error).await;
+        Ok(())
+    }
+
+    pub fn into_error(self, endpoint: &Endpoint) -> Error {
+        let mut message = format!("{} answered HTTP {}", endpoint.shown, self.status);
+        if !self.text.trim().is_empty() {
+            message = format!("{message}: {}", net::excerpt(&self.text));
+        }
+        let error = match self.status.as_u16() {
+            401 => Kind::NeedsLogin.error(message).hint("give it a valid credential in `headers`"),
+            403 => {
+                Kind::Denied.error(message).hint("check that the credential may use this server")
+            }
+            300..=399 | 404 | 405 => {
+                Kind::Failed.error(message).hint("check that `url` is the server's MCP endpoint")
+            }
+            429 => Kind::Failed.error(message).hint(match self.retry_after {
+                Some(seconds) => format!("try again in {seconds} s"),
+                None => "try again later".to_owned(),
+            }),
+            500.. => Kind::OutcomeUnknown.error(message),
+            _ => Kind::Failed.error(message),
+        };
+        if self.status.is_client_error() {
+            return error.caused_by(Cause::Rejected(self.status.as_u16()));
+        }
+        error
+    }
+}
+
+pub fn session_expired() -> Error {
+    Kind::Unreachable.error("it has forgotten the session").caused_by(Cause::SessionExpired)
+}

@@ -1,0 +1,94 @@
+//! The HTTP+SSE transport of revision 2024-11-05: one event stream in, and a POST for each message
+//! out.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Method};
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use super::endpoint::{Endpoint, JSON};
+use super::events::Position;
+use super::listener;
+use super::refusal::{self, Refusal};
+use crate::error::{Cause, Error, Kind, Result};
+use crate::mcp::transport::{Inbox, Outgoing, Transport};
+use crate::mcp::wire;
+use crate::net;
+
+pub struct Sse {
+    endpoint: Arc<Endpoint>,
+    inbox: Inbox,
+    /// Where messages go. It names the session.
+    messages: Url,
+    reader: AbortOnDropHandle<()>,
+}
+
+impl Sse {
+    /// Opens the stream, and waits for it to say where messages go.
+    pub async fn open(endpoint: Arc<Endpoint>, inbox: Inbox) -> Result<Self> {
+        let wrong_type = |error: Error| match error.cause() {
+            Some(Cause::Rejected(400 | 404..=406)) => {
+                error.hint("check `url`; a server of streamable HTTP needs \"type\": \"http\"")
+            }
+            _ => error,
+        };
+        let mut position = Position::default();
+        let (base, mut events) =
+            listener::open(&endpoint, HeaderMap::new(), &position).await.map_err(wrong_type)?;
+        let messages = loop {
+            let event = events.next().await.map_err(|error| Error {
+                kind: Kind::Unreachable,
+                ..error.context("it named no endpoint for messages")
+            })?;
+            if let (Some("endpoint"), Some(reference)) = (event.event.as_deref(), &event.data) {
+                break endpoint.resolve(&base, reference)?;
+            }
+        };
+        let receiver = inbox.clone();
+        // The session lives and dies with this stream, so there is nothing to resume.
+        let reader = tokio::spawn(async move {
+            loop {
+                if let Err(error) = events.relay(&receiver, &mut position).await {
+                    return receiver.lost(error);
+                }
+            }
+        });
+        Ok(Self { endpoint, inbox, messages, reader: AbortOnDropHandle::new(reader) })
+    }
+}
+
+#[async_trait]
+impl Transport for Sse {
+    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
+        // Some of these servers drop the session when its first request is not `initialize`.
+        if message.version == Some(wire::STATELESS) {
+            let error = Kind::Failed.error("the stateless revision has no SSE transport");
+            return Err(error.caused_by(Cause::Rejected(400)));
+        }
+        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
+        if let Some(Ok(version)) = message.version.map(HeaderValue::try_from) {
+            headers.insert("mcp-protocol-version", version);
+        }
+        let response = self
+            .endpoint
+            .request(Method::POST, &self.messages, headers, Some(&message.body))
+            .await?;
+        if response.status().is_success() {
+            // The body is a word such as "Accepted". Reading it frees the connection for reuse.
+            let _ = net::read_body(response, 1024).await;
+            return Ok(());
+        }
+        let refusal = Refusal::read(&self.endpoint, response).await;
+        if message.version.is_some() && refusal.ends_session() {
+            return Err(refusal::session_expired());
+        }
+        refusal.settle(&self.endpoint, &self.inbox, message.id).await
+    }
+
+    async fn close(&self) {
+        self.reader.abort();
+    }
+}
