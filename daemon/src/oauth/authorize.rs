@@ -105,7 +105,7 @@ async fn register(
         (Err(error), None) => return Err(http.explain(error)),
         _ if !discovery.published => return Err(discovery::no_oauth(&bearer.account)),
         (_, answer) => {
-            let error = token::refusal(http, &answer.unwrap_or_default(), []);
+            let error = token::refusal(http, &answer.unwrap_or_default());
             let error = error.context("cannot register a client");
             return Err(if error.hint.is_some() {
                 error
@@ -232,7 +232,7 @@ impl Authorization {
         let Some(code) = redirect.get("code").filter(|_| redirect.get("error").is_none()) else {
             let words = ["error", "error_description"].map(|name| redirect.get(name));
             let words = words.into_iter().flatten().collect::<Vec<_>>().join(": ");
-            let message = format!("the login was refused: {}", self.http.quote(&words, []));
+            let message = format!("the login was refused: {}", self.http.quote(&words));
             return Err(Kind::NeedsLogin.error(message).hint(again));
         };
 
@@ -244,7 +244,7 @@ impl Authorization {
         let answer = self.http.take_latest().unwrap_or_else(|| {
             Err(self.http.explain(outcome.err().unwrap_or(AuthError::AuthorizationRequired)))
         })?;
-        let tokens = match token::read(&self.http, &answer, self.record.secrets().chain([code])) {
+        let tokens = match token::read(&self.http, &answer) {
             Ok(tokens) => tokens,
             Err(denial) => {
                 if matches!(denial, Denial::Client(_)) {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response};
 use parking_lot::Mutex;
 use reqwest::Client;
@@ -42,26 +42,37 @@ pub fn secure(what: &str, url: &str) -> Result<Url> {
     })
 }
 
+/// The fields of a request whose values must never be shown, even if the issuer repeats them.
+const SECRET_FIELDS: &[&str] =
+    &["code", "code_verifier", "refresh_token", "token", "client_secret", "client_assertion"];
+
 pub struct Http {
     client: Client,
     redactor: Arc<Redactor>,
     /// How rmcp's latest request ended. rmcp flattens errors to text that may quote a secret, and
     /// drops fields that we need.
     latest: Mutex<Option<Result<Answer>>>,
+    /// The credentials in the latest request.
+    sent: Mutex<Redactor>,
 }
 
 impl Http {
     pub fn new(client: Client, redactor: Arc<Redactor>) -> Self {
-        Self { client, redactor, latest: Mutex::default() }
+        Self { client, redactor, latest: Mutex::default(), sent: Mutex::default() }
     }
 
     /// Follows no redirect. Discovery follows those within an origin by itself.
     pub async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Answer> {
         let url = secure("an endpoint of the login", &request.uri().to_string())?;
         request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
-        let host = self.quote(&url.origin().ascii_serialization(), []);
+        let fields = url::form_urlencoded::parse(request.body());
+        let fields = fields.filter(|(name, _)| SECRET_FIELDS.contains(&&**name));
+        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let basic = header.and_then(|value| value.strip_prefix("Basic ")).map(Into::into);
+        *self.sent.lock() = Redactor::new(fields.map(|(_, value)| (*value).into()).chain(basic));
+        let host = self.quote(&url.origin().ascii_serialization());
         let failed = |error: reqwest::Error| {
-            let why = self.quote(&net::reason(&error), []);
+            let why = self.quote(&net::reason(&error));
             let message = format!("no answer from {host}: {why}");
             Kind::Unreachable.error(message).hint(net::connect_hint(&error))
         };
@@ -101,13 +112,12 @@ impl Http {
             AuthError::DiscoveryRequestFailed { .. } => Kind::Unreachable,
             _ => Kind::NeedsLogin,
         };
-        kind.error(self.quote(&text, []))
+        kind.error(self.quote(&text))
     }
 
-    /// The start of others' text, without the entry's secrets or these.
-    pub fn quote<'a>(&self, text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
-        let sent = Redactor::new(secrets.into_iter().map(Into::into));
-        net::excerpt(&sent.redact(&self.redactor.redact(text)))
+    /// The start of others' text, without the entry's secrets or those that were sent.
+    pub fn quote(&self, text: &str) -> String {
+        net::excerpt(&self.sent.lock().redact(&self.redactor.redact(text)))
     }
 }
 

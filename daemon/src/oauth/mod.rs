@@ -76,6 +76,10 @@ impl OAuth {
         })
     }
 
+    pub fn shelf(&self) -> &Shelf {
+        &self.shelf
+    }
+
     pub fn changes(&self) -> broadcast::Receiver<Change> {
         self.changes.subscribe()
     }

@@ -102,19 +102,15 @@ pub async fn request(
 ) -> Result<Tokens, Denial> {
     let fields = [grant, &[("resource", &record.resource)]].concat();
     let answer = http.send(form(account, record, &record.issuer.token_endpoint, &fields)?).await?;
-    read(http, &answer, record.secrets())
+    read(http, &answer)
 }
 
-/// Reads a token endpoint's answer as a new login. `sent` is kept out of the error.
-pub fn read<'a>(
-    http: &Http,
-    answer: &Answer,
-    sent: impl IntoIterator<Item = &'a str>,
-) -> Result<Tokens, Denial> {
+/// Reads a token endpoint's answer as a new login.
+pub fn read(http: &Http, answer: &Answer) -> Result<Tokens, Denial> {
     let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
     let text = |name: &str| body[name].as_str().filter(|text| !text.is_empty());
     let Some(access) = text("access_token").filter(|_| answer.status().is_success()) else {
-        let error = refusal(http, answer, sent);
+        let error = refusal(http, answer);
         return Err(match text("error").filter(|_| error.kind != Kind::Unreachable) {
             // GitHub has a word of its own.
             Some("invalid_grant" | "bad_refresh_token") => Denial::Grant(error),
@@ -138,12 +134,12 @@ pub fn read<'a>(
 }
 
 /// An issuer's error, in its own words where it gave any.
-pub fn refusal<'a>(http: &Http, answer: &Answer, sent: impl IntoIterator<Item = &'a str>) -> Error {
+pub fn refusal(http: &Http, answer: &Answer) -> Error {
     let status = answer.status();
     let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
     let words = ["error", "error_description"].into_iter().filter_map(|name| body[name].as_str());
     let words: String = words.map(|words| format!(": {words}")).collect();
-    let message = format!("the issuer answered HTTP {status}{}", http.quote(&words, sent));
+    let message = format!("the issuer answered HTTP {status}{}", http.quote(&words));
     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
         return Kind::Unreachable.error(message).hint("try again later");
     }
@@ -161,11 +157,7 @@ pub async fn revoke(
     let revoke = async |kind: &str, token: &str| {
         let fields = [("token", token), ("token_type_hint", kind)];
         let answer = http.send(form(account, record, endpoint, &fields)?).await?;
-        if answer.status().is_success() {
-            Ok(())
-        } else {
-            Err(refusal(http, &answer, record.secrets()))
-        }
+        if answer.status().is_success() { Ok(()) } else { Err(refusal(http, &answer)) }
     };
     let outcome = match &tokens.refresh {
         None => revoke("access_token", &tokens.access).await,

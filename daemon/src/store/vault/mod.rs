@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use self::keyring::{IfMissing, Trouble};
 pub use self::secrets::Secrets;
-pub use self::shelf::Shelf;
+pub use self::shelf::{Inspection, Shelf};
 use crate::home::Home;
 
 /// The `credential_store` setting.
@@ -24,6 +25,13 @@ pub enum Mode {
     Keyring,
     /// Save owner-only plain JSON.
     File,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyringState {
+    Usable,
+    Locked,
+    Absent,
 }
 
 /// What the credential files share. Nothing is read before its first use.
@@ -40,6 +48,15 @@ impl Vault {
             mode: Mutex::default(),
             keyring: keyring::Keyring::default(),
         })
+    }
+
+    /// Asks the keyring, and creates nothing in it.
+    pub async fn keyring(&self) -> KeyringState {
+        match self.keyring.key(IfMissing::Fail).await {
+            Ok(_) | Err(Trouble::KeyMissing) => KeyringState::Usable,
+            Err(Trouble::Locked) => KeyringState::Locked,
+            Err(Trouble::Absent) => KeyringState::Absent,
+        }
     }
 
     /// Takes effect at the next save.

@@ -21,6 +21,10 @@ impl Secrets {
         Self { shelf: Shelf::new(vault, "secrets.json"), changed: watch::Sender::new(()) }
     }
 
+    pub fn shelf(&self) -> &Shelf {
+        &self.shelf
+    }
+
     pub async fn get(&self, name: &str) -> Result<Option<Secret>> {
         Ok(self.shelf.get::<String>(name).await?.map(Secret::from))
     }

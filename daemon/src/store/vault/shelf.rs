@@ -49,6 +49,13 @@ struct Loaded {
     contents: Contents,
 }
 
+/// What `clarvis doctor` says about one file.
+pub struct Inspection {
+    pub path: PathBuf,
+    pub records: usize,
+    pub sealed: bool,
+}
+
 pub struct Shelf {
     vault: Arc<Vault>,
     path: PathBuf,
@@ -65,6 +72,13 @@ impl Shelf {
 
     pub async fn names(&self) -> Result<Vec<String>> {
         Ok(self.load().await?.contents.records.keys().cloned().collect())
+    }
+
+    /// Fails as reading a record would.
+    pub async fn inspect(&self) -> Result<Inspection> {
+        let Contents { key, records, .. } = self.load().await?.contents.clone();
+        let sealed = self.existing_key(key.as_deref()).await?.is_some();
+        Ok(Inspection { path: self.path.clone(), records: records.len(), sealed })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
