@@ -30,10 +30,14 @@ pub struct Ledger {
     pub access: HashMap<String, String>,
     /// The scope of each refresh token. One works once, and needs `offline_access`.
     pub refresh: HashMap<String, String>,
+    /// A refresh token goes on working after its use.
+    pub reusable_refresh: bool,
     /// The scope that a tool needs.
     pub tool_scopes: HashMap<String, String>,
     /// A scope that is never granted.
     pub withheld: String,
+    /// The server no longer demands this issuer's tokens.
+    pub retired: bool,
     pub expires_in: u64,
     /// Makes access tokens this much longer.
     pub padding: usize,
@@ -103,6 +107,9 @@ impl Issuer {
 
 impl Ledger {
     fn guard(&self, seen: &Seen) -> Option<Response> {
+        if self.retired {
+            return None;
+        }
         if seen.path == "/resource-metadata" {
             return Some(json_response(200, &self.resource));
         }
@@ -207,6 +214,9 @@ impl Ledger {
                     && seen.field("redirect_uri") == asked.field("redirect_uri");
                 genuine.then(|| asked.field("scope"))
             }),
+            "refresh_token" if self.reusable_refresh => {
+                self.refresh.get(&seen.field("refresh_token")).cloned()
+            }
             "refresh_token" => self.refresh.remove(&seen.field("refresh_token")),
             "client_credentials" => Some(seen.field("scope")),
             _ => None,
