@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::server::Connected;
 
 use super::authority::Mender;
-use crate::process::{Control, Peer};
+use crate::rpc::daemon::{Control, Peer};
 
 /// After a failure such as running out of descriptors, trying again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);

@@ -15,7 +15,7 @@ use super::{Start, VERSION, connection, log, report_liveness};
 use crate::error::Result;
 use crate::home::Home;
 use crate::platform::{self, News, StopRequests};
-use crate::process::Control;
+use crate::rpc::daemon::Control;
 use crate::session::Core;
 use crate::store::private;
 use crate::work::Work;

@@ -1,6 +1,5 @@
 //! The one module that starts processes. Each is the leader of a tree, which ends with it.
 
-mod control;
 mod exit;
 mod job;
 mod memory;
@@ -17,7 +16,6 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use control::{Control, Peer};
 pub use exit::{Exit, explain, notable_codes};
 pub use job::{Job, Output, Program};
 pub use memory::{own_memory, tree_memory};

@@ -1,20 +1,50 @@
 //! The `Daemon` service.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clarvis_proto::v1;
 use clarvis_proto::v1::daemon_server::{Daemon, DaemonServer};
 use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
-use crate::process::{self, Peer};
+use crate::process;
 use crate::session::Core;
 
 /// How long a client that was told to go on has to send its request.
 const RETIREMENT_GRACE: Duration = Duration::from_secs(2);
+
+/// What this service and the daemon's main loop tell each other.
+pub struct Control {
+    socket: PathBuf,
+    manager: Option<&'static str>,
+    started: Instant,
+    /// A newer version is waiting for the daemon to be idle.
+    pub retiring: CancellationToken,
+    /// The stop is not to wait for running calls.
+    pub hurry: CancellationToken,
+    /// Every server has stopped and the socket is closed.
+    pub stopped: CancellationToken,
+}
+
+impl Control {
+    pub fn new(socket: PathBuf, manager: Option<&'static str>) -> Self {
+        let [retiring, hurry, stopped] = Default::default();
+        Self { socket, manager, started: Instant::now(), retiring, hurry, stopped }
+    }
+}
+
+/// Comes with every request, from its connection.
+#[derive(Clone)]
+pub struct Peer {
+    pub control: Arc<Control>,
+    /// The connection has closed.
+    pub gone: CancellationToken,
+}
 
 fn peer<T>(request: &Request<T>) -> &Peer {
     request.extensions().get().expect("every connection has a peer")
