@@ -1,0 +1,65 @@
+//! List changes and resource updates.
+
+use clarvis_tests::{Sandbox, process};
+use serde_json::json;
+
+use crate::host::{ERAS, Host, pairings, text_of};
+
+#[test]
+fn a_servers_change_is_announced() {
+    for (era, switches) in pairings() {
+        let sandbox = Sandbox::new();
+        sandbox.add_fixture("fx", &switches, json!({}));
+        let mut host = Host::start(&sandbox, era, &[]);
+        host.listen(&[]);
+        host.tool_names();
+        host.text("fx__change", json!({"name": "fresh"}));
+        host.await_tool("fx__fresh");
+    }
+}
+
+#[test]
+fn an_added_or_approved_server_appears_and_a_revoked_one_stops() {
+    for era in ERAS {
+        let sandbox = Sandbox::new();
+        sandbox.add_fixture("first", &[], json!({}));
+        sandbox.project_settings(
+            json!({"mcpServers": {"repo": sandbox.fixture_entry("repo", &[], json!({}))}}),
+        );
+        let mut host = Host::start(&sandbox, era, &[]);
+        host.listen(&[]);
+        assert!(!host.tool_names().contains(&"repo__echo".to_owned()));
+        let refused = host.call("repo__pid", json!({}));
+        assert!(refused["isError"] == true && text_of(&refused).contains("trust"), "{refused}");
+        assert_eq!(sandbox.journal("repo").starts().len(), 0);
+
+        sandbox.add_fixture("second", &[], json!({}));
+        host.await_tool("second__echo");
+        sandbox.approve();
+        host.await_tool("repo__echo");
+
+        let pid = host.text("repo__pid", json!({})).parse().unwrap();
+        sandbox.run(&["trust", "revoke"]).success();
+        process::wait_gone(pid);
+        assert_eq!(host.call("repo__pid", json!({}))["isError"], true);
+    }
+}
+
+#[test]
+fn an_update_reaches_only_the_host_that_subscribed() {
+    for (era, switches) in pairings() {
+        let sandbox = Sandbox::new();
+        sandbox.add_fixture("fx", &switches, json!({"shared": true}));
+        let [mut subscriber, mut other] = [(); 2].map(|()| Host::start(&sandbox, era, &["fx"]));
+        subscriber.listen(&["fixture://note"]);
+        other.listen(&["fixture://pixel"]);
+        for uri in ["fixture://note", "fixture://pixel"] {
+            other.text("touch", json!({"uri": uri}));
+        }
+        assert_eq!(
+            subscriber.notification("notifications/resources/updated")["uri"],
+            "fixture://note"
+        );
+        assert_eq!(other.notification("notifications/resources/updated")["uri"], "fixture://pixel");
+    }
+}
