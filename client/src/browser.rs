@@ -46,8 +46,7 @@ pub fn open(url: &str) -> Result<()> {
 
 fn launch(browser: &str, url: &str) -> std::io::Result<()> {
     let words = command_line(browser, url);
-    #[allow(clippy::disallowed_methods)] // The person's browser is no server: it outlives us.
-    let mut child = std::process::Command::new(&words[0])
+    let mut child = crate::platform::command(&words[0])
         .args(&words[1..])
         .stdin(Stdio::null())
         .stdout(Stdio::null())

@@ -68,6 +68,11 @@ fn with_position(mut file: String, location: &Location) -> String {
     file
 }
 
+/// The API's empty string stands for no value.
+pub fn filled(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
 /// "1 tool", "3 tools".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -2,7 +2,7 @@
 
 use clap::builder::NonEmptyStringValueParser;
 use clarvis_proto::v1::sessions_client::SessionsClient;
-use clarvis_proto::v1::{CloseSessionRequest, ListSessionsRequest, ProblemKind, SessionOptions};
+use clarvis_proto::v1::{CloseSessionRequest, ListSessionsRequest, ProblemKind, SessionInfo, SessionOptions};
 use serde_json::{Value, json};
 
 use crate::connect::connect_if_running;
@@ -38,6 +38,19 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
 }
 
+pub(super) fn to_json(session: &SessionInfo) -> Value {
+    json!({
+        "id": session.id,
+        "name": words::filled(&session.name),
+        "workspace": session.workspace,
+        "owner": session.owner,
+        "frontend": session.frontend,
+        "age_seconds": session.age_seconds,
+        "idle_seconds": session.idle_seconds,
+        "servers": session.servers,
+    })
+}
+
 async fn list(context: &Context) -> Result<()> {
     let sessions = match connect_if_running().await? {
         Some(link) => {
@@ -46,19 +59,7 @@ async fn list(context: &Context) -> Result<()> {
         None => Vec::new(),
     };
     if context.json {
-        let report = sessions.iter().map(|session| {
-            json!({
-                "id": session.id,
-                "name": Some(&session.name).filter(|name| !name.is_empty()),
-                "workspace": session.workspace,
-                "owner": session.owner,
-                "frontend": session.frontend,
-                "age_seconds": session.age_seconds,
-                "idle_seconds": session.idle_seconds,
-                "servers": session.servers,
-            })
-        });
-        return output::json(&report.collect::<Value>());
+        return output::json(&sessions.iter().map(to_json).collect::<Value>());
     }
     if sessions.is_empty() {
         output::note("No sessions. `clarvis mcp call --session NAME` starts one that lasts.");

@@ -12,6 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::follow::follow;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
 use crate::table::{Cell, Table};
+use crate::words::filled;
 use crate::{clients, escape, words};
 
 fn state_cell(state: ServerState) -> Cell {
@@ -30,10 +31,6 @@ fn problem_report(problem: &Problem) -> Value {
         "location": problem.location.as_ref().map(words::source),
         "hint": filled(&problem.hint),
     })
-}
-
-fn filled(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !text.is_empty())
 }
 
 fn report(server: &Server) -> Value {

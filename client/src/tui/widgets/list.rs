@@ -1,0 +1,182 @@
+//! A list with columns, a selection and a filter. Only the rows on the screen are laid out.
+
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::{Hint, is_control, motion, put, text, theme, typed};
+
+pub trait Item {
+    /// How many of the cells the filter reads.
+    const SEARCHED_CELLS: usize = usize::MAX;
+
+    /// Keeps the selection on an item while the list changes.
+    fn id(&self) -> &str;
+    fn cells(&self) -> Vec<Span<'_>>;
+}
+
+pub struct List<T> {
+    items: Vec<T>,
+    /// Each item's cells in lower case, for the filter.
+    words: Vec<Box<str>>,
+    widths: Vec<usize>,
+    /// The items that pass the filter.
+    shown: Vec<usize>,
+    filter: String,
+    typing: bool,
+    selected: usize,
+    top: usize,
+    page: usize,
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        let (items, words, widths, shown, filter) = Default::default();
+        Self { items, words, widths, shown, filter, typing: false, selected: 0, top: 0, page: 0 }
+    }
+}
+
+impl<T: Item> List<T> {
+    pub fn set(&mut self, items: Vec<T>) {
+        let selected = self.selected().map(|item| item.id().to_owned());
+        self.widths.clear();
+        self.words.clear();
+        for item in &items {
+            let cells = item.cells();
+            self.widths.resize(self.widths.len().max(cells.len()), 0);
+            for (width, cell) in self.widths.iter_mut().zip(&cells) {
+                *width = cell.width().max(*width);
+            }
+            let words: String = cells.iter().take(T::SEARCHED_CELLS).flat_map(|cell| [&cell.content, "\n"]).collect();
+            self.words.push(words.to_lowercase().into());
+        }
+        self.items = items;
+        self.refilter();
+        if let Some(id) = selected {
+            self.select(&id);
+        }
+    }
+
+    pub fn select(&mut self, id: &str) {
+        self.selected = self.shown.iter().position(|at| self.items[*at].id() == id).unwrap_or(0);
+    }
+
+    pub fn selected(&self) -> Option<&T> {
+        self.shown.get(self.selected).map(|at| &self.items[*at])
+    }
+
+    pub fn total(&self) -> usize {
+        self.items.len()
+    }
+
+    pub fn matches(&self) -> usize {
+        self.shown.len()
+    }
+
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        if self.filter != filter {
+            filter.clone_into(&mut self.filter);
+            self.refilter();
+        }
+    }
+
+    /// Keeps the items that hold every word, with those that start with the filter first.
+    fn refilter(&mut self) {
+        let filter = self.filter.to_lowercase();
+        let finders: Vec<_> = filter.split_whitespace().map(memchr::memmem::Finder::new).collect();
+        let passes = |at: &usize| finders.iter().all(|word| word.find(self.words[*at].as_bytes()).is_some());
+        let leads = |at: &usize| self.words[*at].trim_start_matches('/').starts_with(&filter);
+        let (mut first, rest): (Vec<_>, Vec<_>) = (0..self.items.len()).filter(passes).partition(leads);
+        first.extend(rest);
+        (self.shown, self.selected) = (first, 0);
+    }
+
+    pub fn step(&mut self, rows: isize) {
+        self.selected = self.selected.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
+    }
+
+    /// From now on, letters go to the filter.
+    pub fn start_typing(&mut self) {
+        self.typing = true;
+    }
+
+    pub fn paste(&mut self, pasted: &str) {
+        if self.typing {
+            self.set_filter(&format!("{}{}", self.filter, pasted.trim()));
+        }
+    }
+
+    /// Moves, and edits the filter that `/` opens. False for a key that is the caller's.
+    pub fn key(&mut self, key: KeyEvent) -> bool {
+        match (key.code, typed(key)) {
+            (_, Some(c)) if self.typing => self.set_filter(&format!("{}{c}", self.filter)),
+            (KeyCode::Backspace, _) if self.typing => {
+                self.filter.pop();
+                self.refilter();
+            }
+            _ if self.typing && is_control(key, 'u') => self.set_filter(""),
+            (KeyCode::Enter, _) if self.typing => self.typing = false,
+            (KeyCode::Esc, _) if self.typing || !self.filter.is_empty() => {
+                self.typing = false;
+                self.set_filter("");
+            }
+            (_, Some('/')) => self.typing = true,
+            _ => return motion(key, self.page).map(|rows| self.step(rows)).is_some(),
+        }
+        true
+    }
+
+    /// Set while the filter has the keys.
+    pub fn hints(&self) -> Option<&'static [Hint<'static>]> {
+        self.typing.then_some(&[("Enter", "keep the filter"), ("↑↓", "move"), ("Esc", "clear")])
+    }
+
+    /// A rule with the filter, if there is one, and the place in the list.
+    pub fn status(&self, width: u16) -> Line<'static> {
+        let mut filter = Line::default();
+        if self.typing || !self.filter.is_empty() {
+            filter.extend([Span::styled("filter: ", theme::DIM), Span::raw(self.filter.clone())]);
+            filter.extend(self.typing.then(|| Span::styled(" ", theme::FOCUS)));
+            filter.push_span(" ");
+        }
+        let place = format!(" {}/{}", (self.selected + 1).min(self.shown.len()), self.shown.len());
+        text::rule(filter, Line::styled(place, theme::DIM), width.into())
+    }
+
+    /// `empty` is shown when there are no items at all.
+    pub fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, empty: &str) {
+        let width = usize::from(area.width);
+        if self.shown.is_empty() {
+            let why = if self.items.is_empty() { empty } else { "Nothing matches." };
+            return put(frame, area, &text::wrap(&Line::styled(why, theme::DIM), width));
+        }
+        self.page = area.height.into();
+        let last_top = self.shown.len().saturating_sub(self.page);
+        self.top = self.top.min(self.selected).min(last_top).max((self.selected + 1).saturating_sub(self.page));
+        let visible = (self.top..self.shown.len()).take(self.page);
+        put(frame, area, &visible.map(|at| self.row(at, width)).collect::<Vec<_>>());
+    }
+
+    fn row(&self, at: usize, width: usize) -> Line<'static> {
+        let selected = at == self.selected;
+        let mut row = Line::raw(if selected { "› " } else { "  " });
+        for (column, cell) in self.items[self.shown[at]].cells().into_iter().enumerate() {
+            let is_last = column + 1 == self.widths.len();
+            let room = if is_last { width } else { self.widths[column].min(width / 2) };
+            let cell = text::fit(&cell.into(), room);
+            let padding = if is_last { 0 } else { room.saturating_sub(cell.width()) + 2 };
+            row.extend(cell.spans.into_iter().chain([Span::raw(" ".repeat(padding))]));
+        }
+        let row = text::fit(&row, width);
+        if !selected {
+            return row;
+        }
+        let padding = " ".repeat(width.saturating_sub(row.width()));
+        Line::styled(format!("{row}{padding}"), theme::FOCUS)
+    }
+}
