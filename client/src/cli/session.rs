@@ -2,7 +2,9 @@
 
 use clap::builder::NonEmptyStringValueParser;
 use clarvis_proto::v1::sessions_client::SessionsClient;
-use clarvis_proto::v1::{CloseSessionRequest, ListSessionsRequest, ProblemKind, SessionInfo, SessionOptions};
+use clarvis_proto::v1::{
+    CloseSessionRequest, ListSessionsRequest, ProblemKind, SessionInfo, SessionOptions,
+};
 use serde_json::{Value, json};
 
 use crate::connect::connect_if_running;

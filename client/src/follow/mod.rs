@@ -149,7 +149,8 @@ impl Attendant {
     }
 }
 
-fn send_to_login(prompt: &LoginPrompt) {
+/// Shows the address of a login, and opens it unless another frontend has.
+pub fn send_to_login(prompt: &LoginPrompt) {
     let (server, url) = (paint(BOLD, &prompt.server), escape::line(&prompt.url));
     output::note(format!("{server} needs a login. Continue in your browser:\n  {url}"));
     if !prompt.already_open

@@ -26,7 +26,8 @@ mod os {
     impl Signals {
         pub fn listen() -> io::Result<Self> {
             let all = [Signal::TERM, Signal::HUP, Signal::INT, Signal::TSTP, Signal::CONT];
-            let [a, b, c, d, e] = all.map(|signal| unix::signal(SignalKind::from_raw(signal.as_raw())));
+            let [a, b, c, d, e] =
+                all.map(|signal| unix::signal(SignalKind::from_raw(signal.as_raw())));
             Ok(Self([a?, b?, c?, d?, e?]))
         }
 

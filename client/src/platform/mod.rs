@@ -1,9 +1,9 @@
 //! What differs between operating systems.
 
+pub mod job;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
-pub mod job;
 pub mod service;
 
 use std::ffi::OsStr;

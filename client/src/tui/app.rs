@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 use std::rc::Weak;
 use std::time::{Duration, Instant};
 
-use clarvis_proto::v1::{Activity, LoginMode, RunOptions, RunOptionsRequest, ServerList, SessionOptions, TrustState, activity};
+use clarvis_proto::v1::{
+    Activity, LoginMode, RunOptions, RunOptionsRequest, ServerList, SessionOptions, TrustState,
+    activity,
+};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEventKind};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin};
@@ -87,7 +90,10 @@ impl App {
     }
 
     /// Makes a request that the person asked for. Its outcome is an update, or else a notice.
-    pub fn perform<U: FnOnce(&mut Self) + 'static>(&mut self, request: impl AsyncFnOnce(Call) -> Result<U> + 'static) {
+    pub fn perform<U: FnOnce(&mut Self) + 'static>(
+        &mut self,
+        request: impl AsyncFnOnce(Call) -> Result<U> + 'static,
+    ) {
         let task = self.world.request(async |mut call| match request(call.clone()).await {
             Ok(update) => call.post.send(update).await,
             Err(failure) => call.post.send(move |app| app.notices.problem(failure.problem())).await,
@@ -117,7 +123,10 @@ impl App {
 
     pub fn servers_changed(&mut self, servers: ServerList) {
         let before = &self.world.servers;
-        if self.world.revision > 0 && before.trust != servers.trust && servers.trust() == TrustState::Pending {
+        if self.world.revision > 0
+            && before.trust != servers.trust
+            && servers.trust() == TrustState::Pending
+        {
             self.notices.say("This workspace's own settings await your approval: /workspace-trust");
         }
         if let Some(problem) = servers.broken.as_ref().filter(|_| servers.broken != before.broken) {
@@ -139,14 +148,18 @@ impl App {
                     self.waiting.push_back(Interruption { question: Some((id, request)), screen });
                 }
             }
-            Some(activity::Kind::QuestionWithdrawn(id)) => self.drop_questions(|asked, _| asked == id),
+            Some(activity::Kind::QuestionWithdrawn(id)) => {
+                self.drop_questions(|asked, _| asked == id)
+            }
             // A server's state already shows that it is starting, and a card shows its progress.
             Some(activity::Kind::Starting(_) | activity::Kind::Progress(_)) | None => {}
         }
     }
 
     fn drop_questions(&mut self, is_over: impl Fn(&str, &Weak<()>) -> bool) {
-        let over = |one: &Interruption| one.question.as_ref().is_some_and(|(id, request)| is_over(id, request));
+        let over = |one: &Interruption| {
+            one.question.as_ref().is_some_and(|(id, request)| is_over(id, request))
+        };
         self.waiting.retain(|one| !over(one));
         self.interruption.take_if(|one| over(one));
     }
@@ -239,7 +252,9 @@ impl App {
             self.world.options = Some(options);
         }
         self.drop_questions(|_, request| request.strong_count() == 0);
-        if self.interruption.is_none() && self.last_letter.is_none_or(|at| at.elapsed() >= TYPING_PAUSE) {
+        if self.interruption.is_none()
+            && self.last_letter.is_none_or(|at| at.elapsed() >= TYPING_PAUSE)
+        {
             self.interruption = self.waiting.pop_front();
         }
         match self.top() {
@@ -268,11 +283,21 @@ impl App {
         if panel != Some(None) {
             self.chat.draw_body(frame, body.inner(inset), &self.world);
         }
-        widgets::put(frame, notice_area.inner(inset), &notices[notices.len() - usize::from(notice_rows)..]);
+        widgets::put(
+            frame,
+            notice_area.inner(inset),
+            &notices[notices.len() - usize::from(notice_rows)..],
+        );
         match self.top() {
-            (Some(screen), world) => screen.draw(frame, if panel == Some(None) { body } else { foot }, world),
+            (Some(screen), world) => {
+                screen.draw(frame, if panel == Some(None) { body } else { foot }, world)
+            }
             (None, _) => self.chat.draw_foot(frame, foot),
         }
-        widgets::put(frame, status.inner(inset), [&status::line(&self.chat, &self.world, text_width)]);
+        widgets::put(
+            frame,
+            status.inner(inset),
+            [&status::line(&self.chat, &self.world, text_width)],
+        );
     }
 }

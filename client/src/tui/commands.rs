@@ -84,7 +84,9 @@ pub fn reconnect(app: &mut App, name: &str) {
         name => vec![name.to_owned()],
     };
     app.notices.say(match &names[..] {
-        [] => "No server is disconnected or unavailable. /reconnect NAME restarts one anyway.".into(),
+        [] => {
+            "No server is disconnected or unavailable. /reconnect NAME restarts one anyway.".into()
+        }
         names => format!("Reconnecting {}…", names.join(", ")),
     });
     for name in names {
@@ -92,7 +94,10 @@ pub fn reconnect(app: &mut App, name: &str) {
             let request = ServerRequest { session: call.session(), server: name.clone() };
             let list = call.result(clients::mcp(&call.link).reconnect(request)).await?;
             let server = list.servers.into_iter().find(|server| server.name == name);
-            let tools = words::count(server.and_then(|server| server.tool_count).unwrap_or(0) as usize, "tool");
+            let tools = words::count(
+                server.and_then(|server| server.tool_count).unwrap_or(0) as usize,
+                "tool",
+            );
             Ok(move |app: &mut App| {
                 app.world.reconnections += 1;
                 app.notices.say(format!("Reconnected {name}, with {tools}."));

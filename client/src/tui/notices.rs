@@ -124,7 +124,8 @@ impl Notices {
     pub fn rows(&mut self, width: usize) -> Vec<Line<'static>> {
         let now = Instant::now();
         self.shown.retain(|notice| notice.until > now);
-        let rows = |notice: &Notice| text::wrap_all(&notice.lines, width).into_iter().take(MOST_ROWS_EACH);
+        let rows =
+            |notice: &Notice| text::wrap_all(&notice.lines, width).into_iter().take(MOST_ROWS_EACH);
         self.shown.iter().flat_map(rows).collect()
     }
 }

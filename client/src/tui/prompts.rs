@@ -46,13 +46,15 @@ fn resolve(app: &mut App, line: String, prompts: &[Prompt]) {
         // It starts with a path.
         return app.send(Draft::typed(line));
     }
-    let known = COMMANDS.iter().map(|command| command.name).chain(prompts.iter().map(|prompt| &*prompt.id));
+    let known =
+        COMMANDS.iter().map(|command| command.name).chain(prompts.iter().map(|prompt| &*prompt.id));
     let closest = known.map(|name| (strsim::osa_distance(word, name), name)).min();
     let hint = match closest.filter(|(distance, _)| *distance <= 2) {
         Some((_, name)) => format!("did you mean /{name}?"),
         None => "/help lists the commands; start with a space to send this as text".to_owned(),
     };
-    app.notices.problem(Failure::usage(format!("there is no command /{word}")).hint(hint).problem());
+    app.notices
+        .problem(Failure::usage(format!("there is no command /{word}")).hint(hint).problem());
     app.chat.composer.restore(&line);
 }
 
@@ -114,10 +116,11 @@ fn arguments(fields: &[Field], typed: &str) -> Result<Content, Failure> {
 fn get(app: &mut App, id: String, content: Content, purpose: Purpose) {
     let text = |value: Value| value.as_str().unwrap_or_default().to_owned();
     let arguments: Vec<_> = content.into_iter().map(|(name, value)| (name, text(value))).collect();
-    let shown = arguments.iter().fold(format!("/{id}"), |line, (name, value)| match value.contains(' ') {
-        true => format!("{line} {name}=\"{value}\""),
-        false => format!("{line} {name}={value}"),
-    });
+    let shown =
+        arguments.iter().fold(format!("/{id}"), |line, (name, value)| match value.contains(' ') {
+            true => format!("{line} {name}=\"{value}\""),
+            false => format!("{line} {name}={value}"),
+        });
     app.perform(async move |call| {
         let arguments = HashMap::from_iter(arguments);
         let request = GetPromptRequest { session: call.session(), prompt: id, arguments };

@@ -56,7 +56,10 @@ impl Terminal {
         queue!(out, EnterAlternateScreen, Clear(ClearType::All))?;
         // Consoles that lack these work without them. The flag tells Shift-Enter from Enter.
         let _ = queue!(out, EnableBracketedPaste);
-        let _ = queue!(out, PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES));
+        let _ = queue!(
+            out,
+            PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES)
+        );
         self.set_mouse(self.mouse)
     }
 

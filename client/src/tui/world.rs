@@ -33,8 +33,10 @@ impl World {
 
     /// Changes when the catalog of the named server does, or of any server for an empty name.
     pub fn catalog_stamp(&self, name: &str) -> u64 {
-        let servers = self.servers.servers.iter().filter(|server| name.is_empty() || server.name == name);
-        let revisions: Vec<_> = servers.map(|server| (&server.name, server.catalog_revision)).collect();
+        let servers =
+            self.servers.servers.iter().filter(|server| name.is_empty() || server.name == name);
+        let revisions: Vec<_> =
+            servers.map(|server| (&server.name, server.catalog_revision)).collect();
         hash((revisions, self.servers.trust, self.reconnections))
     }
 

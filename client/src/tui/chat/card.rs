@@ -16,7 +16,10 @@ const FOLDED_RESULT_ROWS: usize = 3;
 const BAR_COLUMNS: usize = 20;
 
 pub enum State {
-    Running { began: Instant, progress: Option<Progress> },
+    Running {
+        began: Instant,
+        progress: Option<Progress>,
+    },
     Done(ToolResult),
     /// The run ended first.
     Abandoned,
@@ -47,7 +50,9 @@ impl Card {
         let inner = width.saturating_sub(4).max(4);
         let mut body = self.arguments(inner, detail);
         match &self.state {
-            State::Running { progress: Some(progress), .. } => body.push(text::fit(&bar(progress), inner)),
+            State::Running { progress: Some(progress), .. } => {
+                body.push(text::fit(&bar(progress), inner))
+            }
             State::Done(result) => body.extend(outcome(result, inner - 2, detail)),
             State::Running { .. } | State::Abandoned => {}
         }
@@ -65,9 +70,11 @@ impl Card {
 
     fn header(&self, inner: usize) -> Line<'static> {
         let (mark, style, status) = match &self.state {
-            State::Running { began, .. } => {
-                (theme::spinner(began.elapsed()), theme::ACCENT, words::duration(began.elapsed().as_secs()))
-            }
+            State::Running { began, .. } => (
+                theme::spinner(began.elapsed()),
+                theme::ACCENT,
+                words::duration(began.elapsed().as_secs()),
+            ),
             State::Abandoned => ('■', theme::CAUTION, "no result".to_owned()),
             State::Done(result) => match result.problem.as_ref().map(|problem| problem.kind()) {
                 Some(ProblemKind::Denied) => ('⊘', theme::CAUTION, "refused".to_owned()),
@@ -76,7 +83,10 @@ impl Card {
             },
         };
         let room = inner.saturating_sub(status.len() + 5);
-        let title = vec![Span::styled(format!("{mark} "), style), Span::styled(&self.call.tool, theme::BOLD)];
+        let title = vec![
+            Span::styled(format!("{mark} "), style),
+            Span::styled(&self.call.tool, theme::BOLD),
+        ];
         let mut row = text::fit(&title.into(), room);
         let rule = "─".repeat(room.saturating_sub(row.width()) + 1);
         row.spans.insert(0, Span::styled("╭─ ", theme::DIM));
@@ -98,7 +108,10 @@ impl Card {
         let argument = |(name, value): (Cow<'_, str>, Json<'_>)| {
             let value = value.display();
             let value = &value[..value.floor_char_boundary(width * 4)];
-            text::fit(&Line::from(vec![Span::styled(format!("{name}: "), theme::DIM), Span::raw(value)]), width)
+            text::fit(
+                &Line::from(vec![Span::styled(format!("{name}: "), theme::DIM), Span::raw(value)]),
+                width,
+            )
         };
         let mut members = object.members();
         let mut rows: Vec<_> = members.by_ref().take(FOLDED_ARGUMENTS).map(argument).collect();
@@ -111,7 +124,8 @@ impl Card {
 
 fn outcome(result: &ToolResult, width: usize, detail: Detail) -> Vec<Line<'static>> {
     let source = result.problem.as_ref().map_or(&result.text, |problem| &problem.message);
-    let mut rows = detail.rows(source.trim_start_matches('\n'), theme::PLAIN, width, FOLDED_RESULT_ROWS);
+    let mut rows =
+        detail.rows(source.trim_start_matches('\n'), theme::PLAIN, width, FOLDED_RESULT_ROWS);
     let hint = result.problem.iter().filter(|problem| !problem.hint.is_empty());
     let extras = hint.map(|problem| format!("hint: {}", problem.hint));
     for extra in extras.chain(result.images.iter().map(|kind| format!("[{kind}]"))) {

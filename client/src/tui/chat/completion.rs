@@ -59,7 +59,10 @@ pub struct Completion {
 }
 
 fn built_in() -> impl Iterator<Item = Candidate> {
-    COMMANDS.iter().map(|command| Candidate { text: format!("/{}", command.name), about: command.about.into() })
+    COMMANDS.iter().map(|command| Candidate {
+        text: format!("/{}", command.name),
+        about: command.about.into(),
+    })
 }
 
 fn word(composer: &Composer) -> Option<(Taken, String)> {
@@ -68,7 +71,8 @@ fn word(composer: &Composer) -> Option<(Taken, String)> {
     if word.starts_with('@') {
         Some((Taken::Mention, word.to_owned()))
     } else {
-        (word.starts_with('/') && word == line && composer.is_on_first_line()).then(|| (Taken::Command, word.to_owned()))
+        (word.starts_with('/') && word == line && composer.is_on_first_line())
+            .then(|| (Taken::Command, word.to_owned()))
     }
 }
 
@@ -80,10 +84,15 @@ impl Completion {
         let stamp = || world.catalog_stamp("");
         match &self.word {
             Some((Taken::Command, word)) => {
-                self.ask_servers |= !"/exit".starts_with(word) && built_in().all(|one| !one.text.starts_with(word));
+                self.ask_servers |=
+                    !"/exit".starts_with(word) && built_in().all(|one| !one.text.starts_with(word));
                 let (Menu { list, fetch }, cached_only) = (&mut self.commands, !self.ask_servers);
                 let prompts = fetch.poll(world, (stamp(), cached_only), async move |call| {
-                    let request = ListRequest { session: call.session(), cached_only, ..ListRequest::default() };
+                    let request = ListRequest {
+                        session: call.session(),
+                        cached_only,
+                        ..ListRequest::default()
+                    };
                     let list = call.result(clients::mcp(&call.link).list_prompts(request)).await?;
                     let candidates = list.prompts.into_iter().map(|prompt| Candidate {
                         text: format!("/{}", prompt.id),
@@ -100,7 +109,8 @@ impl Completion {
                 let Menu { list, fetch } = &mut self.resources;
                 let resources = fetch.poll(world, stamp(), async |call| {
                     let request = ListRequest { session: call.session(), ..ListRequest::default() };
-                    let list = call.result(clients::mcp(&call.link).list_resources(request)).await?;
+                    let list =
+                        call.result(clients::mcp(&call.link).list_resources(request)).await?;
                     let candidates = list.resources.iter().map(|resource| Candidate {
                         text: mention::spell(&resource.server, &resource.uri),
                         about: words::resource(resource),
@@ -154,14 +164,19 @@ impl Completion {
             return None;
         }
         // The person fills in a template from its first variable on.
-        let text = text.split_once('{').map_or_else(|| format!("{text} "), |(start, _)| start.to_owned());
+        let text =
+            text.split_once('{').map_or_else(|| format!("{text} "), |(start, _)| start.to_owned());
         composer.replace_before_cursor(word.chars().count(), &text);
         Some(*kind)
     }
 
     pub fn draw(&mut self, frame: &mut Frame<'_>, area: Rect) {
         let Some(menu) = self.menu() else { return };
-        let empty = if menu.fetch.is_waiting() { "Looking for resources…" } else { "No server has resources." };
+        let empty = if menu.fetch.is_waiting() {
+            "Looking for resources…"
+        } else {
+            "No server has resources."
+        };
         self.list().draw(frame, area, empty);
     }
 }

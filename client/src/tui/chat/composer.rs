@@ -81,7 +81,8 @@ impl Composer {
             self.area.insert_str(pasted);
             return;
         }
-        let size = if lines > 1 { words::count(lines, "line") } else { words::bytes(pasted.len() as u64) };
+        let size =
+            if lines > 1 { words::count(lines, "line") } else { words::bytes(pasted.len() as u64) };
         let label = format!("[paste {}: {size}]", self.pastes.len() + 1);
         self.area.insert_str(&label);
         self.pastes.push((label, pasted.to_owned()));
@@ -90,7 +91,9 @@ impl Composer {
     fn text(&self) -> String {
         let mut rest = &*self.area.lines().join("\n");
         let mut out = String::new();
-        let next = |rest: &str| self.pastes.iter().filter_map(|paste| Some((rest.find(&paste.0)?, paste))).min();
+        let next = |rest: &str| {
+            self.pastes.iter().filter_map(|paste| Some((rest.find(&paste.0)?, paste))).min()
+        };
         while let Some((at, (label, pasted))) = next(rest) {
             out.extend([&rest[..at], pasted]);
             rest = &rest[at + label.len()..];
@@ -177,7 +180,8 @@ impl Composer {
 
     pub fn draw(&self, frame: &mut Frame<'_>, area: Rect, hints: &[Hint<'_>]) {
         let inner = widgets::boxed(frame, area, "", hints);
-        let [gutter, editor] = Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(inner);
+        let [gutter, editor] =
+            Layout::horizontal([Constraint::Length(2), Constraint::Fill(1)]).areas(inner);
         if editor.is_empty() {
             return;
         }
@@ -189,6 +193,9 @@ impl Composer {
         }
         let (cursor, (top, _)) = (self.area.screen_cursor(), self.area.scroll_offset());
         let row = (cursor.row as u16).saturating_sub(top).min(editor.height - 1);
-        frame.set_cursor_position((editor.x + (cursor.col as u16).min(editor.width), editor.y + row));
+        frame.set_cursor_position((
+            editor.x + (cursor.col as u16).min(editor.width),
+            editor.y + row,
+        ));
     }
 }

@@ -37,7 +37,10 @@ impl Detail {
                 lines if lines > most => words::count(lines, "line"),
                 _ => words::bytes(source.len() as u64),
             };
-            rows.push(text::fit(&Line::styled(format!("… {size} in all, Ctrl-O expands"), theme::DIM), width));
+            rows.push(text::fit(
+                &Line::styled(format!("… {size} in all, Ctrl-O expands"), theme::DIM),
+                width,
+            ));
         }
         rows
     }
@@ -72,13 +75,21 @@ impl Entry {
             Self::User(message) => {
                 let mut rows = detail.rows(&message.text, theme::BOLD, inner, FOLDED_PROMPT_ROWS);
                 for attachment in &message.attachments {
-                    rows.extend(plain(&format!("+ {} from {}", attachment.uri, attachment.server), theme::DIM));
+                    rows.extend(plain(
+                        &format!("+ {} from {}", attachment.uri, attachment.server),
+                        theme::DIM,
+                    ));
                 }
                 beside(Span::styled("› ", theme::ACCENT.bold()), rows)
             }
             Self::Answer(source) => beside("  ".into(), markdown::rows(source, inner)),
             Self::Reasoning(source) => {
-                let rows = detail.rows(source.trim_start(), theme::DIM.italic(), inner, FOLDED_REASONING_ROWS);
+                let rows = detail.rows(
+                    source.trim_start(),
+                    theme::DIM.italic(),
+                    inner,
+                    FOLDED_REASONING_ROWS,
+                );
                 beside(Span::styled("∴ ", theme::DIM), rows)
             }
             Self::Call(card) => card.rows(width, detail),

@@ -25,7 +25,9 @@ impl App {
             KeyCode::Esc if chat.transcript.is_scrolled() => chat.transcript.follow(),
             KeyCode::Esc => self.notices.dismiss(),
             KeyCode::Char('c') if control && chat.is_busy() => self.cancel_run(),
-            KeyCode::Char('c') if control && !chat.composer.is_empty() => drop(chat.composer.take()),
+            KeyCode::Char('c') if control && !chat.composer.is_empty() => {
+                drop(chat.composer.take())
+            }
             KeyCode::Char('c') if control && !leaving => chat.leaving = true,
             KeyCode::Char('c' | 'd') if control && chat.composer.is_empty() => {
                 self.effects.push(Effect::Quit(Ok(())));
@@ -47,7 +49,8 @@ impl App {
             return;
         }
         // A whole command is meant as typed, even if it also matches something to complete.
-        let whole = chat.composer.before_cursor().strip_prefix('/').and_then(commands::find).is_some();
+        let whole =
+            chat.composer.before_cursor().strip_prefix('/').and_then(commands::find).is_some();
         if !whole && chat.completion.take(&mut chat.composer) == Some(Taken::Mention) {
             return;
         }

@@ -23,7 +23,11 @@ pub fn find(prompt: &str, servers: &[Server]) -> Vec<Attachment> {
         let Some((server, rest)) = named.max_by_key(|(name, _)| name.len()) else { continue };
         let uri = match rest.strip_prefix('"').and_then(|rest| rest.split_once('"')) {
             Some((uri, _)) => uri,
-            None => rest.split(char::is_whitespace).next().unwrap_or_default().trim_end_matches(PUNCTUATION),
+            None => rest
+                .split(char::is_whitespace)
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(PUNCTUATION),
         };
         let attachment = Attachment { server: server.clone(), uri: uri.to_owned() };
         if !uri.is_empty() && !found.contains(&attachment) {
@@ -39,10 +43,17 @@ mod tests {
 
     #[test]
     fn what_is_spelled_is_found_again() {
-        let servers = ["my docs", "kit", "kit:db"].map(|name| Server { name: name.into(), ..Server::default() });
-        for (server, uri) in [("my docs", "file:///a b"), ("kit:db", "x://y."), ("kit", "a://b?c=1")] {
-            let prompt = format!("ask @ann or me@kit:x about ({}), @kit: please", spell(server, uri));
-            assert_eq!(find(&prompt, &servers), [Attachment { server: server.into(), uri: uri.into() }]);
+        let servers = ["my docs", "kit", "kit:db"]
+            .map(|name| Server { name: name.into(), ..Server::default() });
+        for (server, uri) in
+            [("my docs", "file:///a b"), ("kit:db", "x://y."), ("kit", "a://b?c=1")]
+        {
+            let prompt =
+                format!("ask @ann or me@kit:x about ({}), @kit: please", spell(server, uri));
+            assert_eq!(
+                find(&prompt, &servers),
+                [Attachment { server: server.into(), uri: uri.into() }]
+            );
         }
     }
 }

@@ -106,7 +106,11 @@ impl Chat {
         if !self.transcript.is_empty() {
             self.transcript.draw(frame, area);
         } else if self.wanted.is_none() && self.loading.is_none() {
-            widgets::put(frame, area, &text::wrap_all(&welcome::lines(self, world), area.width.into()));
+            widgets::put(
+                frame,
+                area,
+                &text::wrap_all(&welcome::lines(self, world), area.width.into()),
+            );
         }
     }
 
@@ -122,7 +126,9 @@ impl Chat {
             line
         });
         let queued = self.queue.iter().take(MOST_QUEUED_SHOWN);
-        let queued = queued.map(|draft| Line::styled(format!("  next: {}", words::summary(&draft.shown)), theme::DIM));
+        let queued = queued.map(|draft| {
+            Line::styled(format!("  next: {}", words::summary(&draft.shown)), theme::DIM)
+        });
         working.chain(queued).map(|line| text::fit(&line, width.into())).collect()
     }
 

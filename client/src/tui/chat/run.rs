@@ -5,7 +5,8 @@ use std::time::Instant;
 use bytes::Bytes;
 use clarvis_proto::v1::run_event::Event;
 use clarvis_proto::v1::{
-    ConversationPart, ConversationRequest, ProblemKind, RunRequest, UserMessage, conversation_entry, run_request,
+    ConversationPart, ConversationRequest, ProblemKind, RunRequest, UserMessage,
+    conversation_entry, run_request,
 };
 
 use super::card::{Card, State};
@@ -106,7 +107,9 @@ impl Chat {
                 }
                 conversation_entry::Entry::Text(text) => self.transcript.push(Entry::Answer(text)),
                 conversation_entry::Entry::ToolCall(call) => self.observe(Event::ToolCall(call)),
-                conversation_entry::Entry::ToolResult(result) => self.observe(Event::ToolResult(result)),
+                conversation_entry::Entry::ToolResult(result) => {
+                    self.observe(Event::ToolResult(result))
+                }
             }
         }
     }
@@ -145,7 +148,9 @@ impl App {
             model: chat.chosen_model.clone().unwrap_or_default(),
             agent: chat.chosen_agent.clone(),
             allow: chat.allow.clone(),
-            conversation: chat.conversation().map(|id| run_request::Conversation::ConversationId(id.into())),
+            conversation: chat
+                .conversation()
+                .map(|id| run_request::Conversation::ConversationId(id.into())),
         };
         let attachments = request.attachments.clone();
         chat.transcript.push(Entry::User(UserMessage { text: draft.shown.clone(), attachments }));
@@ -204,10 +209,14 @@ impl App {
     pub fn use_model(&mut self, model: &str) {
         let providers = self.world.options.iter().flat_map(|options| &options.providers);
         let names: Vec<_> = providers.map(|provider| provider.name.as_str()).collect();
-        let is_known = |(provider, name): (&str, &str)| !name.is_empty() && (names.is_empty() || names.contains(&provider));
+        let is_known = |(provider, name): (&str, &str)| {
+            !name.is_empty() && (names.is_empty() || names.contains(&provider))
+        };
         if !model.split_once('/').is_some_and(is_known) {
             let hint = format!("write provider/model; the providers are {}", names.join(", "));
-            return self.notices.problem(Failure::usage(format!("`{model}` names no model")).hint(hint).problem());
+            return self
+                .notices
+                .problem(Failure::usage(format!("`{model}` names no model")).hint(hint).problem());
         }
         self.chat.chosen_model = Some(model.to_owned());
         self.notices.dismiss();
@@ -221,7 +230,8 @@ impl App {
         match agent.map(|agent| (&agent.problem, &agent.model)) {
             Some((Some(problem), _)) => return self.notices.problem(problem),
             None if !name.is_empty() && self.world.options.is_some() => {
-                let failure = Failure::new(ProblemKind::NotFound, format!("there is no agent `{name}`"));
+                let failure =
+                    Failure::new(ProblemKind::NotFound, format!("there is no agent `{name}`"));
                 return self.notices.problem(failure.hint("/agent lists them").problem());
             }
             // The later choice wins.

@@ -81,7 +81,8 @@ impl Transcript {
     pub fn append(&mut self, piece: Entry) {
         let last = self.end().wrapping_sub(1);
         let left_over = match (self.entries.back(), piece) {
-            (Some(Entry::Answer(_)), Entry::Answer(piece)) | (Some(Entry::Reasoning(_)), Entry::Reasoning(piece)) => {
+            (Some(Entry::Answer(_)), Entry::Answer(piece))
+            | (Some(Entry::Reasoning(_)), Entry::Reasoning(piece)) => {
                 self.edit(last, |entry| extend(entry, &piece)).flatten()
             }
             (_, Entry::Answer(piece) | Entry::Reasoning(piece)) if piece.trim().is_empty() => None,
@@ -123,7 +124,8 @@ impl Transcript {
     fn rows(&mut self, number: usize) -> &[Line<'static>] {
         let width = usize::from(self.area.width).max(8);
         self.laid_out.entry(number).or_insert_with(|| {
-            let detail = if self.toggled.contains(&number) { self.detail.toggled() } else { self.detail };
+            let detail =
+                if self.toggled.contains(&number) { self.detail.toggled() } else { self.detail };
             let mut rows = self.entries[number - self.first].rows(width, detail);
             if number == self.first && number > 0 {
                 let note = "Earlier messages are in `clarvis conversations show`.";
@@ -167,7 +169,8 @@ impl Transcript {
 
     pub fn scroll(&mut self, rows: isize) {
         let (top, distance) = (self.view_top(), rows.unsigned_abs());
-        self.top = Some(if rows < 0 { self.back(top, distance) } else { self.forward(top, distance) });
+        self.top =
+            Some(if rows < 0 { self.back(top, distance) } else { self.forward(top, distance) });
         self.view_top();
     }
 
@@ -192,7 +195,10 @@ impl Transcript {
 
     /// Expands or folds the entry at this row of the screen.
     pub fn click(&mut self, screen_row: u16) {
-        let Some(row) = screen_row.checked_sub(self.area.y).filter(|row| *row < self.area.height) else { return };
+        let Some(row) = screen_row.checked_sub(self.area.y).filter(|row| *row < self.area.height)
+        else {
+            return;
+        };
         let top = self.view_top();
         let (number, _) = self.forward(top, row.into());
         if self.edit(number, |entry| !matches!(entry, Entry::Answer(_))) == Some(true) {

@@ -17,20 +17,21 @@ pub fn lines(chat: &Chat, world: &World) -> Vec<Line<'static>> {
     let title = Line::from(vec![Span::styled(" Clarvis", theme::ACCENT.bold()), version]);
     let workspace = Line::styled(format!(" {}", world.servers.workspace), theme::DIM);
     let mut lines = vec![Line::default(), title, workspace, Line::default()];
-    let Some(options) = &world.options else { return lines };
+    if world.options.is_none() {
+        return lines;
+    }
 
     if chat.model(world).is_none() {
         lines.push(text::heading(" No model is chosen yet"));
-        let ready = options.providers.iter().filter(|provider| provider.problem.is_none());
-        let ready: Vec<_> = ready.map(|provider| provider.name.as_str()).collect();
-        lines.push(match &ready[..] {
-            [] => tip("/model", "see the providers, and the key that each needs"),
-            ready => tip("/model", format!("choose one from {}", ready.join(", "))),
-        });
-        lines.extend([tip("\"default_model\"", "in your settings.json keeps the choice"), Line::default()]);
+        lines.push(tip("/model", "choose one, or see which key a provider needs"));
+        lines.extend([
+            tip("\"default_model\"", "in your settings.json keeps the choice"),
+            Line::default(),
+        ]);
     }
 
-    let own = world.servers.servers.iter().filter(|server| server.scope() != Scope::Builtin).count();
+    let own =
+        world.servers.servers.iter().filter(|server| server.scope() != Scope::Builtin).count();
     lines.push(text::heading(match own {
         0 => " No MCP servers of your own yet".to_owned(),
         own => format!(" {}", words::count(own, "MCP server")),
@@ -44,6 +45,9 @@ pub fn lines(chat: &Chat, world: &World) -> Vec<Line<'static>> {
         lines.push(tip("clarvis mcp add", "in a shell, adds one"));
     }
     lines.extend([Line::default(), text::heading(" More")]);
-    lines.extend([tip("/resume", "continue an earlier conversation"), tip("/help", "keys and commands")]);
+    lines.extend([
+        tip("/resume", "continue an earlier conversation"),
+        tip("/help", "keys and commands"),
+    ]);
     lines
 }

@@ -62,15 +62,28 @@ impl Described for Tool {
     fn preview(&self) -> Vec<Line<'static>> {
         let mut lines = introduction(&self.id, &self.description);
         let annotations = member(&self.json, "annotations");
-        let is_claimed = |key| annotations.and_then(|all| all.get(key)).is_some_and(|flag| flag.as_str() == "true");
-        let claims: Vec<_> = ANNOTATIONS.iter().filter(|(key, _)| is_claimed(key)).map(|(_, word)| *word).collect();
+        let is_claimed = |key| {
+            annotations.and_then(|all| all.get(key)).is_some_and(|flag| flag.as_str() == "true")
+        };
+        let claims: Vec<_> =
+            ANNOTATIONS.iter().filter(|(key, _)| is_claimed(key)).map(|(_, word)| *word).collect();
         if !claims.is_empty() {
-            lines.push(Line::styled(format!("The server calls it {}.", claims.join(", ")), theme::DIM));
+            lines.push(Line::styled(
+                format!("The server calls it {}.", claims.join(", ")),
+                theme::DIM,
+            ));
         }
         if self.model_name != self.name {
-            lines.push(Line::styled(format!("A model knows it as {}.", self.model_name), theme::DIM));
+            lines.push(Line::styled(
+                format!("A model knows it as {}.", self.model_name),
+                theme::DIM,
+            ));
         }
-        section(&mut lines, "Arguments", member(&self.json, "inputSchema").map(schema::lines).unwrap_or_default());
+        section(
+            &mut lines,
+            "Arguments",
+            member(&self.json, "inputSchema").map(schema::lines).unwrap_or_default(),
+        );
         lines
     }
 
@@ -97,8 +110,10 @@ impl Described for Prompt {
     fn preview(&self) -> Vec<Line<'static>> {
         let mut lines = introduction(&format!("/{}", self.id), &self.description);
         let arguments = form::prompt_fields(&self.json).into_iter().flat_map(|field| {
-            let need = if field.required { Span::styled("  required", theme::BOLD) } else { "".into() };
-            let name = Line::from(vec![Span::styled(format!("  {}", field.name), theme::ACCENT), need]);
+            let need =
+                if field.required { Span::styled("  required", theme::BOLD) } else { "".into() };
+            let name =
+                Line::from(vec![Span::styled(format!("  {}", field.name), theme::ACCENT), need]);
             [name].into_iter().chain(text::lines("    ", &field.description, theme::DIM))
         });
         section(&mut lines, "Arguments", arguments.collect());
@@ -124,9 +139,13 @@ impl Described for Resource {
     fn preview(&self) -> Vec<Line<'static>> {
         let mut lines = introduction(&self.uri, &self.description);
         lines.push(Line::default());
-        for (key, label) in [("name", "name"), ("title", "title"), ("mimeType", "type"), ("size", "bytes")] {
+        for (key, label) in
+            [("name", "name"), ("title", "title"), ("mimeType", "type"), ("size", "bytes")]
+        {
             let value = member(&self.json, key).map(|value| value.display().into_owned());
-            lines.extend(value.map(|value| text::labelled(Span::styled(label, theme::DIM), 5, value)));
+            lines.extend(
+                value.map(|value| text::labelled(Span::styled(label, theme::DIM), 5, value)),
+            );
         }
         lines
     }

@@ -27,7 +27,10 @@ enum Button {
 enum Editor {
     Text(Box<TextArea<'static>>),
     /// Positions among the field's choices.
-    Choices { picked: Vec<usize>, cursor: usize },
+    Choices {
+        picked: Vec<usize>,
+        cursor: usize,
+    },
 }
 
 struct Input {
@@ -59,8 +62,14 @@ impl Input {
             area.insert_str(default.map(|value| field.spell(value)).unwrap_or_default());
             Editor::Text(Box::new(area))
         } else {
-            let is_default = |value| default.is_some_and(|all| all == value || all.as_array().is_some_and(|all| all.contains(value)));
-            let picked: Vec<_> = (0..field.choices().len()).filter(|at| is_default(&field.choices()[*at].value)).collect();
+            let is_default = |value| {
+                default.is_some_and(|all| {
+                    all == value || all.as_array().is_some_and(|all| all.contains(value))
+                })
+            };
+            let picked: Vec<_> = (0..field.choices().len())
+                .filter(|at| is_default(&field.choices()[*at].value))
+                .collect();
             Editor::Choices { cursor: picked.first().copied().unwrap_or(0), picked }
         };
         Self { field, editor, error: None }
@@ -86,7 +95,8 @@ impl Input {
         match (&mut self.editor, key.code) {
             (Editor::Text(area), _) => drop(widgets::edit(area, key)),
             (Editor::Choices { picked, cursor }, KeyCode::Left | KeyCode::Right) => {
-                *cursor = (*cursor + if key.code == KeyCode::Right { 1 } else { count - 1 }) % count;
+                *cursor =
+                    (*cursor + if key.code == KeyCode::Right { 1 } else { count - 1 }) % count;
                 if !many {
                     *picked = vec![*cursor];
                 }
@@ -104,24 +114,40 @@ impl Input {
 
     /// `cursor` is the style of the place where the keyboard acts.
     fn value_lines(&self, cursor: Style) -> Vec<Line<'static>> {
-        let gutter = || Span::styled("  │ ", if cursor == theme::FOCUS { theme::ACCENT } else { theme::DIM });
+        let gutter = || {
+            Span::styled("  │ ", if cursor == theme::FOCUS { theme::ACCENT } else { theme::DIM })
+        };
         match &self.editor {
             Editor::Text(area) => {
                 let line = |(row, text): (usize, &String)| {
                     let column = if row == area.cursor().0 { area.cursor().1 } else { usize::MAX };
                     let mut rest = text.chars().chain([' ']);
                     let before: String = rest.by_ref().take(column).collect();
-                    let under = Span::styled(rest.next().map(String::from).unwrap_or_default(), cursor);
-                    Line::from(vec![gutter(), before.into(), under, rest.collect::<String>().into()])
+                    let under =
+                        Span::styled(rest.next().map(String::from).unwrap_or_default(), cursor);
+                    Line::from(vec![
+                        gutter(),
+                        before.into(),
+                        under,
+                        rest.collect::<String>().into(),
+                    ])
                 };
                 area.lines().iter().enumerate().map(line).collect()
             }
             Editor::Choices { picked, cursor: at_cursor } => {
                 // No-break spaces keep a mark with its title.
-                let marks = if self.is_many() { ["[\u{a0}]", "[x]"] } else { ["(\u{a0})", "(•)"] };
+                let marks =
+                    if self.is_many() { ["[\u{a0}]", "[x]"] } else { ["(\u{a0})", "(•)"] };
                 let choices = self.field.choices().iter().enumerate().flat_map(|(at, choice)| {
-                    let label = format!("{}\u{a0}{}", marks[usize::from(picked.contains(&at))], choice.title);
-                    [Span::styled(label, if at == *at_cursor { cursor } else { theme::PLAIN }), "  ".into()]
+                    let label = format!(
+                        "{}\u{a0}{}",
+                        marks[usize::from(picked.contains(&at))],
+                        choice.title
+                    );
+                    [
+                        Span::styled(label, if at == *at_cursor { cursor } else { theme::PLAIN }),
+                        "  ".into(),
+                    ]
                 });
                 vec![[gutter()].into_iter().chain(choices).collect()]
             }
@@ -131,7 +157,8 @@ impl Input {
     fn lines(&self, cursor: Style) -> Vec<Line<'static>> {
         let field = &self.field;
         let need = field.required.then(|| "required".to_owned());
-        let expects = Some(field.expects()).filter(|words| !words.is_empty() && !matches!(field.kind, Kind::One(_)));
+        let expects = Some(field.expects())
+            .filter(|words| !words.is_empty() && !matches!(field.kind, Kind::One(_)));
         let about: Vec<_> = need.into_iter().chain(expects).collect();
         let mut lines = vec![Line::from(vec![
             Span::styled(if cursor == theme::FOCUS { "› " } else { "  " }, theme::ACCENT.bold()),
@@ -140,23 +167,45 @@ impl Input {
         ])];
         lines.extend(text::lines("  ", &field.description, theme::DIM));
         lines.extend(self.value_lines(cursor));
-        lines.extend(self.error.iter().map(|error| Line::styled(format!("  ! {error}"), theme::BAD)));
+        lines.extend(
+            self.error.iter().map(|error| Line::styled(format!("  ! {error}"), theme::BAD)),
+        );
         lines
     }
 }
 
 impl Form {
-    fn new(title: String, message: &str, fields: Vec<Field>, buttons: Buttons<Button>, done: Done) -> Self {
+    fn new(
+        title: String,
+        message: &str,
+        fields: Vec<Field>,
+        buttons: Buttons<Button>,
+        done: Done,
+    ) -> Self {
         let mut message = text::lines("", message, theme::PLAIN);
         message.extend((!message.is_empty()).then(Line::default));
         let inputs = fields.into_iter().map(Input::new).collect();
         let document = Document::default();
-        let mut form = Self { title, message, inputs, buttons, focus: 0, document, reveal: false, done: Some(done) };
+        let mut form = Self {
+            title,
+            message,
+            inputs,
+            buttons,
+            focus: 0,
+            document,
+            reveal: false,
+            done: Some(done),
+        };
         form.lay_out();
         form
     }
 
-    pub fn for_server(title: String, message: &str, fields: Vec<Field>, done: impl FnOnce(&mut App, Reply) + 'static) -> Self {
+    pub fn for_server(
+        title: String,
+        message: &str,
+        fields: Vec<Field>,
+        done: impl FnOnce(&mut App, Reply) + 'static,
+    ) -> Self {
         let (decline, cancel) = ((Button::Decline, "Decline"), (Button::Cancel, "Cancel"));
         // With nothing to fill in, the focus starts on the buttons, and must not start on consent.
         let buttons = match fields.is_empty() {
@@ -166,9 +215,19 @@ impl Form {
         Self::new(title, message, fields, Buttons::new(buttons), Box::new(done))
     }
 
-    pub fn for_prompt(prompt: &Prompt, fields: Vec<Field>, done: impl FnOnce(&mut App, Reply) + 'static) -> Self {
+    pub fn for_prompt(
+        prompt: &Prompt,
+        fields: Vec<Field>,
+        done: impl FnOnce(&mut App, Reply) + 'static,
+    ) -> Self {
         let buttons = Buttons::new(vec![(Button::Send, "Invoke"), (Button::Cancel, "Cancel")]);
-        Self::new(format!("Prompt {}", prompt.id), &prompt.description, fields, buttons, Box::new(done))
+        Self::new(
+            format!("Prompt {}", prompt.id),
+            &prompt.description,
+            fields,
+            buttons,
+            Box::new(done),
+        )
     }
 
     fn lay_out(&mut self) {
@@ -177,7 +236,11 @@ impl Form {
             lines.extend(input.lines(if at == self.focus { theme::FOCUS } else { theme::PLAIN }));
         }
         lines.extend((!self.inputs.is_empty()).then(Line::default));
-        lines.push(if self.focus == self.inputs.len() { self.buttons.line() } else { self.buttons.idle_line() });
+        lines.push(if self.focus == self.inputs.len() {
+            self.buttons.line()
+        } else {
+            self.buttons.idle_line()
+        });
         self.document.set(lines);
     }
 
@@ -202,14 +265,18 @@ impl Form {
         let last = self.inputs.len();
         match (key.code, self.inputs.get_mut(self.focus)) {
             (KeyCode::Esc, _) => return self.press(Button::Cancel),
-            (KeyCode::Up | KeyCode::BackTab, _) if last > 0 => self.focus = self.focus.saturating_sub(1),
+            (KeyCode::Up | KeyCode::BackTab, _) if last > 0 => {
+                self.focus = self.focus.saturating_sub(1)
+            }
             (KeyCode::Down | KeyCode::Tab, Some(_)) => self.focus += 1,
             (KeyCode::Enter, Some(input)) if key.modifiers.is_empty() => {
                 input.check();
                 self.focus += usize::from(input.error.is_none());
             }
             (_, Some(input)) => input.key(key),
-            (_, None) => return self.buttons.key(key).map_or(Step::Stay, |button| self.press(button)),
+            (_, None) => {
+                return self.buttons.key(key).map_or(Step::Stay, |button| self.press(button));
+            }
         }
         Step::Stay
     }

@@ -1,7 +1,9 @@
 //! `/extensions`: servers, plugins and hooks at a glance.
 
 use clarvis_proto::v1::plugins_client::PluginsClient;
-use clarvis_proto::v1::{Hook, HookState, ListHooksRequest, ListPluginsRequest, ListServersRequest, Plugin, Server};
+use clarvis_proto::v1::{
+    Hook, HookState, ListHooksRequest, ListPluginsRequest, ListServersRequest, Plugin, Server,
+};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
@@ -16,19 +18,31 @@ pub fn hub() -> Page {
         let request = ListServersRequest { session: call.session(), check: false };
         let servers = call.result(clients::mcp(&call.link).list_servers(request)).await?.servers;
         let mut client = PluginsClient::new(call.link.clone());
-        let plugins = client.list_plugins(ListPluginsRequest { session: call.session() }).await?.into_inner().plugins;
-        let hooks = client.list_hooks(ListHooksRequest { session: call.session() }).await?.into_inner().hooks;
+        let plugins = client
+            .list_plugins(ListPluginsRequest { session: call.session() })
+            .await?
+            .into_inner()
+            .plugins;
+        let hooks = client
+            .list_hooks(ListHooksRequest { session: call.session() })
+            .await?
+            .into_inner()
+            .hooks;
 
-        let names = servers.iter().map(|server| &server.name).chain(plugins.iter().map(|plugin| &plugin.name));
+        let names = servers
+            .iter()
+            .map(|server| &server.name)
+            .chain(plugins.iter().map(|plugin| &plugin.name));
         let names = names.chain(hooks.iter().map(|hook| &hook.event));
         let width = names.map(|name| name.width()).max().unwrap_or(0).min(32) + 2;
         let mut lines = Vec::new();
-        let mut section = |title: &str, count: usize, none: &'static str, rows: Vec<Line<'static>>| {
-            lines.push(text::heading(format!("{title} ({count})")));
-            lines.extend(rows);
-            lines.extend((count == 0).then(|| Line::styled(none, theme::DIM)));
-            lines.push(Line::default());
-        };
+        let mut section =
+            |title: &str, count: usize, none: &'static str, rows: Vec<Line<'static>>| {
+                lines.push(text::heading(format!("{title} ({count})")));
+                lines.extend(rows);
+                lines.extend((count == 0).then(|| Line::styled(none, theme::DIM)));
+                lines.push(Line::default());
+            };
         let rows = servers.iter().map(|one| server(one, width)).collect();
         section("MCP servers", servers.len(), "  Add one with `clarvis mcp add`.", rows);
         let rows = plugins.iter().flat_map(|one| plugin(one, width)).collect();
@@ -47,7 +61,8 @@ fn row(name: &str, width: usize, state: Span<'static>, about: String) -> Line<'s
 }
 
 fn server(server: &Server, width: usize) -> Line<'static> {
-    let tools = server.tool_count.map(|count| format!(", {}", words::count(count as usize, "tool")));
+    let tools =
+        server.tool_count.map(|count| format!(", {}", words::count(count as usize, "tool")));
     let about = format!("{}{}", words::scope(server.scope()), tools.unwrap_or_default());
     row(&server.name, width, theme::state(server.state()), about)
 }
@@ -58,14 +73,24 @@ fn plugin(plugin: &Plugin, width: usize) -> Vec<Line<'static>> {
         (None, true) => Span::styled("● enabled", theme::GOOD),
         (None, false) => Span::raw("○ disabled"),
     };
-    let (servers, agents) = (words::count(plugin.servers.len(), "server"), words::count(plugin.agents.len(), "agent"));
+    let (servers, agents) =
+        (words::count(plugin.servers.len(), "server"), words::count(plugin.agents.len(), "agent"));
     let about = format!("{}, {servers}, {agents}", words::scope(plugin.scope()));
     let mut lines = vec![row(&plugin.name, width, state, about)];
     lines.extend(text::lines(DETAIL, words::summary(&plugin.description), theme::PLAIN));
     if !plugin.unsupported.is_empty() {
-        lines.extend(text::lines(DETAIL, &format!("not run: {}", plugin.unsupported.join(", ")), theme::DIM));
+        lines.extend(text::lines(
+            DETAIL,
+            &format!("not run: {}", plugin.unsupported.join(", ")),
+            theme::DIM,
+        ));
     }
-    lines.extend(plugin.problem.iter().flat_map(|problem| text::lines(DETAIL, &problem.message, theme::PLAIN)));
+    lines.extend(
+        plugin
+            .problem
+            .iter()
+            .flat_map(|problem| text::lines(DETAIL, &problem.message, theme::PLAIN)),
+    );
     lines
 }
 
@@ -77,9 +102,20 @@ fn hook(hook: &Hook, width: usize) -> Vec<Line<'static>> {
         HookState::Unsupported | HookState::Unspecified => Span::raw("○ unsupported"),
     };
     let tools = if hook.tools.is_empty() { "every tool".to_owned() } else { hook.tools.join(", ") };
-    let mut lines = vec![row(&hook.event, width, state, format!("{}, {tools}", words::scope(hook.scope())))];
+    let mut lines = vec![row(
+        words::filled(&hook.event).unwrap_or("hook"),
+        width,
+        state,
+        format!("{}, {tools}", words::scope(hook.scope())),
+    )];
     lines.extend(text::lines(DETAIL, &hook.command, theme::PLAIN));
-    lines.extend(hook.problem.iter().flat_map(|problem| text::lines(DETAIL, &problem.message, theme::PLAIN)));
-    lines.extend(hook.source.iter().flat_map(|source| text::lines(DETAIL, &words::location(source), theme::DIM)));
+    lines.extend(
+        hook.problem.iter().flat_map(|problem| text::lines(DETAIL, &problem.message, theme::PLAIN)),
+    );
+    lines.extend(
+        hook.source
+            .iter()
+            .flat_map(|source| text::lines(DETAIL, &words::location(source), theme::DIM)),
+    );
     lines
 }

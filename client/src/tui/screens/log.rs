@@ -75,7 +75,12 @@ impl Screen for Log {
 
     fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &World) {
         let title = format!("MCP › {} › log", self.server);
-        let inner = widgets::boxed(frame, area, &title, &[("↑↓", "scroll"), ("End", "follow"), ("Esc", "back")]);
+        let inner = widgets::boxed(
+            frame,
+            area,
+            &title,
+            &[("↑↓", "scroll"), ("End", "follow"), ("Esc", "back")],
+        );
         self.document.draw(frame, inner);
     }
 

@@ -52,7 +52,10 @@ impl Page {
         }
     }
 
-    pub fn fetched(title: impl Into<String>, source: impl AsyncFnOnce(Call) -> Result<Lines> + Clone + 'static) -> Self {
+    pub fn fetched(
+        title: impl Into<String>,
+        source: impl AsyncFnOnce(Call) -> Result<Lines> + Clone + 'static,
+    ) -> Self {
         let source: Source = Rc::new(move |call| {
             let source = source.clone();
             Box::pin(async move { source(call).await })
@@ -66,7 +69,12 @@ impl Page {
     }
 
     /// `key` is a letter, or "Enter".
-    pub fn with(mut self, key: &'static str, label: &'static str, run: impl Fn(&mut App) + 'static) -> Self {
+    pub fn with(
+        mut self,
+        key: &'static str,
+        label: &'static str,
+        run: impl Fn(&mut App) + 'static,
+    ) -> Self {
         self.actions.push(Action { key, label, run: Rc::new(run) });
         self
     }
@@ -75,7 +83,9 @@ impl Page {
 impl Screen for Page {
     fn update(&mut self, world: &World) {
         let Some(source) = self.source.clone() else { return };
-        if let Some(answer) = self.fetch.poll(world, (self.stamp)(world), async move |call| source(call).await) {
+        if let Some(answer) =
+            self.fetch.poll(world, (self.stamp)(world), async move |call| source(call).await)
+        {
             self.document.set(answer.unwrap_or_else(|failure| text::problem(failure.problem())));
         }
     }
@@ -109,13 +119,20 @@ pub fn block_lines(block: &Block<'_>) -> Vec<Line<'static>> {
         Block::Other(json) => json.pretty().into(),
         Block::Binary { base64, media_type } => {
             let size = words::bytes(base64.trim_end_matches('=').len() as u64 * 3 / 4);
-            return text::lines("  ", &format!("[{size} of binary data, {media_type}]"), theme::DIM);
+            return text::lines(
+                "  ",
+                &format!("[{size} of binary data, {media_type}]"),
+                theme::DIM,
+            );
         }
     };
     let head = &source[..source.floor_char_boundary(MOST_BYTES)];
     let mut lines = text::lines("  ", head, theme::PLAIN);
     if head.len() < source.len() {
-        let note = format!("  … {} in all. `clarvis mcp` prints the whole.", words::bytes(source.len() as u64));
+        let note = format!(
+            "  … {} in all. `clarvis mcp` prints the whole.",
+            words::bytes(source.len() as u64)
+        );
         lines.push(Line::styled(note, theme::DIM));
     }
     lines

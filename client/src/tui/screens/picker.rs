@@ -31,11 +31,17 @@ struct Choice {
 
 impl Choice {
     fn new(value: &str, label: &str, about: &str) -> Self {
-        Self { value: value.into(), label: label.into(), about: words::summary(about).into(), problem: None }
+        Self {
+            value: value.into(),
+            label: label.into(),
+            about: words::summary(about).into(),
+            problem: None,
+        }
     }
 
     fn unless(self, problem: Option<Problem>) -> Self {
-        let about = problem.as_ref().map_or(self.about, |problem| words::summary(&problem.message).into());
+        let about =
+            problem.as_ref().map_or(self.about, |problem| words::summary(&problem.message).into());
         Self { about, problem, ..self }
     }
 }
@@ -65,10 +71,23 @@ pub struct Picker {
     list: List<Choice>,
 }
 
-fn picker(title: &'static str, empty: &'static str, source: fn(Call, String) -> Choices, choose: fn(&mut App, &str)) -> Picker {
+fn picker(
+    title: &'static str,
+    empty: &'static str,
+    source: fn(Call, String) -> Choices,
+    choose: fn(&mut App, &str),
+) -> Picker {
     let mut list = List::default();
     list.start_typing();
-    Picker { title, empty, parts: |_| vec![String::new()], source, choose, fetched: HashMap::new(), list }
+    Picker {
+        title,
+        empty,
+        parts: |_| vec![String::new()],
+        source,
+        choose,
+        fetched: HashMap::new(),
+        list,
+    }
 }
 
 pub fn models() -> Picker {
@@ -83,14 +102,18 @@ pub fn models() -> Picker {
         let providers = world.options.iter().flat_map(|options| &options.providers);
         providers.map(|provider| provider.name.clone()).collect()
     };
-    Picker { parts, ..picker("Model: choose one, or type provider/model", "No models.", source, App::use_model) }
+    Picker {
+        parts,
+        ..picker("Model: choose one, or type provider/model", "No models.", source, App::use_model)
+    }
 }
 
 pub fn agents() -> Picker {
     let source = |call: Call, _| -> Choices {
         Box::pin(async move {
             let request = RunOptionsRequest { session: call.session() };
-            let agents = clients::runs(&call.link).get_run_options(request).await?.into_inner().agents;
+            let agents =
+                clients::runs(&call.link).get_run_options(request).await?.into_inner().agents;
             let agents = agents.into_iter().map(|agent| {
                 Choice::new(&agent.name, &agent.name, &agent.description).unless(agent.problem)
             });
@@ -108,13 +131,23 @@ pub fn conversations() -> Picker {
             let list = clients::runs(&call.link).list_conversations(request).await?.into_inner();
             let now = jiff::Timestamp::now().as_second();
             let choices = list.conversations.iter().map(|saved| {
-                let age = words::duration(now.saturating_sub(saved.updated_unix).max(0).unsigned_abs());
-                Choice::new(&saved.id, words::summary(&saved.title), &format!("{age} ago  {}", saved.id))
+                let age =
+                    words::duration(now.saturating_sub(saved.updated_unix).max(0).unsigned_abs());
+                Choice::new(
+                    &saved.id,
+                    words::summary(&saved.title),
+                    &format!("{age} ago  {}", saved.id),
+                )
             });
             Ok(choices.collect())
         })
     };
-    picker("Resume a conversation", "This workspace has no saved conversations.", source, App::load_conversation)
+    picker(
+        "Resume a conversation",
+        "This workspace has no saved conversations.",
+        source,
+        App::load_conversation,
+    )
 }
 
 impl Screen for Picker {
@@ -124,14 +157,18 @@ impl Screen for Picker {
         for part in &parts {
             let (fetch, choices) = self.fetched.entry(part.clone()).or_default();
             let name = part.clone();
-            let Some(answer) = fetch.poll(world, (), async move |call| source(call, name).await) else { continue };
+            let Some(answer) = fetch.poll(world, (), async move |call| source(call, name).await)
+            else {
+                continue;
+            };
             *choices = answer.unwrap_or_else(|failure| {
                 vec![Choice::new(part, part, "").unless(Some(failure.problem().clone()))]
             });
             changed = true;
         }
         if changed {
-            let mut choices: Vec<_> = parts.iter().flat_map(|part| self.fetched[part].1.clone()).collect();
+            let mut choices: Vec<_> =
+                parts.iter().flat_map(|part| self.fetched[part].1.clone()).collect();
             choices.sort_by_key(|choice| choice.problem.is_some());
             // A provider that fails at once is first for a moment, and should not keep the selection.
             if self.list.selected().is_some_and(|choice| choice.problem.is_some()) {
@@ -148,8 +185,10 @@ impl Screen for Picker {
     fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &World) {
         let hints = [("↑↓", "move"), ("Enter", "choose"), ("Esc", "back")];
         let inner = widgets::boxed(frame, area, self.title, &hints);
-        let [list, status] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(inner);
-        let waiting = self.fetched.is_empty() || self.fetched.values().any(|(fetch, _)| fetch.is_waiting());
+        let [list, status] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(inner);
+        let waiting =
+            self.fetched.is_empty() || self.fetched.values().any(|(fetch, _)| fetch.is_waiting());
         self.list.draw(frame, list, if waiting { LOADING } else { self.empty });
         widgets::put(frame, status, [&self.list.status(status.width)]);
     }

@@ -26,7 +26,9 @@ pub fn question(app: &mut App, Question { id, server, kind }: Question) -> Optio
     };
     let title = format!("Server {server} asks");
     match Elicitation::parse(&params) {
-        Ok(Elicitation { message, mode: Mode::Url(url) }) => Some(Box::new(visit(id, title, &message, url))),
+        Ok(Elicitation { message, mode: Mode::Url(url) }) => {
+            Some(Box::new(visit(id, title, &message, url)))
+        }
         Ok(Elicitation { message, mode: Mode::Form(fields) }) => {
             let reply = |app: &mut App, reply: Reply| answer(app, id, reply.into());
             Some(Box::new(Form::for_server(title, &message, fields, reply)))
@@ -41,7 +43,9 @@ pub fn question(app: &mut App, Question { id, server, kind }: Question) -> Optio
 
 fn answer(app: &mut App, question_id: String, answer: Answer) {
     app.perform(async |call| {
-        SessionsClient::new(call.link).answer(AnswerRequest { question_id, answer: Some(answer) }).await?;
+        SessionsClient::new(call.link)
+            .answer(AnswerRequest { question_id, answer: Some(answer) })
+            .await?;
         Ok(|_: &mut App| {})
     });
 }
@@ -85,10 +89,17 @@ fn visit(id: String, title: String, message: &str, url: Url) -> Dialog {
         Line::from(vec!["It wants you to open a page on ".into(), site]),
         Line::styled(url.to_string(), theme::ACCENT),
     ]);
-    lines.extend(form::caution(&url).map(|caution| Line::from(vec![Span::styled("! ", theme::BAD.bold()), caution.into()])));
+    lines
+        .extend(form::caution(&url).map(|caution| {
+            Line::from(vec![Span::styled("! ", theme::BAD.bold()), caution.into()])
+        }));
     let page = browser::available().then_some(url);
     let agree = if page.is_some() { "open it" } else { "I will open it myself" };
-    let choices = [(("y", agree), Reply::Opened), (("n", "decline"), Reply::Decline), (("Esc", "cancel"), Reply::Cancel)];
+    let choices = [
+        (("y", agree), Reply::Opened),
+        (("n", "decline"), Reply::Decline),
+        (("Esc", "cancel"), Reply::Cancel),
+    ];
     let choices = choices.map(|(hint, reply)| (hint, reply.into())).into();
     Dialog { id, title, document: Document::new(lines), choices, page }
 }

@@ -45,7 +45,12 @@ impl<T: Described + 'static> Tab<T> {
         Self { list: List::default(), fetch: Fetch::default(), problem: None }
     }
 
-    fn update(&mut self, world: &World, server: &str, list: impl AsyncFnOnce(Call, ListRequest) -> Result<Vec<T>> + 'static) {
+    fn update(
+        &mut self,
+        world: &World,
+        server: &str,
+        list: impl AsyncFnOnce(Call, ListRequest) -> Result<Vec<T>> + 'static,
+    ) {
         let request = ListRequest { server: server.to_owned(), ..ListRequest::default() };
         let answer = self.fetch.poll(world, world.catalog_stamp(server), async move |call| {
             let session = call.session();
@@ -60,7 +65,8 @@ impl<T: Described + 'static> Tab<T> {
 
 impl<T: Described + 'static> Pane for Tab<T> {
     fn count(&self) -> Option<usize> {
-        Some(self.list.total()).filter(|total| *total > 0 || !self.fetch.is_waiting() && self.problem.is_none())
+        Some(self.list.total())
+            .filter(|total| *total > 0 || !self.fetch.is_waiting() && self.problem.is_none())
     }
 
     fn hints(&self) -> Option<&'static [Hint<'static>]> {
@@ -81,7 +87,11 @@ impl<T: Described + 'static> Pane for Tab<T> {
 
     fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, empty: &str) {
         if let Some(problem) = &self.problem {
-            return widgets::put(frame, area, &text::wrap_all(&text::problem(problem), area.width.into()));
+            return widgets::put(
+                frame,
+                area,
+                &text::wrap_all(&text::problem(problem), area.width.into()),
+            );
         }
         let [list, preview] = if area.width >= WIDE {
             Layout::horizontal([Constraint::Fill(1); 2]).spacing(3).areas(area)
@@ -89,7 +99,8 @@ impl<T: Described + 'static> Pane for Tab<T> {
             let rows = (self.list.total().max(1) + 1).min(usize::from(area.height / 2)) as u16;
             Layout::vertical([Constraint::Length(rows), Constraint::Fill(1)]).areas(area)
         };
-        let [list, status] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(list);
+        let [list, status] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(list);
         self.list.draw(frame, list, if self.fetch.is_waiting() { LOADING } else { empty });
         widgets::put(frame, status, [&self.list.status(status.width)]);
         let lines = self.list.selected().map(T::preview).unwrap_or_default();
@@ -105,7 +116,8 @@ enum Kind {
     Resources,
 }
 
-const KINDS: [(Kind, &str); 3] = [(Kind::Tools, "Tools"), (Kind::Prompts, "Prompts"), (Kind::Resources, "Resources")];
+const KINDS: [(Kind, &str); 3] =
+    [(Kind::Tools, "Tools"), (Kind::Prompts, "Prompts"), (Kind::Resources, "Resources")];
 
 pub struct Contents {
     server: String,
@@ -118,7 +130,13 @@ pub struct Contents {
 
 impl Contents {
     pub fn new(server: &str) -> Self {
-        Self { server: server.to_owned(), shown: 0, tools: Tab::new(), prompts: Tab::new(), resources: Tab::new() }
+        Self {
+            server: server.to_owned(),
+            shown: 0,
+            tools: Tab::new(),
+            prompts: Tab::new(),
+            resources: Tab::new(),
+        }
     }
 
     fn pane(&mut self, kind: Kind) -> &mut dyn Pane {
@@ -132,7 +150,8 @@ impl Contents {
     fn tabs(&mut self) -> Line<'static> {
         let mut line = Line::default();
         for (at, (kind, title)) in KINDS.into_iter().enumerate() {
-            let count = self.pane(kind).count().map(|count| format!(" {count}")).unwrap_or_default();
+            let count =
+                self.pane(kind).count().map(|count| format!(" {count}")).unwrap_or_default();
             line.push_span(match at == self.shown {
                 true => Span::styled(format!("[{title}{count}] "), theme::ACCENT.bold()),
                 false => Span::raw(format!(" {title}{count}  ")),
@@ -166,8 +185,11 @@ impl Screen for Contents {
         let hints = [own, &SERVER_HINTS].concat();
         let title = format!("MCP › {}", self.server);
         let inner = widgets::boxed(frame, area, &title, self.pane(kind).hints().unwrap_or(&hints));
-        let [tabs, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).spacing(1).areas(inner);
-        let state = world.server(&self.server).map_or("removed".into(), |server| theme::state(server.state()));
+        let [tabs, body] =
+            Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).spacing(1).areas(inner);
+        let state = world
+            .server(&self.server)
+            .map_or("removed".into(), |server| theme::state(server.state()));
         widgets::put(frame, tabs, [&text::spread(self.tabs(), state.into(), tabs.width.into())]);
         self.pane(kind).draw(frame, body, empty);
     }
@@ -182,13 +204,21 @@ impl Screen for Contents {
         match (key.code, prompt, resource) {
             (KeyCode::Esc | KeyCode::Char('q'), ..) => return Step::Close,
             (KeyCode::Tab | KeyCode::Right, ..) => self.shown = (self.shown + 1) % KINDS.len(),
-            (KeyCode::BackTab | KeyCode::Left, ..) => self.shown = (self.shown + KINDS.len() - 1) % KINDS.len(),
+            (KeyCode::BackTab | KeyCode::Left, ..) => {
+                self.shown = (self.shown + KINDS.len() - 1) % KINDS.len()
+            }
             (KeyCode::Char('i'), Some(prompt), _) => {
                 return Step::run(move |app| prompts::invoke(app, &prompt, "", Purpose::Show));
             }
-            (KeyCode::Char('a'), _, Some(resource)) => return Step::run(move |app| attach(app, &resource)),
-            (KeyCode::Enter, _, Some(resource)) if !resource.template => return Step::open(read(resource)),
-            (KeyCode::Enter, ..) => return self.pane(kind).details().map_or(Step::Stay, Step::open),
+            (KeyCode::Char('a'), _, Some(resource)) => {
+                return Step::run(move |app| attach(app, &resource));
+            }
+            (KeyCode::Enter, _, Some(resource)) if !resource.template => {
+                return Step::open(read(resource));
+            }
+            (KeyCode::Enter, ..) => {
+                return self.pane(kind).details().map_or(Step::Stay, Step::open);
+            }
             _ => return server_key(key, &self.server),
         }
         Step::Stay
@@ -211,7 +241,8 @@ fn read(resource: Resource) -> Page {
     let page = Page::fetched(format!("MCP › {server} › {uri}"), async move |call| {
         let request = ReadResourceRequest { session: call.session(), server, uri };
         let result = call.result(clients::mcp(&call.link).read_resource(request)).await?;
-        let contents = Json::from_daemon(&result.json)?.get("contents").into_iter().flat_map(Json::elements);
+        let contents =
+            Json::from_daemon(&result.json)?.get("contents").into_iter().flat_map(Json::elements);
         Ok(contents.flat_map(|json| block_lines(&Block::new(json))).collect())
     });
     page.with("a", "attach", move |app| attach(app, &resource))

@@ -55,7 +55,9 @@ impl Screen for Servers {
         let hints = [&[("Enter", "open")], &SERVER_HINTS[..]].concat();
         let inner = widgets::boxed(frame, area, "MCP servers", self.list.hints().unwrap_or(&hints));
         let detail_rows = Constraint::Length(DETAIL_ROWS.min(inner.height / 2));
-        let [list, rule, detail] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1), detail_rows]).areas(inner);
+        let [list, rule, detail] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(1), detail_rows])
+                .areas(inner);
         self.list.draw(frame, list, if world.revision == 0 { LOADING } else { "No servers." });
         widgets::put(frame, rule, [&self.list.status(rule.width)]);
         let mut lines = self.list.selected().map(summary).unwrap_or_default();
@@ -70,7 +72,9 @@ impl Screen for Servers {
         }
         match (key.code, self.list.selected()) {
             (KeyCode::Esc | KeyCode::Char('q'), _) => Step::Close,
-            (KeyCode::Enter | KeyCode::Right, Some(server)) => Step::open(Contents::new(&server.name)),
+            (KeyCode::Enter | KeyCode::Right, Some(server)) => {
+                Step::open(Contents::new(&server.name))
+            }
             (_, Some(server)) => server_key(key, &server.name),
             (_, None) => Step::Stay,
         }
@@ -84,7 +88,8 @@ impl Screen for Servers {
 /// All that the row has no room for.
 fn summary(server: &Server) -> Vec<Line<'static>> {
     let tools = server.tool_count.map(|count| words::count(count as usize, "tool"));
-    let facts = [Some(words::transport(server)), tools, server.source.as_ref().map(words::location)];
+    let facts =
+        [Some(words::transport(server)), tools, server.source.as_ref().map(words::location)];
     let facts: Vec<_> = facts.into_iter().flatten().filter(|fact| !fact.is_empty()).collect();
     let mut lines = vec![text::heading(&server.name), Line::styled(facts.join(" · "), theme::DIM)];
     lines.extend(standing(server));
@@ -131,8 +136,12 @@ fn entry(detail: &ServerDetail) -> Vec<Line<'static>> {
     lines.push(Line::default());
     lines.extend(standing(&server));
     lines.push(Line::default());
-    let facts = words::server_facts(detail).into_iter().filter(|(label, value)| *label != "source" && !value.is_empty());
-    lines.extend(facts.map(|(label, value)| text::labelled(Span::styled(label, theme::DIM), 10, value)));
+    let facts = words::server_facts(detail)
+        .into_iter()
+        .filter(|(label, value)| *label != "source" && !value.is_empty());
+    lines.extend(
+        facts.map(|(label, value)| text::labelled(Span::styled(label, theme::DIM), 10, value)),
+    );
     if !detail.instructions.is_empty() {
         lines.extend([Line::default(), text::heading("Instructions")]);
         lines.extend(text::lines("  ", &detail.instructions, theme::PLAIN));

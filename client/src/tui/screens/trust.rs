@@ -63,7 +63,16 @@ fn lines(review: &TrustReview) -> Vec<Line<'static>> {
         };
         Line::styled(line.text, style)
     };
-    review::render(review).into_iter().map(line).chain(review.warnings.iter().flat_map(text::problem)).collect()
+    let mut lines: Vec<_> = review::render(review).into_iter().map(line).collect();
+    if !review.fingerprint.is_empty() {
+        let covers = Line::styled(
+            "This fingerprint covers its path and all that is listed below:",
+            theme::DIM,
+        );
+        lines.splice(1..1, [covers, Line::styled(review.fingerprint.clone(), theme::ACCENT)]);
+    }
+    lines.extend(review.warnings.iter().flat_map(text::problem));
+    lines
 }
 
 impl Screen for Trust {
@@ -96,7 +105,8 @@ impl Screen for Trust {
         let hints = [("←→", "choose"), ("Enter", "confirm"), ("↑↓", "scroll"), ("Esc", "close")];
         let inner = widgets::boxed(frame, area, title, &hints);
         let [body, rule, foot] =
-            Layout::vertical([Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)]).areas(inner);
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)])
+                .areas(inner);
         self.document.draw(frame, body);
         let more = Span::styled("↓ there is more ", theme::CAUTION.bold());
         let more = (!self.document.is_at_end()).then_some(more).into_iter().collect();

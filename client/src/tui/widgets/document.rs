@@ -37,7 +37,9 @@ impl Document {
     }
 
     pub fn is_at_end(&self) -> bool {
-        self.wrapped.as_ref().is_none_or(|(_, rows)| self.top.saturating_add(self.page) >= rows.len())
+        self.wrapped
+            .as_ref()
+            .is_none_or(|(_, rows)| self.top.saturating_add(self.page) >= rows.len())
     }
 
     pub fn scroll_to_end(&mut self) {
@@ -53,7 +55,10 @@ impl Document {
         let focused = |row: &Line<'_>| row.spans.iter().any(|span| span.style == theme::FOCUS);
         if let Some(row) = self.rows(area.width).iter().position(focused) {
             let (page, margin) = (usize::from(area.height), usize::from(area.height / 4).min(3));
-            self.top = self.top.min(row.saturating_sub(margin)).max((row + margin + 1).saturating_sub(page));
+            self.top = self
+                .top
+                .min(row.saturating_sub(margin))
+                .max((row + margin + 1).saturating_sub(page));
         }
     }
 
@@ -72,7 +77,11 @@ impl Document {
                 .track_symbol(None)
                 .thumb_symbol("▐")
                 .thumb_style(theme::DIM);
-            frame.render_stateful_widget(widget, bar, &mut ScrollbarState::new(last + 1).position(top));
+            frame.render_stateful_widget(
+                widget,
+                bar,
+                &mut ScrollbarState::new(last + 1).position(top),
+            );
         }
     }
 }

@@ -48,7 +48,11 @@ impl<T: Item> List<T> {
             for (width, cell) in self.widths.iter_mut().zip(&cells) {
                 *width = cell.width().max(*width);
             }
-            let words: String = cells.iter().take(T::SEARCHED_CELLS).flat_map(|cell| [&cell.content, "\n"]).collect();
+            let words: String = cells
+                .iter()
+                .take(T::SEARCHED_CELLS)
+                .flat_map(|cell| [&cell.content, "\n"])
+                .collect();
             self.words.push(words.to_lowercase().into());
         }
         self.items = items;
@@ -89,15 +93,18 @@ impl<T: Item> List<T> {
     fn refilter(&mut self) {
         let filter = self.filter.to_lowercase();
         let finders: Vec<_> = filter.split_whitespace().map(memchr::memmem::Finder::new).collect();
-        let passes = |at: &usize| finders.iter().all(|word| word.find(self.words[*at].as_bytes()).is_some());
+        let passes =
+            |at: &usize| finders.iter().all(|word| word.find(self.words[*at].as_bytes()).is_some());
         let leads = |at: &usize| self.words[*at].trim_start_matches('/').starts_with(&filter);
-        let (mut first, rest): (Vec<_>, Vec<_>) = (0..self.items.len()).filter(passes).partition(leads);
+        let (mut first, rest): (Vec<_>, Vec<_>) =
+            (0..self.items.len()).filter(passes).partition(leads);
         first.extend(rest);
         (self.shown, self.selected) = (first, 0);
     }
 
     pub fn step(&mut self, rows: isize) {
-        self.selected = self.selected.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
+        self.selected =
+            self.selected.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
     }
 
     /// From now on, letters go to the filter.
@@ -157,7 +164,11 @@ impl<T: Item> List<T> {
         }
         self.page = area.height.into();
         let last_top = self.shown.len().saturating_sub(self.page);
-        self.top = self.top.min(self.selected).min(last_top).max((self.selected + 1).saturating_sub(self.page));
+        self.top = self
+            .top
+            .min(self.selected)
+            .min(last_top)
+            .max((self.selected + 1).saturating_sub(self.page));
         let visible = (self.top..self.shown.len()).take(self.page);
         put(frame, area, &visible.map(|at| self.row(at, width)).collect::<Vec<_>>());
     }

@@ -65,7 +65,8 @@ pub fn rows(source: &str, width: usize) -> Vec<Line<'static>> {
     let mut rows = Vec::new();
     let mut in_code = false;
     for mut line in tui_markdown::from_str_with_options(&source, &options).lines {
-        if let Some(language) = line.spans.last().and_then(|span| span.content.strip_prefix(FENCE)) {
+        if let Some(language) = line.spans.last().and_then(|span| span.content.strip_prefix(FENCE))
+        {
             in_code = !in_code;
             if !language.is_empty() {
                 rows.push(text::fit(&Line::styled(language, theme::DIM), width));
@@ -91,7 +92,10 @@ pub fn last_paragraph(source: &str) -> Option<usize> {
     let (mut at, mut found, mut after_blank) = (0, None, false);
     let mut fence: Option<&str> = None;
     for line in source.split_inclusive('\n') {
-        if fence.is_none() && after_blank && line.starts_with(|c: char| c.is_alphabetic() || c == '#') {
+        if fence.is_none()
+            && after_blank
+            && line.starts_with(|c: char| c.is_alphabetic() || c == '#')
+        {
             found = Some(at);
         }
         let words = line.trim();

@@ -60,7 +60,8 @@ pub fn put<'a>(frame: &mut Frame<'_>, area: Rect, rows: impl IntoIterator<Item =
 
 /// The character that a key types, if it types one. Windows reports AltGr as Ctrl and Alt.
 pub fn typed(key: KeyEvent) -> Option<char> {
-    let chord = key.modifiers.contains(KeyModifiers::CONTROL) != key.modifiers.contains(KeyModifiers::ALT);
+    let chord =
+        key.modifiers.contains(KeyModifiers::CONTROL) != key.modifiers.contains(KeyModifiers::ALT);
     key.code.as_char().filter(|_| !chord)
 }
 

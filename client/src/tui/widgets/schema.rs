@@ -38,7 +38,10 @@ fn resolved<'a>(root: Json<'a>, schema: Json<'a>) -> Json<'a> {
 }
 
 fn alternatives(schema: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-    ["anyOf", "oneOf", "allOf"].into_iter().filter_map(move |key| schema.get(key)).flat_map(Json::elements)
+    ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .filter_map(move |key| schema.get(key))
+        .flat_map(Json::elements)
 }
 
 fn properties(root: Json<'_>, schema: Json<'_>, depth: usize, out: &mut Vec<Line<'static>>) {
@@ -60,7 +63,9 @@ fn properties(root: Json<'_>, schema: Json<'_>, depth: usize, out: &mut Vec<Line
             line.extend(required.contains(&*name).then(|| Span::styled(", required", theme::BOLD)));
             for (key, label) in LIMITS {
                 let value = property.get(key).or_else(|| target.get(key));
-                line.extend(value.map(|value| Span::styled(format!(", {label} {}", value.display()), theme::DIM)));
+                line.extend(value.map(|value| {
+                    Span::styled(format!(", {label} {}", value.display()), theme::DIM)
+                }));
             }
             out.push(line);
             let description = property.get("description").or_else(|| target.get("description"));
@@ -85,7 +90,9 @@ fn kind(root: Json<'_>, schema: Json<'_>, depth: usize) -> String {
     if kinds.is_empty() {
         let types = schema.get("type").into_iter().flat_map(|one| one.elements().chain([one]));
         kinds.extend(types.filter_map(Json::text).map(|name| match schema.get("items") {
-            Some(items) if name == "array" && depth < DEEPEST => format!("array of {}", kind(root, items, depth + 1)),
+            Some(items) if name == "array" && depth < DEEPEST => {
+                format!("array of {}", kind(root, items, depth + 1))
+            }
             _ => name.into_owned(),
         }));
     }

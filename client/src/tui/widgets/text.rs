@@ -31,7 +31,8 @@ pub fn labelled(label: Span<'_>, width: usize, value: impl Into<Line<'static>>) 
 pub fn problem(problem: &Problem) -> Vec<Line<'static>> {
     let mut out = lines("  ", &problem.message, theme::PLAIN);
     if let (Some(first), Some(words)) = (out.first_mut(), problem.message.lines().next()) {
-        *first = Line::from(vec![Span::styled("! ", theme::BAD.bold()), Span::raw(words.to_owned())]);
+        *first =
+            Line::from(vec![Span::styled("! ", theme::BAD.bold()), Span::raw(words.to_owned())]);
     }
     let location = problem.location.as_ref().map(words::location);
     out.extend(location.map(|location| Line::styled(format!("  --> {location}"), theme::DIM)));
@@ -103,10 +104,13 @@ fn is_marker(text: &str) -> bool {
 pub fn wrap(line: &Line<'_>, width: usize) -> Vec<Line<'static>> {
     let spans: Vec<_> = escaped(line).collect();
     if spans.iter().map(|(text, _)| text.width()).sum::<usize>() <= width {
-        return vec![spans.into_iter().map(|(text, style)| Span::styled(text.into_owned(), style)).collect()];
+        return vec![
+            spans.into_iter().map(|(text, style)| Span::styled(text.into_owned(), style)).collect(),
+        ];
     }
     let indent = Some(hanging_indent(&spans)).filter(|indent| *indent <= width / 2).unwrap_or(0);
-    let mut cells = spans.iter().flat_map(|(text, style)| text.graphemes(true).map(|cell| (cell, *style)));
+    let mut cells =
+        spans.iter().flat_map(|(text, style)| text.graphemes(true).map(|cell| (cell, *style)));
     let mut rows = Vec::new();
     let mut pending: Vec<(&str, Style)> = Vec::new();
     let (mut used, mut last_break) = (0, None);
@@ -158,26 +162,33 @@ mod tests {
     #[test]
     fn words_stay_whole_and_markers_hang() {
         assert_eq!(rows("one two three", 7), ["one two", "three"]);
-        assert_eq!(rows(vec![Span::raw("- "), Span::raw("abcdefg hi")], 6), ["- abcd", "  efg", "  hi"]);
+        assert_eq!(
+            rows(vec![Span::raw("- "), Span::raw("abcdefg hi")], 6),
+            ["- abcd", "  efg", "  hi"]
+        );
         assert_eq!(rows("日本語です", 5), ["日本", "語で", "す"]);
         assert_eq!(rows("\x1b[2J", 20), [r"\x1b[2J"]);
     }
 
     #[test]
     fn no_row_is_too_wide_and_nothing_is_lost() {
-        let pieces = ["a", "word", " ", "  ", "日本", "e\u{301}", "👩‍👩‍👧", "\t", "\x07", "longerthanarow"];
+        let pieces =
+            ["a", "word", " ", "  ", "日本", "e\u{301}", "👩‍👩‍👧", "\t", "\x07", "longerthanarow"];
         let mut seed = 1_usize;
         let mut next = |below: usize| {
             seed = seed.wrapping_mul(48271) % 0x7fff_ffff;
             seed % below
         };
         for _ in 0..2000 {
-            let line: Line<'_> = (0..next(16)).map(|_| Span::raw(pieces[next(pieces.len())])).collect();
+            let line: Line<'_> =
+                (0..next(16)).map(|_| Span::raw(pieces[next(pieces.len())])).collect();
             let width = 4 + next(20);
             let wrapped = wrap(&line, width);
             assert!(wrapped.iter().all(|row| row.width() <= width), "{line:?} at {width}");
             assert!(fit(&line, width).width() <= width, "{line:?} at {width}");
-            let ink = |rows: &[Line<'_>]| rows.iter().map(|row| row.to_string().replace(' ', "")).collect::<String>();
+            let ink = |rows: &[Line<'_>]| {
+                rows.iter().map(|row| row.to_string().replace(' ', "")).collect::<String>()
+            };
             assert_eq!(ink(&wrapped), ink(&wrap(&line, usize::MAX)));
         }
     }

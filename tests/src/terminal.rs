@@ -1,1 +1,0 @@
-//! Drives a program in a pseudo-terminal.
