@@ -74,6 +74,11 @@ impl Work {
         self.until(|counts| counts.tasks == 0 && counts.holds == 0).await;
     }
 
+    /// Wakes each time that the last task, or the last hold, ends.
+    pub fn lulls(&self) -> watch::Receiver<impl Sized + use<>> {
+        self.counts.subscribe()
+    }
+
     /// Refuses new work from now on.
     pub fn drain(&self) {
         self.draining.cancel();

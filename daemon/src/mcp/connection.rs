@@ -111,11 +111,14 @@ impl Connection {
             Some(self.catalog.borrow().list(ListKind::Tools)?.get(&name)?.json.clone())
         });
         let tool = tool.flatten();
-        let outcome = self.line.ask(request, tool.as_ref()).await;
-        if outcome.as_ref().is_ok_and(|reply| !needs_input(reply)) {
-            return outcome;
+        let reply = match self.line.ask(request, tool.as_ref()).await {
+            Ok(reply) if !needs_input(&reply) => reply,
+            outcome => Box::pin(self.converse(request.clone(), tool, outcome)).await?,
+        };
+        if !reply.json.is_object() {
+            return Err(Kind::Failed.error("its result is not a JSON object"));
         }
-        Box::pin(self.converse(request.clone(), tool, outcome)).await
+        Ok(reply)
     }
 
     async fn converse(

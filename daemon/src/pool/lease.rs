@@ -372,11 +372,15 @@ impl Lease {
         }
     }
 
-    /// Ends a private connection, and waits until its process is gone.
-    pub async fn close(&self) {
-        let closed = Ending::Now(Kind::Unreachable.error("its session was closed"));
-        if let Some(life) = (!self.demand.is_shared()).then(|| self.slot.end(closed)).flatten() {
-            life.over.cancelled().await;
+    /// Ends a private connection now. The future waits until its process is gone.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let kept = self.demand.is_shared() || self.slot.life().is_some_and(|life| life.is_spare());
+        // Gently, since the session's requests are being cancelled and the server should hear so.
+        let life = (!kept).then(|| self.slot.end(Ending::Gently)).flatten();
+        async move {
+            if let Some(life) = life {
+                life.over.cancelled().await;
+            }
         }
     }
 }

@@ -140,7 +140,14 @@ where
 {
     let held = (session.core().work.begin()?, session.clone());
     let (audience, mut activity) = Channel::new(session);
-    let mut operation = Some(Box::pin(operation(audience)));
+    let (running, session) = (operation(audience), session.clone());
+    let mut operation = Some(Box::pin(async move {
+        tokio::select! {
+            biased;
+            outcome = running => outcome,
+            error = session.ended() => Err(error),
+        }
+    }));
     let mut outcome = None;
     let events = stream::poll_fn(move |context: &mut Context<'_>| {
         let _held = &held;

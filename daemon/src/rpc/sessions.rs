@@ -14,6 +14,7 @@ use super::convert;
 use super::reply::{self, Channel, Events};
 use crate::error::Kind;
 use crate::frontend::Approval;
+use crate::json::Json;
 use crate::session::{Answer, Core, Session};
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
@@ -21,6 +22,25 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 }
 
 struct Service(Arc<Core>);
+
+/// Ends a session with its stream. A named one lasts until it is closed.
+struct Holder(Arc<Session>);
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        if self.0.name.is_empty() {
+            drop(self.0.end());
+        }
+    }
+}
+
+fn elicit_result(json: bytes::Bytes) -> crate::error::Result<Json> {
+    let answer = convert::object("the answer", json)?;
+    match answer.get("action").as_ref().and_then(Json::text).as_deref() {
+        Some("accept" | "decline" | "cancel") => Ok(answer),
+        _ => Err(Kind::InvalidArgument.error("`action` must be `accept`, `decline` or `cancel`")),
+    }
+}
 
 fn info(session: &Session) -> v1::SessionInfo {
     let caller = session.caller();
@@ -54,11 +74,12 @@ impl Sessions for Service {
             let _ = session.standing_audience().set(audience);
         }
         let opened = stream::iter([Event::Opened(info(&session))]);
+        let holder = Holder(session);
         let events = opened.chain(activity.map(Event::Activity)).chain(stream::pending());
         reply::until_stopped(
             &self.0,
             events.map(move |event| {
-                let _held = &session;
+                let _held = &holder;
                 v1::SessionEvent { event: Some(event) }
             }),
         )
@@ -71,9 +92,7 @@ impl Sessions for Service {
         let v1::AnswerRequest { question_id, answer } = request.into_inner();
         let answer =
             match answer.ok_or_else(|| Kind::InvalidArgument.error("the answer is missing"))? {
-                Given::ElicitationJson(json) => {
-                    Answer::Elicitation(convert::object("the answer", json)?)
-                }
+                Given::ElicitationJson(json) => Answer::Elicitation(elicit_result(json)?),
                 Given::Approval(approval) => Answer::Approval(match approval.try_into() {
                     Ok(v1::Approval::Once) => Approval::Once,
                     Ok(v1::Approval::Always) => Approval::Always,

@@ -22,6 +22,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 pub use self::call::{Call, Outcome};
 pub use self::changes::Changes;
@@ -65,6 +66,7 @@ pub struct Session {
     host_roots: watch::Sender<Option<crate::json::Json>>,
     /// Who hears of what belongs to no request.
     standing: OnceLock<Audience>,
+    ended: CancellationToken,
 }
 
 impl Session {
@@ -172,6 +174,9 @@ impl Session {
         };
         let launch = cleared.resolve(&caller, &self.core.secrets).await;
         let launch = Arc::new(launch.map_err(|error| error.about(server))?);
+        if self.ended.is_cancelled() {
+            return Err(Kind::NotFound.error("the session has ended"));
+        }
         let mut current = self.current.lock();
         let offer = self.offer(&current.abilities, &caller, &declared, &launch);
         let demand = Demand { caller, declared, launch, offer };
@@ -234,10 +239,20 @@ impl Session {
         names
     }
 
-    /// Ends the private connections, and waits for their processes.
-    async fn close(&self) {
+    /// Ends the session now, although requests may still hold it. The future waits for its private
+    /// processes, which stop whether or not it is awaited.
+    pub fn end(&self) -> impl Future<Output = ()> + use<> {
+        self.ended.cancel();
+        self.core.sessions.forget(&self.id);
         let leases = std::mem::take(&mut self.current.lock().leases);
-        futures::future::join_all(leases.values().map(|(_, lease)| lease.close())).await;
+        let closing: Vec<_> = leases.values().map(|(_, lease)| lease.close()).collect();
+        async move { drop(futures::future::join_all(closing).await) }
+    }
+
+    /// Waits for [`Session::end`], and gives what its requests in flight fail with.
+    pub async fn ended(&self) -> Error {
+        self.ended.cancelled().await;
+        Kind::OutcomeUnknown.error("the session ended during this request (outcome unknown)")
     }
 }
 

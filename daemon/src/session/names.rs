@@ -68,18 +68,25 @@ fn spell(server: &str, name: &str, form: Form, limit: usize) -> (Form, String) {
     if is_valid(&text, limit) { (form, text) } else { spell(server, name, next, limit) }
 }
 
-/// Every party to a clash moves on to its next form, so that none wins by coming first.
+/// Equals in a clash all move on to their next form, so that none wins by coming first.
 fn assign(identities: &[(&str, &str)], first: Form, limit: usize) -> Vec<String> {
     let mut names: Vec<_> =
         identities.iter().map(|(server, name)| spell(server, name, first, limit)).collect();
     loop {
-        let mut counts: HashMap<String, usize> = HashMap::with_capacity(names.len());
-        for (_, name) in &names {
-            *counts.entry(name.to_ascii_lowercase()).or_default() += 1;
+        // By name, and then by form.
+        let mut counts: HashMap<String, [usize; 3]> = HashMap::with_capacity(names.len());
+        for (form, name) in &names {
+            counts.entry(name.to_ascii_lowercase()).or_default()[*form as usize] += 1;
         }
         let mut moved = false;
         for ((form, name), (server, original)) in names.iter_mut().zip(identities) {
-            if *form != Form::Hashed && counts[&name.to_ascii_lowercase()] > 1 {
+            let [bare, qualified, hashed] = counts[&name.to_ascii_lowercase()];
+            let yields = match form {
+                Form::Bare => bare + hashed > 1,
+                Form::Qualified => bare + qualified + hashed > 1,
+                Form::Hashed => false,
+            };
+            if yields {
                 let next = if *form == Form::Bare { Form::Qualified } else { Form::Hashed };
                 (*form, *name) = spell(server, original, next, limit);
                 moved = true;

@@ -103,6 +103,7 @@ impl Core {
             current: Mutex::new(current),
             host_roots: watch::Sender::default(),
             standing: OnceLock::new(),
+            ended: Default::default(),
         });
         self.sessions.by_id.lock().insert(session.id.clone(), Arc::downgrade(&session));
         if let Some(name) = full_name {
@@ -126,6 +127,10 @@ impl Sessions {
         })
     }
 
+    pub(super) fn forget(&self, id: &str) {
+        self.by_id.lock().remove(id);
+    }
+
     /// Oldest first.
     pub fn all(&self) -> Vec<Arc<Session>> {
         let mut all: Vec<_> = self.by_id.lock().values().filter_map(Weak::upgrade).collect();
@@ -138,7 +143,7 @@ impl Sessions {
         let wanted = name_of(caller, name);
         let removed = self.named.lock().remove(&wanted);
         if let Some(named) = removed {
-            named.session.close().await;
+            named.session.end().await;
             return Ok(());
         }
         let named = self.named.lock();
@@ -153,6 +158,6 @@ impl Sessions {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.core.sessions.by_id.lock().remove(&self.id);
+        self.core.sessions.forget(&self.id);
     }
 }
