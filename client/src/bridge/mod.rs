@@ -18,7 +18,7 @@ use self::input::Input;
 use crate::connect::{self, Link};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::output;
+use crate::{follow, output};
 
 /// How many streams in a row may end without any output before the bridge gives up.
 const MAX_FRUITLESS: u32 = 8;
@@ -70,13 +70,7 @@ fn opening(context: &Context, args: Args) -> Result<v1::BridgeOpen> {
 /// Stderr is the host's log for this server.
 fn show(activity: v1::Activity) {
     match activity.kind {
-        Some(activity::Kind::Login(prompt)) => {
-            if !prompt.already_open
-                && let Err(failure) = crate::browser::open(&prompt.url)
-            {
-                output::warning(failure.problem());
-            }
-        }
+        Some(activity::Kind::Login(prompt)) => follow::send_to_login(&prompt),
         Some(activity::Kind::Warning(problem)) => output::warning(&problem),
         Some(activity::Kind::LoginFinished(v1::LoginFinished {
             problem: Some(problem), ..

@@ -52,10 +52,11 @@ pub fn make_room(bytes: usize) {
     }
 }
 
-/// 0 where there are no process groups.
+/// 0 where there are no process groups, or the leader is outside this PID namespace.
 pub fn process_group() -> u32 {
     #[cfg(unix)]
-    return rustix::process::getpgrp().as_raw_pid().unsigned_abs();
+    // SAFETY: it takes no arguments and cannot fail.
+    return unsafe { libc::getpgrp() }.unsigned_abs();
     #[cfg(not(unix))]
     0
 }

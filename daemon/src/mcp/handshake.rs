@@ -23,8 +23,10 @@ pub enum Era {
 ///
 /// Silence may be an older server that ignores the probe, or any server that is slow to start.
 /// Both requests then wait in its input and its answers tell the two apart, so this is no verdict.
-fn patience(era: Era) -> Duration {
-    Duration::from_millis(if era == Era::Stateless { 10_000 } else { 1000 })
+/// An HTTP server answers every request, so there the wait is long.
+fn patience(line: &Line, era: Era) -> Duration {
+    let answer_expected = era == Era::Stateless || line.transport.cancels_by_closing();
+    Duration::from_secs(if answer_expected { 20 } else { 1 })
 }
 
 /// How long a server that answered the probe late gets to answer `initialize` as well.
@@ -101,7 +103,7 @@ async fn initialize(line: &Line) -> Result<Hello> {
 
 async fn probe(line: &Line, era: Era) -> Result<Hello> {
     let mut discovering = pin!(discover(line));
-    if let Ok(verdict) = timeout(patience(era), &mut discovering).await {
+    if let Ok(verdict) = timeout(patience(line, era), &mut discovering).await {
         return match verdict? {
             Some(hello) => Ok(hello),
             None => initialize(line).await,

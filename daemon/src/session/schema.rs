@@ -36,12 +36,13 @@ fn describe(fault: &ValidationError<'_>, given: &[&str]) -> String {
     if path.is_empty() { text } else { format!("`{path}`: {text}") }
 }
 
+fn is_required(schema: &Value, name: &str) -> bool {
+    schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name))
+}
+
 /// The tool's arguments in one line, such as `code (integer, required), verbose (boolean)`.
-fn signature(tool: &Entry) -> Option<String> {
-    let schema = input_schema(tool);
-    let required = |name: &str| {
-        schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name))
-    };
+fn signature(schema: &Value) -> Option<String> {
+    let required = |name: &str| is_required(schema, name);
     let fields = schema["properties"].as_object()?.iter().map(|(name, field)| {
         let notes: Vec<_> = field["type"]
             .as_str()
@@ -57,7 +58,15 @@ fn signature(tool: &Entry) -> Option<String> {
 pub fn check(id: &str, tool: &Entry, arguments: &Json) -> Result<()> {
     let Some(validator) = tool.validator.get_or_init(|| compile(tool)) else { return Ok(()) };
     // What does not fit a `Value`, such as `1e999`, is the server's to judge.
-    let Ok(value) = arguments.parse::<Value>() else { return Ok(()) };
+    let Ok(mut value) = arguments.parse::<Value>() else { return Ok(()) };
+    if validator.is_valid(&value) {
+        return Ok(());
+    }
+    // Models write null for an optional argument that they do not use, and most servers take that.
+    let schema = input_schema(tool);
+    if let Some(members) = value.as_object_mut() {
+        members.retain(|name, member| !member.is_null() || is_required(&schema, name));
+    }
     if validator.is_valid(&value) {
         return Ok(());
     }
@@ -70,7 +79,7 @@ pub fn check(id: &str, tool: &Entry, arguments: &Json) -> Result<()> {
         .collect();
     let error =
         Kind::InvalidArgument.error(format!("invalid arguments for `{id}`: {}", faults.join("; ")));
-    Err(match signature(tool) {
+    Err(match signature(&schema) {
         Some(signature) => error.hint(format!("it takes {signature}")),
         None => error,
     })
