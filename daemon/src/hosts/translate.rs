@@ -55,7 +55,9 @@ pub fn entry(host: Host, found: &Found, notes: &mut Vec<Error>) -> Result<Entry>
     if let Transport::Stdio(stdio) = &mut entry.transport
         && !is_literal
     {
-        keep_references_to_own_env(stdio);
+        if host == Host::Claude {
+            keep_references_to_own_env(stdio);
+        }
         forward_container_variables(stdio);
     }
     Ok(entry)
@@ -134,13 +136,16 @@ fn refuse_editor_variables(entry: &Entry, node: &Node) -> Result<()> {
     }
 }
 
-/// An argument may name a variable of the entry's own `env`, which the host leaves as it is and
+/// An argument may name a variable of the entry's own `env`, which Claude Code leaves as it is and
 /// the program expands. `mcp-remote` is set up that way.
 fn keep_references_to_own_env(stdio: &mut StdioEntry) {
     for argument in stdio.args.iter_mut().filter(|argument| argument.contains("${")) {
-        for name in stdio.env.keys() {
+        for (name, value) in &stdio.env {
             let reference = format!("${{{name}}}");
-            *argument = argument.replace(&reference, &format!("${reference}"));
+            // One that `env` merely hands on is the host's own, and the host expands it.
+            if !value.contains(reference.trim_end_matches('}')) {
+                *argument = argument.replace(&reference, &format!("${reference}"));
+            }
         }
     }
 }
