@@ -67,7 +67,7 @@ fn comments_line_ends_and_encodings_survive() {
 fn fifty_megabytes_of_history_come_back_byte_for_byte() {
     let sandbox = Sandbox::new();
     // JavaScript writes half of a surrogate pair where it has cut a text short.
-    let pasted = r#"é \"mcpServers\": {\n} \ud83d "#.repeat(64);
+    let pasted = "pasted text ".repeat(200) + r#"é \"mcpServers\": {\n} \ud83d"#;
     let item =
         format!(r#"{{"display": "{pasted}", "cost": 1.50, "id": 12345678901234567890123}},"#);
     let history = item.repeat(50_000_000 / item.len());

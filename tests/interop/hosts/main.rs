@@ -1,1 +1,6 @@
-//! Interop tests: hosts.
+//! Stock gRPC clients on the socket, and real MCP clients and hosts on the bridge.
+
+mod clients;
+mod grpc;
+mod hosts;
+mod support;
