@@ -1,0 +1,71 @@
+//! What is measured. Each case has a sandbox, and so a daemon, of its own.
+
+mod bridge;
+mod cli;
+mod fleet;
+mod http;
+mod memory;
+mod print;
+mod scale;
+mod tui;
+
+use clarvis_tests::model::{Api, Model};
+use clarvis_tests::{Sandbox, binary, installed};
+use serde_json::json;
+
+use crate::echo;
+use crate::host::Host;
+use crate::measure::MIB;
+use crate::report::Report;
+
+type Case = fn(&mut Report);
+
+pub const CASES: &[(&str, Case)] = &[
+    ("cli", cli::warm),
+    ("large", cli::large),
+    ("cold", cli::cold),
+    ("bridge", bridge::beside_mux),
+    ("fairness", bridge::fairness),
+    ("memory", memory::daemon),
+    ("http", http::overhead),
+    ("start", fleet::start),
+    ("fleet", fleet::memory),
+    ("print", print::first_result),
+    ("turns", print::turns),
+    ("tui", tui::screens),
+    ("scale", scale::commands),
+    ("files", scale::files),
+];
+
+const LARGE: usize = 8 * MIB;
+
+/// A sandbox whose one server, `echo`, is shared.
+fn sandbox() -> Sandbox {
+    let sandbox = installed::sandbox();
+    sandbox.add_server("echo", echo::entry(json!({"shared": true})));
+    sandbox
+}
+
+/// The limit for everything else: a host on the server's own pipes.
+fn direct(sandbox: &Sandbox) -> Host {
+    Host::connect(sandbox.command(echo::program()).arg(echo::SWITCH))
+}
+
+fn bridge_to(sandbox: &Sandbox, server: &str) -> Host {
+    Host::connect(sandbox.clarvis(&["mcp", "serve", server]))
+}
+
+fn use_model(sandbox: &Sandbox, model: &Model, api: Api) {
+    sandbox.edit_user_settings(|settings| {
+        let added = model.settings(api).as_object().unwrap().clone();
+        settings.as_object_mut().unwrap().extend(added);
+    });
+}
+
+/// Adds the shared server `many`, whose tools are `tool_0` and so on.
+fn add_many_tools(sandbox: &Sandbox, count: usize) {
+    let line =
+        format!("--protocol 2025-11-25 --only-tools --description-bytes 300 --tools {count}");
+    let args: Vec<_> = line.split(' ').collect();
+    sandbox.add_server("many", json!({"command": binary("fixture"), "args": args, "shared": true}));
+}
