@@ -6,7 +6,7 @@ mod roots;
 use std::error::Error as _;
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect, retry};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect};
 use tokio::sync::Mutex;
 
 pub use self::body::{BodyError, excerpt, read_body};
@@ -33,8 +33,9 @@ pub const VARIABLES: &[&str] = &[
 const MAX_CLIENTS: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Below the minute after which load balancers drop an idle connection, often without a word.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+/// Node, uvicorn and Apache close an idle connection after five seconds, and a request that
+/// crosses that close has an unknown outcome. So we let go well before.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One session's values of [`VARIABLES`]. It has no printable form: a proxy URL may hold a password.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -79,34 +80,36 @@ impl Settings {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Versions {
-    Any,
-    Http1,
+enum Connections {
+    Pooled,
+    Fresh,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 struct Key {
     settings: Settings,
     roots: roots::Stamp,
-    versions: Versions,
+    connections: Connections,
 }
 
-/// The clients in use, least recently used first. None follows a redirect or repeats a request.
+/// The clients in use, least recently used first. None follows a redirect, and a request is
+/// repeated only when HTTP/2 says that it was not processed.
 #[derive(Default)]
 pub struct Clients(Mutex<Vec<(Key, Client)>>);
 
 impl Clients {
     pub async fn get(&self, settings: &Settings) -> Result<Client> {
-        self.find(settings, Versions::Any).await
+        self.find(settings, Connections::Pooled).await
     }
 
-    /// A client that stays on HTTP/1.1, which a WebSocket upgrade needs.
-    pub async fn for_upgrades(&self, settings: &Settings) -> Result<Client> {
-        self.find(settings, Versions::Http1).await
+    /// A client that opens an HTTP/1.1 connection for each request: for a WebSocket upgrade, and for
+    /// a single-use token, which must not be lost to a connection that the server is closing.
+    pub async fn unpooled(&self, settings: &Settings) -> Result<Client> {
+        self.find(settings, Connections::Fresh).await
     }
 
-    async fn find(&self, settings: &Settings, versions: Versions) -> Result<Client> {
-        let key = Key { settings: settings.clone(), roots: roots::stamp(settings), versions };
+    async fn find(&self, settings: &Settings, connections: Connections) -> Result<Client> {
+        let key = Key { settings: settings.clone(), roots: roots::stamp(settings), connections };
         let mut clients = self.0.lock().await;
         let client = match clients.iter().position(|(known, _)| *known == key) {
             Some(index) => clients.remove(index).1,
@@ -135,14 +138,13 @@ fn build(key: &Key) -> Result<Client> {
         let builder = Client::builder()
             .user_agent(concat!("clarvis/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
-            .retry(retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT)
             .no_proxy();
         let builder = proxies.iter().cloned().fold(builder, ClientBuilder::proxy);
-        match key.versions {
-            Versions::Any => builder,
-            Versions::Http1 => builder.http1_only(),
+        match key.connections {
+            Connections::Pooled => builder,
+            Connections::Fresh => builder.http1_only().pool_max_idle_per_host(0),
         }
     };
     // A container may have no trust store at all, and plain HTTP must work there.

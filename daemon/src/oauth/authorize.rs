@@ -155,6 +155,11 @@ impl Authorization {
         let http = bearer.oauth.http(account).await?;
         let mut discovery = Discovery::run(&http, account, challenge).await?;
         let metadata = &discovery.metadata;
+        if metadata.authorization_endpoint.is_empty() {
+            return Err(Kind::NeedsLogin
+                .error("its issuer offers no login in a browser")
+                .hint("set `oauth.grant` to \"client_credentials\", with a client from there"));
+        }
         secure("the authorization endpoint", &metadata.authorization_endpoint)?;
         let lists = |list: &Option<Vec<String>>, name| list.iter().flatten().any(|it| it == name);
         if discovery.published && !lists(&metadata.code_challenge_methods_supported, "S256") {

@@ -14,7 +14,6 @@ use super::token::{self, Denial};
 use super::{Change, OAuth};
 use crate::config::Grant;
 use crate::error::{Error, Kind, Result};
-use crate::secret::Redactor;
 
 /// How often one request moves on to a token that somebody else has obtained meanwhile.
 const MAX_SENDS: usize = 4;
@@ -209,10 +208,17 @@ impl Bearer {
         Ok(())
     }
 
-    /// A server's text without our tokens.
+    /// The access token, unless it is so short that it could be an ordinary word.
+    fn with_token<T>(&self, look: impl FnOnce(&str) -> T) -> Option<T> {
+        self.slot.current()?.access_token().filter(|token| token.len() >= 8).map(look)
+    }
+
+    pub fn appears_in(&self, text: &[u8]) -> bool {
+        self.with_token(|token| memchr::memmem::find(text, token.as_bytes())).flatten().is_some()
+    }
+
+    /// A server's text without the access token, which is the only secret of ours that it sees.
     pub fn redact(&self, text: &str) -> String {
-        let record = self.slot.current();
-        let secrets = record.iter().flat_map(|record| record.secrets());
-        Redactor::new(secrets.map(Into::into)).redact(text).into_owned()
+        self.with_token(|token| text.replace(token, "[redacted]")).unwrap_or_else(|| text.into())
     }
 }

@@ -12,6 +12,7 @@ use rmcp::transport::auth::{AuthError, OAuthHttpClient, OAuthHttpClientFuture, O
 use url::{Host, Url};
 
 use crate::error::{Error, Kind, Result};
+use crate::json::{Json, Members};
 use crate::net::{self, BodyError};
 use crate::secret::Redactor;
 
@@ -126,9 +127,20 @@ impl OAuthHttpClient for Http {
         Box::pin(async move {
             let outcome = self.send(request.request).await;
             *self.latest.lock() = Some(outcome.clone());
-            Ok(outcome?)
+            Ok(outcome?.map(with_authorization_endpoint))
         })
     }
+}
+
+/// An issuer that serves only machines has no authorization endpoint, and rmcp passes over
+/// metadata without one.
+fn with_authorization_endpoint(body: Vec<u8>) -> Vec<u8> {
+    let metadata = Members::scan(&body.clone().into()).filter(|members| {
+        members.get("token_endpoint").is_some() && members.get("authorization_endpoint").is_none()
+    });
+    metadata.map_or(body, |members| {
+        members.with("authorization_endpoint", Json::of("")).to_json().into_bytes().into()
+    })
 }
 
 /// Awaits a call into rmcp with logging off: it logs codes and URLs.

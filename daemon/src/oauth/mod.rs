@@ -103,7 +103,7 @@ impl OAuth {
     }
 
     async fn http(&self, account: &Account) -> Result<Arc<Http>> {
-        let client = self.clients.get(&account.remote.network).await?;
+        let client = self.clients.unpooled(&account.remote.network).await?;
         Ok(Arc::new(Http::new(client, account.redactor.clone())))
     }
 

@@ -74,14 +74,4 @@ impl Record {
     pub fn access_token(&self) -> Option<&str> {
         Some(&self.tokens.as_ref()?.access)
     }
-
-    /// Every value here that must not be shown.
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let refresh = self.tokens.as_ref().and_then(|tokens| tokens.refresh.as_deref());
-        let secret = match &self.client {
-            Client::Registered(registration) => registration.secret.as_deref(),
-            _ => None,
-        };
-        [self.access_token(), refresh, secret].into_iter().flatten()
-    }
 }

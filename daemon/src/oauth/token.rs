@@ -155,7 +155,11 @@ pub async fn revoke(
 ) -> Revocation {
     let Some(endpoint) = &record.issuer.revocation_endpoint else { return Revocation::Unsupported };
     let revoke = async |kind: &str, token: &str| {
-        let fields = [("token", token), ("token_type_hint", kind)];
+        let mut fields = vec![("token", token), ("token_type_hint", kind)];
+        // The Python SDK's issuer insists on this field, and an empty one counts as left out.
+        if credentials(account, &record.client).1.is_none() {
+            fields.push(("client_secret", ""));
+        }
         let answer = http.send(form(account, record, endpoint, &fields)?).await?;
         if answer.status().is_success() { Ok(()) } else { Err(refusal(http, &answer)) }
     };

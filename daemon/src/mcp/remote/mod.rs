@@ -5,6 +5,7 @@ mod events;
 mod listener;
 mod mirror;
 mod refusal;
+mod screen;
 mod sse;
 mod streamable;
 mod websocket;
@@ -32,10 +33,15 @@ pub async fn connect(
         unreachable!("only a remote launch is handed to a remote transport")
     };
     let client = match remote.kind {
-        TransportKind::Ws => clients.for_upgrades(&remote.network).await?,
+        TransportKind::Ws => clients.unpooled(&remote.network).await?,
         _ => clients.get(&remote.network).await?,
     };
-    let endpoint = Arc::new(Endpoint::new(launch, remote, client, oauth.bearer(launch).await?)?);
+    let bearer = oauth.bearer(launch).await?;
+    let inbox = match bearer.clone() {
+        Some(bearer) => Arc::new(screen::Screen { inbox, bearer }),
+        None => inbox,
+    };
+    let endpoint = Arc::new(Endpoint::new(launch, remote, client, bearer)?);
     Ok(match remote.kind {
         TransportKind::Ws => Arc::new(websocket::WebSocket::open(&endpoint, inbox).await?),
         TransportKind::Sse => Arc::new(sse::Sse::open(endpoint, inbox).await?),

@@ -2,11 +2,12 @@
 //! out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use url::Url;
 
 use super::endpoint::{Endpoint, JSON};
@@ -18,11 +19,16 @@ use crate::mcp::transport::{Inbox, Outgoing, Transport};
 use crate::mcp::wire;
 use crate::net;
 
+/// How long a dropped stream waits for the POSTs under way, whose refusal proves they did not run.
+const LAST_POSTS: Duration = Duration::from_secs(2);
+
 pub struct Sse {
     endpoint: Arc<Endpoint>,
     inbox: Inbox,
     /// Where messages go. It names the session.
     messages: Url,
+    /// The POSTs under way. It is closed when the stream has ended.
+    posts: TaskTracker,
     reader: AbortOnDropHandle<()>,
 }
 
@@ -47,16 +53,19 @@ impl Sse {
                 break endpoint.resolve(&base, reference)?;
             }
         };
-        let receiver = inbox.clone();
+        let posts = TaskTracker::new();
+        let (receiver, last_posts) = (inbox.clone(), posts.clone());
         // The session lives and dies with this stream, so there is nothing to resume.
         let reader = tokio::spawn(async move {
             loop {
                 if let Err(error) = events.relay(&receiver, &mut position).await {
+                    last_posts.close();
+                    let _ = tokio::time::timeout(LAST_POSTS, last_posts.wait()).await;
                     return receiver.lost(error);
                 }
             }
         });
-        Ok(Self { endpoint, inbox, messages, reader: AbortOnDropHandle::new(reader) })
+        Ok(Self { endpoint, inbox, messages, posts, reader: AbortOnDropHandle::new(reader) })
     }
 }
 
@@ -68,6 +77,10 @@ impl Transport for Sse {
             let error = Kind::Failed.error("the stateless revision has no SSE transport");
             return Err(error.caused_by(Cause::Rejected(400)));
         }
+        if self.posts.is_closed() {
+            return Err(refusal::session_expired());
+        }
+        let _under_way = self.posts.token();
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
         if let Some(Ok(version)) = message.version.map(HeaderValue::try_from) {
             headers.insert("mcp-protocol-version", version);

@@ -77,8 +77,21 @@ impl Streamable {
             futures::future::OptionFuture::from(opened).await;
         }
         let endpoint = &self.endpoint;
-        let response =
-            endpoint.request(Method::POST, &endpoint.url, headers, Some(&message.body)).await?;
+        let post =
+            |headers| endpoint.request(Method::POST, &endpoint.url, headers, Some(&message.body));
+        // The first messages may meet a pooled connection that the server is just closing. They are
+        // safe to repeat, and nobody else would.
+        let is_handshake = matches!(
+            message.method,
+            Some("server/discover" | "initialize" | "notifications/initialized")
+        );
+        let spare = is_handshake.then(|| headers.clone());
+        let response = match (post(headers).await, spare) {
+            (Err(error), Some(headers)) if error.kind == Kind::OutcomeUnknown => {
+                post(headers).await
+            }
+            (outcome, _) => outcome,
+        }?;
 
         let initializing = message.method == Some("initialize");
         if !response.status().is_success() {
