@@ -14,7 +14,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -137,14 +137,24 @@ fn new_id() -> String {
 }
 
 impl Host {
-    fn handle(self: &Arc<Self>, server: Arc<Server>, text: &[u8], out: Sink) -> JoinHandle<()> {
+    /// Begins at once, so that messages take effect in the order in which they arrive.
+    fn handle(
+        self: &Arc<Self>,
+        server: Arc<Server>,
+        text: &[u8],
+        out: Sink,
+    ) -> Option<JoinHandle<()>> {
         let (host, text) = (self.clone(), String::from_utf8_lossy(text).into_owned());
+        let mut handling = Box::pin(async move { server.handle(&text, out).await });
+        if handling.as_mut().now_or_never().is_some() {
+            return None;
+        }
         host.in_progress.fetch_add(1, Ordering::SeqCst);
         let done = Finally(move || _ = host.in_progress.fetch_sub(1, Ordering::SeqCst));
-        tokio::spawn(async move {
-            server.handle(&text, out).await;
+        Some(tokio::spawn(async move {
+            handling.await;
             drop(done);
-        })
+        }))
     }
 
     fn cut(&self) -> impl Future<Output = ()> + use<> {
@@ -200,7 +210,7 @@ async fn request(State(host): State<Arc<Host>>, Extension(seen): Extension<Seen>
         return StatusCode::ACCEPTED.into_response();
     }
     // In the stateless era, closing the response cancels the request.
-    let cancel = Finally(move || _ = stateless.then(|| task.abort()));
+    let cancel = Finally(move || task.iter().filter(|_| stateless).for_each(JoinHandle::abort));
     let mut response = if host.replies == Replies::Resumed && !stateless {
         let id = new_id();
         host.interrupted.lock().unwrap().insert(id.clone(), outbox);
