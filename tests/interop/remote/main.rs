@@ -1,1 +1,14 @@
-//! Interop tests: remote.
+//! Remote servers and logins against programs that others wrote.
+
+mod assertions;
+mod conformance;
+mod keyring;
+mod servers;
+
+use std::path::PathBuf;
+
+use clarvis_tests::installed;
+
+fn beside(name: &str) -> PathBuf {
+    installed::source("tests/interop/remote").join(name)
+}
