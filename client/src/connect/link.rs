@@ -14,8 +14,7 @@ use tonic::codegen::http::{Request, Response};
 use tonic::codegen::{BoxFuture, Service, StdError};
 use tonic::transport::{Channel, Endpoint};
 
-use super::{PATIENCE, not_answering, unreachable};
-use crate::failure::Result;
+use super::{PATIENCE, not_answering};
 
 /// What a generated gRPC client is built on. Once its daemon is gone it stays broken, since the
 /// sessions that it carried are gone too: call [`super::connect`] again.
@@ -28,7 +27,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub(super) async fn over(stream: Stream) -> Result<Self> {
+    /// `None` when the daemon has closed the connection already, on its way out.
+    pub(super) async fn over(stream: Stream) -> Option<Self> {
         let heard = Arc::new(AtomicBool::new(false));
         let listener = heard.clone();
         let stream = InspectReader::new(stream, move |_| listener.store(true, Ordering::Relaxed));
@@ -42,8 +42,8 @@ impl Link {
             .max_frame_size(MAX_FRAME)
             .connect_with_connector(once)
             .await
-            .map_err(|_| unreachable("the daemon closed the connection").hint("try again"))?;
-        Ok(Self { channel, heard })
+            .ok()?;
+        Some(Self { channel, heard })
     }
 }
 

@@ -29,7 +29,7 @@ pub async fn connect() -> Result<Link> {
             Some(stream) => stream,
             None => autostart::start(&places).await?,
         };
-        let link = Link::over(stream).await?;
+        let Some(link) = Link::over(stream).await else { continue };
         match upgrade::outgoing_daemon(&places).await {
             Some(pid) if upgrade::retire(&link, pid).await? => {}
             _ => return Ok(link),
@@ -47,7 +47,7 @@ pub async fn connect_if_running() -> Result<Option<Link>> {
         return Ok(None);
     }
     match dial(&places).await? {
-        Some(stream) => Ok(Some(Link::over(stream).await?)),
+        Some(stream) => Ok(Link::over(stream).await),
         None => Ok(None),
     }
 }

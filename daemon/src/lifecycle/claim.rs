@@ -43,7 +43,7 @@ impl Claim {
             service_program: manager.map(|_| platform::invoked_as(home.executable())),
         };
         let claim = Self { _lock: lock, presence, presence_file: Presence::path(places), manager };
-        claim.publish()?;
+        claim.publish();
         let listener = match activated {
             Some(listener) => listener,
             None => Listener::bind(places).await?,
@@ -58,13 +58,16 @@ impl Claim {
     /// Makes new clients wait for the next daemon, where this one would refuse their work.
     pub fn publish_stopping(&mut self) {
         self.presence.stopping = true;
-        if let Err(error) = self.publish() {
-            tracing::warn!("{error}");
-        }
+        self.publish();
     }
 
-    fn publish(&self) -> Result<()> {
-        private::write_cache(&self.presence_file, self.presence.to_string().as_bytes())
+    /// Calls need no disk, so a full one costs only the automatic upgrade.
+    fn publish(&self) {
+        let text = self.presence.to_string();
+        if let Err(error) = private::write_cache(&self.presence_file, text.as_bytes()) {
+            tracing::warn!("{error}");
+            let _ = std::fs::remove_file(&self.presence_file);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::{env, panic};
 
-use clarvis_proto::endpoint::{Places, private_options};
+use clarvis_proto::endpoint::{Places, create_private_dir, private_options};
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
@@ -16,7 +16,6 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 use super::Start;
 use crate::error::{Kind, Result};
 use crate::platform;
-use crate::store::private;
 
 const MAX_FILE: u64 = 2 << 20;
 const MAX_LINE: usize = 8 << 10;
@@ -46,7 +45,9 @@ pub fn init(places: &Places, start: Start) -> Result<()> {
         Start::Foreground if platform::stderr_is_journal() => Echo::Journal,
         Start::Foreground => Echo::Stderr,
     };
-    let file = Rotating { file: private::append(&places.log_file())?, places: places.clone() };
+    // A log that cannot be written, as on a full disk, is no reason to refuse calls.
+    let _ = create_private_dir(&places.logs());
+    let file = Rotating { file: None, places: places.clone() };
     // Libraries stay silent at every level: they log URLs, headers and authorization codes.
     let ours = Targets::new().with_target("clarvisd", level);
     let subscriber =
@@ -94,24 +95,29 @@ fn priority(level: Level) -> u8 {
 }
 
 struct Rotating {
-    file: File,
+    file: Option<File>,
     places: Places,
 }
 
 impl Rotating {
     fn write(&mut self, line: &[u8]) -> io::Result<()> {
         let path = self.places.log_file();
-        if self.file.metadata()?.len() + line.len() as u64 > MAX_FILE {
-            let moved = fs::rename(&path, self.places.previous_log_file());
-            if moved.is_err() && path.exists() {
-                File::create(&path)?;
+        let size = fs::metadata(&path).map(|file| file.len()).ok();
+        let is_full = size.is_some_and(|size| size + line.len() as u64 > MAX_FILE);
+        if is_full || size.is_none() {
+            self.file = None;
+        }
+        if is_full && fs::rename(&path, self.places.previous_log_file()).is_err() {
+            File::create(&path)?;
+        }
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => {
+                // This creates no directory, which would bring a deleted home back.
+                private_options().append(true).create(true).open(path)?
             }
-        }
-        // This never creates a directory, which would bring a deleted home back.
-        if !path.exists() {
-            self.file = private_options().append(true).create(true).open(path)?;
-        }
-        self.file.write_all(line)
+        };
+        self.file.insert(file).write_all(line)
     }
 }
 
@@ -168,8 +174,8 @@ mod tests {
     fn the_log_stays_bounded_and_survives_its_deletion() {
         let scratch = tempfile::tempdir().unwrap();
         let places = Places::new(scratch.path(), scratch.path());
-        let file = private::append(&places.log_file()).unwrap();
-        let mut log = Rotating { file, places: places.clone() };
+        create_private_dir(&places.logs()).unwrap();
+        let mut log = Rotating { file: None, places: places.clone() };
         for _ in 0..1000 {
             log.write(&[b'x'; MAX_LINE]).unwrap();
         }

@@ -69,7 +69,13 @@ pub unsafe fn main() -> ExitCode {
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(io::stderr(), "error: {error}");
-    ExitCode::from(if error.kind == Kind::InvalidArgument { 2 } else { 1 })
+    match error.kind {
+        // launchd would try again every second, for ever. A client shows the error when it falls
+        // back on starting the daemon itself.
+        _ if arguments == ["--launchd"] => ExitCode::SUCCESS,
+        Kind::InvalidArgument => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
 }
 
 unsafe fn daemon(start: Start) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Serving the API until something asks for a stop, and then stopping in order.
 
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,12 +31,12 @@ const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
 const MAX_CANCELLED_UNSEEN: usize = 4096;
 
 pub async fn serve(home: Home, start: Start) -> Result<()> {
+    log::init(home.places(), start)?;
     let mut signals = StopRequests::listen()?;
     let (mut claim, listener) = tokio::select! {
         staked = Claim::stake(&home, start) => staked?,
         _ = signals.next() => return Ok(()),
     };
-    log::init(home.places(), start)?;
     let tether = Tether::new(&home, claim.socket());
 
     let work = Work::default();
@@ -59,7 +60,9 @@ pub async fn serve(home: Home, start: Start) -> Result<()> {
     platform::announce(News::Ready);
     if start == Start::Detached {
         // The client that started this daemon is waiting for the pipe to close.
-        platform::redirect_stderr(private::append(&home.places().log_file())?)?;
+        let log = private::append(&home.places().log_file());
+        let nowhere = |_| File::options().write(true).open(platform::NULL_DEVICE);
+        platform::redirect_stderr(log.or_else(nowhere)?)?;
     }
 
     let reason = tokio::select! {

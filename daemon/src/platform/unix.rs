@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs::{self, File, Metadata};
-use std::os::fd::{FromRawFd, RawFd};
+use std::os::fd::{AsFd, FromRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -38,6 +38,8 @@ pub const BASELINE_VARIABLES: &[&str] = &[
     "XDG_RUNTIME_DIR",
     "__CF_USER_TEXT_ENCODING",
 ];
+
+pub const NULL_DEVICE: &str = "/dev/null";
 
 pub(super) fn as_executable(path: PathBuf, _env: &Env) -> Option<PathBuf> {
     (path.is_file() && rustix::fs::access(&path, Access::EXEC_OK).is_ok()).then_some(path)
@@ -94,6 +96,14 @@ pub fn release_memory() {
     }
 }
 
+/// Lets a long message pass in fewer steps. Use it sparingly: once a user's pipes add up to 64 MiB,
+/// Linux shrinks every new pipe of that user, in any program.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux can do this"))]
+pub fn enlarge_pipe(pipe: &impl AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}
+
 static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
 /// Each server takes four descriptors and each client one, and the usual limit is 256 or 1,024.
@@ -132,6 +142,9 @@ pub unsafe fn detach() -> io::Result<()> {
         }
         // If the client's parent ignored this, the kernel would discard every exit status.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let mut none = mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
         libc::setsid();
         match libc::fork() {
             -1 => Err(io::Error::last_os_error()),
@@ -196,23 +209,34 @@ pub fn stderr_is_journal() -> bool {
     expected.is_some() && std::env::var("JOURNAL_STREAM").ok() == expected
 }
 
-/// TERM, INT and HUP.
-pub struct StopRequests([Signal; 3]);
+/// TERM, INT and, except under `nohup`, HUP.
+pub struct StopRequests {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Option<Signal>,
+}
 
 impl StopRequests {
     pub fn listen() -> io::Result<Self> {
-        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
-        let [terminate, interrupt, hangup] = kinds.map(signal);
-        Ok(Self([terminate?, interrupt?, hangup?]))
+        // SAFETY: `sigaction` is plain data, and without a new action the call only reads.
+        let nohup = unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(libc::SIGHUP, ptr::null(), &mut action);
+            action.sa_sigaction == libc::SIG_IGN
+        };
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: (!nohup).then(|| signal(SignalKind::hangup())).transpose()?,
+        })
     }
 
     /// Waits for the next one, and names it.
     pub async fn next(&mut self) -> &'static str {
-        let [terminate, interrupt, hangup] = &mut self.0;
         tokio::select! {
-            _ = terminate.recv() => "SIGTERM",
-            _ = interrupt.recv() => "SIGINT",
-            _ = hangup.recv() => "SIGHUP",
+            _ = self.terminate.recv() => "SIGTERM",
+            _ = self.interrupt.recv() => "SIGINT",
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => "SIGHUP",
         }
     }
 }

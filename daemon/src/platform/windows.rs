@@ -46,6 +46,8 @@ pub const BASELINE_VARIABLES: &[&str] = &[
     "TZ",
 ];
 
+pub const NULL_DEVICE: &str = "NUL";
+
 /// The kinds of file that can be started directly. `PATHEXT` may also list `.js` or `.py`, which
 /// only a shell knows how to open.
 const STARTABLE: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
@@ -96,6 +98,9 @@ pub fn sync_directory(_directory: &Path) -> io::Result<()> {
 }
 
 pub fn release_memory() {}
+
+/// The size of a pipe is fixed when it is created.
+pub fn enlarge_pipe(_pipe: &impl AsRawHandle) {}
 
 pub fn raise_descriptor_limit() {}
 

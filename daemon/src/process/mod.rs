@@ -34,10 +34,6 @@ const MAX_SERVERS: usize = 512;
 /// Hooks and other jobs count apart from servers, and wait for their turn.
 const MAX_JOBS: usize = 64;
 
-/// Once a user's pipes add up to 64 MiB, Linux shrinks every new pipe of that user, in any
-/// program. So only the first few servers get large ones.
-const SERVERS_WITH_LARGE_PIPES: usize = 16;
-
 /// Starts process trees, and ends them all when the daemon stops or dies.
 pub struct Spawner {
     keeper: Arc<os::Keeper>,
@@ -79,15 +75,10 @@ impl Spawner {
         let mut command = command(&stdio.program);
         command.args(&stdio.args);
         let terms = supervisor::Terms { slot, patience: supervisor::GRACE };
-        let spawned =
-            self.start(command, &stdio.cwd, &stdio.env, terms).await.map_err(|mut error| {
-                error.message = launch.redactor.redact(&error.message).into_owned();
-                error
-            })?;
-        if MAX_SERVERS - self.servers.available_permits() <= SERVERS_WITH_LARGE_PIPES {
-            os::enlarge_pipes(&spawned);
-        }
-        Ok(spawned)
+        self.start(command, &stdio.cwd, &stdio.env, terms).await.map_err(|mut error| {
+            error.message = launch.redactor.redact(&error.message).into_owned();
+            error
+        })
     }
 
     /// Stops every tree and waits for it. Nothing starts afterwards.

@@ -9,7 +9,7 @@ use tokio::process::{Child, Command};
 
 use super::watchdog::Ticket;
 pub use super::watchdog::Watchdog as Keeper;
-use super::{Pipes, Spawned, command};
+use super::{Pipes, command};
 use crate::platform;
 
 pub struct Tree {
@@ -68,15 +68,3 @@ pub fn shell(line: &str, _env: &[(String, String)]) -> Command {
     shell.args(["-c", line]);
     shell
 }
-
-/// A large message then takes an eighth of the context switches. Where the kernel refuses, it is
-/// only slower.
-#[cfg(target_os = "linux")]
-pub fn enlarge_pipes(spawned: &Spawned) {
-    const SIZE: usize = 512 << 10;
-    let _ = rustix::pipe::fcntl_setpipe_size(&spawned.stdin, SIZE);
-    let _ = rustix::pipe::fcntl_setpipe_size(&spawned.stdout, SIZE);
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn enlarge_pipes(_spawned: &Spawned) {}

@@ -9,7 +9,7 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, K
 use tokio::process::Command;
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use super::{Pipes, Spawned, command};
+use super::{Pipes, command};
 
 #[derive(Default)]
 pub struct Keeper {}
@@ -65,6 +65,3 @@ pub fn shell(line: &str, env: &[(String, String)]) -> Command {
     shell.args(["/d", "/s", "/c"]).raw_arg(format!("\"{line}\""));
     shell
 }
-
-/// The size of a pipe is fixed when it is created.
-pub fn enlarge_pipes(_spawned: &Spawned) {}

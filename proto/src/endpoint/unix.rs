@@ -60,18 +60,18 @@ pub fn claim_directory(path: &Path) -> io::Result<()> {
 /// Connects to a daemon of this user. `None` means that nobody listens, and `WouldBlock` that the
 /// daemon's queue of new connections is full.
 pub async fn connect(socket: &Path) -> io::Result<Option<Stream>> {
-    match UnixStream::connect(socket).await {
-        Ok(stream) if admit(&stream)? => Ok(Some(stream)),
-        Ok(_) => Err(not_ours("the daemon at", socket)),
-        Err(error) if is_absence(&error) => Ok(None),
-        Err(error) => Err(failed_to("connect to", socket)(error)),
+    match UnixStream::connect(socket).await.and_then(|stream| Ok((admit(&stream)?, stream))) {
+        Ok((true, stream)) => Ok(Some(stream)),
+        Ok((false, _)) => Err(not_ours("the daemon at", socket)),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::ConnectionRefused => {
+                Ok(None)
+            }
+            // The daemon closed its socket with this connection still in the queue.
+            ErrorKind::ConnectionReset | ErrorKind::NotConnected => Ok(None),
+            _ => Err(failed_to("connect to", socket)(error)),
+        },
     }
-}
-
-fn is_absence(error: &io::Error) -> bool {
-    use ErrorKind::{ConnectionRefused, ConnectionReset, NotADirectory, NotFound};
-    // A reset means that the daemon closed its socket with this connection still in the queue.
-    matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused | ConnectionReset)
 }
 
 /// Says whether the peer is this user, and readies the connection for large messages.

@@ -49,9 +49,10 @@ fn the_reason_for_a_failed_start_is_shown() {
     let failed = sandbox.clarvis(&["mcp", "list"]).env("CLARVIS_LOG", "loud").run();
     failed.exits(3).stderr_has("did not start").stderr_has("CLARVIS_LOG").stderr_has("hint: use");
 
-    let logs = sandbox.write(sandbox.home().join("logs"), "a file in the way");
-    sandbox.run(&["mcp", "list"]).exits(3).stderr_has("clarvisd.log");
-    fs::remove_file(logs).unwrap();
+    let lock = sandbox.home().join("run").join("clarvisd.lock");
+    fs::create_dir_all(&lock).unwrap();
+    sandbox.run(&["mcp", "list"]).exits(3).stderr_has("did not start").stderr_has("clarvisd.lock");
+    fs::remove_dir(lock).unwrap();
     sandbox.run(&["mcp", "list"]).success();
 }
 
@@ -67,6 +68,14 @@ fn the_daemon_is_looked_for_beside_the_client_and_then_on_the_path() {
     let start = || sandbox.command(&alone).args(["daemon", "start"]);
     start().env("PATH", sandbox.path("tmp")).run().exits(3).stderr_has("cannot find clarvisd");
     start().env("PATH", daemon.parent().unwrap()).run().success();
+}
+
+#[test]
+fn calls_work_when_the_log_and_the_published_state_cannot_be_written() {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home().join("logs"), "a file in the way");
+    fs::create_dir_all(sandbox.home().join("run").join("clarvisd.state")).unwrap();
+    sandbox.call("sample.explain_exit_code", &["code=137"]).success();
 }
 
 #[test]

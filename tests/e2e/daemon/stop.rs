@@ -66,3 +66,14 @@ fn a_second_signal_does_not_wait() {
     daemon.finish().success().stderr_has("cutting off running calls: SIGINT");
     call.client.finish().exits(3);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_hangup_is_ignored_under_nohup() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.command("nohup").arg(sandbox.program("clarvisd")).spawn();
+    daemon.wait_stderr("is listening");
+    process::signal(daemon.pid(), process::Signal::Hangup);
+    sandbox.stop_daemon();
+    daemon.finish().success().lacks("SIGHUP");
+}

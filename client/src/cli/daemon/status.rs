@@ -106,7 +106,7 @@ pub fn to_json(status: &DaemonStatus) -> Value {
         "manager": unless_empty(&status.manager),
         "uptime_seconds": status.uptime_seconds,
         "memory_bytes": status.memory_bytes,
-        "sessions": status.sessions.iter().map(|session| &*session.id).collect::<Value>(),
+        "sessions": status.sessions.iter().map(crate::cli::session::to_json).collect::<Value>(),
         "processes": processes.collect::<Value>(),
     })
 }
