@@ -18,7 +18,7 @@ use super::{convert, settings};
 use crate::config::ProviderKind;
 use crate::error::{Error, Kind, Result};
 use crate::run::conversation::record::{self, Attachment, Record, ToolCall, ToolResult, Usage};
-use crate::run::conversation::{Conversations, Shelf, Summary, replay};
+use crate::run::conversation::{Choice, Conversations, Shelf, Summary, replay};
 use crate::run::provider::{self, Access};
 use crate::run::{self, Event, Finished, Model, Thread, blocking};
 use crate::session::Core;
@@ -65,6 +65,8 @@ impl Runs for Service {
         let stream = stream::poll_fn(move |context| {
             if let Some(Poll::Ready(done)) = running.as_mut().map(|run| run.poll_unpin(context)) {
                 (running, outcome) = (None, Some(done));
+                // A background login outlives the run, and keeps senders of both.
+                events.close();
                 activity.close();
             }
             // Events first, so that a call is announced before the question about it.
@@ -241,25 +243,28 @@ fn load(shelf: &Shelf, prefix: Option<&str>) -> Result<Vec<v1::ConversationPart>
         size += entry.encoded_len();
         parts.last_mut().expect("there is a first part").entries.push(entry);
     };
-    let (mut last_run, mut usage) = (Default::default(), Usage::default());
-    replay(&shelf.journal(&summary.id), |record| match record {
-        Record::Run { model, agent } => last_run = (model, agent),
-        Record::Prompt(prompt) => {
-            let attached = prompt.attachments.into_iter();
-            let attached = attached.map(|(a, _)| v1::Attachment { server: a.server, uri: a.uri });
-            let (text, attachments) = (prompt.content.text, attached.collect());
-            add(Entry::User(v1::UserMessage { text, attachments }));
+    let (mut choice, mut usage) = (Choice::default(), Usage::default());
+    replay(&shelf.journal(&summary.id), |record| {
+        choice.follow(&record);
+        match record {
+            Record::Prompt(prompt) => {
+                let attached = prompt.attachments.into_iter();
+                let attached =
+                    attached.map(|(a, _)| v1::Attachment { server: a.server, uri: a.uri });
+                let (text, attachments) = (prompt.content.text, attached.collect());
+                add(Entry::User(v1::UserMessage { text, attachments }));
+            }
+            Record::Reply(reply) => {
+                usage += reply.usage;
+                let calls = reply.calls.into_iter().map(|call| Entry::ToolCall(call.into()));
+                given(reply.text).map(Entry::Text).into_iter().chain(calls).for_each(&mut add);
+            }
+            Record::Result(result) => add(Entry::ToolResult(tool_result(result, None))),
+            Record::Run { .. } | Record::Loaded(_) | Record::Shed(_) | Record::Rejected {} => {}
         }
-        Record::Reply(reply) => {
-            usage += reply.usage;
-            let calls = reply.calls.into_iter().map(|call| Entry::ToolCall(call.into()));
-            given(reply.text).map(Entry::Text).into_iter().chain(calls).for_each(&mut add);
-        }
-        Record::Result(result) => add(Entry::ToolResult(tool_result(result, None))),
-        Record::Loaded(_) | Record::Shed(_) | Record::Unanswered {} => {}
     })?;
     let first = &mut parts[0];
-    (first.model, first.agent) = last_run;
+    (first.model, first.agent) = (choice.model, choice.agent);
     (first.conversation, first.usage) = (Some(summary.into()), Some(usage.into()));
     Ok(parts)
 }

@@ -129,7 +129,8 @@ impl Caller<'_> {
         }
         let result = &mut returned.result;
         if call.name == SEARCH_TOOL {
-            (result.content.text, returned.loaded) = self.toolbox.search(parse(&arguments)?);
+            (result.content.text, returned.loaded) =
+                self.toolbox.search(parse(&arguments)?).await?;
             return Ok(());
         }
         if call.name == pages::TOOL {

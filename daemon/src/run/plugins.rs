@@ -49,7 +49,7 @@ fn find(session: &Session, name: &str, scope: Scope) -> Result<Plugin> {
     })
 }
 
-/// After a failure or a cancellation, nothing is left behind.
+/// The plugin appears whole or not at all, whatever fails or is cancelled.
 pub async fn install(session: &Session, source: Source, name: Option<String>) -> Result<Plugin> {
     let plugins = directory(session);
     let stage = staging(&plugins)?;

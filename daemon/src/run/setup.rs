@@ -14,7 +14,7 @@ use crate::frontend::Audience;
 use crate::json::Json;
 use crate::session::Session;
 use crate::session::guard::{Grant, Origin};
-use crate::trust::{TrustState, View};
+use crate::trust::View;
 
 /// How many model requests a run may make, unless its agent says otherwise.
 const ITERATION_LIMIT: u32 = 50;
@@ -45,13 +45,13 @@ pub async fn prepare<'a>(
         Thread::Named(prefix) => conversations.open(shelf, Some(prefix), work).await?,
     };
 
-    let history = &conversation.history;
-    let agent_name = request.agent.clone().unwrap_or_else(|| history.agent.clone());
+    let last = &conversation.history.choice;
+    let agent_name = request.agent.clone().unwrap_or_else(|| last.agent.clone());
     let agent = find_agent(&view, &agent_name)?;
     let agent_model = agent.and_then(|agent| agent.model.as_ref());
     let model_name = (request.model.as_ref())
         .or(agent_model.filter(|_| request.agent.is_some()))
-        .or(Some(&history.model).filter(|model| !model.is_empty()))
+        .or(Some(&last.model).filter(|model| !model.is_empty()))
         .or(agent_model)
         .or(view.default_model.as_ref())
         .ok_or_else(|| no_model(session))?
@@ -93,9 +93,6 @@ fn find_agent<'a>(view: &'a View, name: &str) -> Result<Option<&'a Agent>> {
             let known = Vec::from_iter(view.agents.keys().map(String::as_str));
             let hint = match closest(name, known.iter().copied()) {
                 Some(close) => format!("did you mean `{close}`?"),
-                None if matches!(view.trust, TrustState::Pending | TrustState::Denied) => {
-                    "this workspace's own agents count only after `clarvis trust approve`".into()
-                }
                 None if known.is_empty() => format!("write agents/{name}.md in the Clarvis home"),
                 None => format!("the agents are {}", known.join(", ")),
             };

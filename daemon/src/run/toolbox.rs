@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::conversation::History;
 use super::model::schema;
-use super::pages;
+use super::{blocking, pages};
 use crate::config::ProviderKind;
 use crate::error::{Error, Kind, Result, closest};
 use crate::frontend::{Activity, Audience};
@@ -235,22 +235,24 @@ impl Toolbox {
     }
 
     /// What to tell the model, and the model names to load.
-    pub fn search(&self, search: Search) -> (String, Vec<String>) {
-        let ranked = self.listing.search(&search.query).into_iter();
-        let usable = ranked.filter(|tool| {
-            self.visible.contains_key(&tool.model_name) && !self.left_out.contains(&tool.model_name)
+    pub async fn search(&self, search: Search) -> Result<(String, Vec<String>)> {
+        let listing = self.listing.clone();
+        let ranked = blocking(move || {
+            let ranked = listing.search(&search.query).into_iter();
+            Ok(Vec::from_iter(ranked.map(|tool| tool.model_name.clone())))
         });
-        let found = Vec::from_iter(usable.take(SEARCH_RESULTS));
+        let mut found = ranked.await?;
+        found.retain(|name| self.visible.contains_key(name) && !self.left_out.contains(name));
+        found.truncate(SEARCH_RESULTS);
         let mut text = String::from(match found.len() {
             0 => "No tool matches. Try other words.",
             _ => "These tools are now loaded:",
         });
-        for Tool { model_name, description, .. } in &found {
-            let summary = description.lines().next().unwrap_or_default();
-            let _ =
-                write!(text, "\n- {model_name}: {}", &summary[..summary.floor_char_boundary(200)]);
+        for name in &found {
+            let summary = self.find(name)?.description.trim().lines().next().unwrap_or_default();
+            let _ = write!(text, "\n- {name}: {}", &summary[..summary.floor_char_boundary(200)]);
         }
-        (text, found.iter().map(|tool| tool.model_name.clone()).collect())
+        Ok((text, found))
     }
 }
 

@@ -12,7 +12,7 @@ use super::model::{Answer, Failure, Omission, Remedy};
 use super::toolbox::Toolbox;
 use super::{Event, Events, Finished, Model};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::Audience;
+use crate::frontend::{Activity, Audience};
 use crate::session::Session;
 
 const MAX_PARALLEL_CALLS: usize = 16;
@@ -38,14 +38,26 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub async fn finish(mut self) -> Result<Finished> {
+        let Err(mut error) = self.converse().await else { return Ok(self.finished) };
+        // A model that is refused may try until the iteration limit. The refusal is then the cause.
+        for refusal in self.finished.refusals {
+            self.audience.report(Activity::Warning(std::mem::replace(&mut error, refusal)));
+        }
+        Err(error)
+    }
+
+    async fn converse(&mut self) -> Result<()> {
         for iteration in 0..self.iteration_limit {
             let Answer { mut reply, stop } = match self.ask().await {
                 Ok(answer) => answer,
-                Err(error) if iteration == 0 && self.conversation.unfinished.is_empty() => {
-                    self.conversation.record(Record::Unanswered {})?;
+                Err(Failure { error, remedy }) => {
+                    // Sending such a prompt again would fail every later run too.
+                    let rejected = matches!(remedy, Remedy::Shed | Remedy::Amend(_));
+                    if rejected && iteration == 0 && self.conversation.unfinished.is_empty() {
+                        self.conversation.record(Record::Rejected {})?;
+                    }
                     return Err(error);
                 }
-                Err(error) => return Err(error),
             };
             for call in &mut reply.calls {
                 call.target = self.toolbox.target(&call.name);
@@ -67,7 +79,7 @@ impl Run<'_> {
     }
 
     /// An answer that the provider stopped must not pass for a whole one.
-    fn end(self, stop: Option<StopReason>) -> Result<Finished> {
+    fn end(&self, stop: Option<StopReason>) -> Result<()> {
         let message = match stop {
             Some(StopReason::MaxTokens(_)) => "the answer was cut at the model's limit".to_owned(),
             Some(StopReason::ContentFilter(why)) => {
@@ -79,13 +91,13 @@ impl Run<'_> {
             {
                 format!("the model gave no answer: {why}")
             }
-            _ => return Ok(self.finished),
+            _ => return Ok(()),
         };
         Err(Kind::Failed.error(message).hint("continue the conversation to go on"))
     }
 
     /// One answer, with whatever retries and amendments that takes. Each kind is bounded.
-    async fn ask(&mut self) -> Result<Answer> {
+    async fn ask(&mut self) -> Result<Answer, Failure> {
         while self.conversation.history.size() > MAX_CONTEXT {
             let limit = format!("a request is limited to {} MiB", MAX_CONTEXT >> 20);
             self.shed(Kind::LimitExceeded.error(limit)).await?;
@@ -94,25 +106,25 @@ impl Run<'_> {
         loop {
             let tools = self.toolbox.offer(&self.conversation.history, self.audience);
             let system = self.system_prompt.clone() + self.toolbox.instructions();
-            let Failure { error, remedy } =
-                match self.model.ask(&system, tools, &mut self.conversation, self.events).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(failure) => failure,
-                };
-            match remedy {
+            let asked = self.model.ask(&system, tools, &mut self.conversation, self.events).await;
+            let mut failure = match asked {
                 // What has been shown cannot be taken back, and a second answer would repeat it.
-                _ if !self.conversation.unfinished.is_empty() => return Err(error),
-                Remedy::None => return Err(error),
-                Remedy::Shed => self.shed(error).await?,
-                Remedy::Amend(words) => self.amend(&words, error).await?,
-                Remedy::Retry(Some(wait)) if wait > MAX_WAIT => {
-                    return Err(error.hint(format!("it asks to wait {} s", wait.as_secs())));
+                Err(failure) if self.conversation.unfinished.is_empty() => failure,
+                settled => return settled,
+            };
+            match &failure.remedy {
+                Remedy::Shed => self.shed(failure.error).await?,
+                Remedy::Amend(words) if self.amend(words, &failure.error).await => {}
+                Remedy::Amend(_) | Remedy::None => return Err(failure),
+                Remedy::Retry(Some(wait)) if *wait > MAX_WAIT => {
+                    failure.error.hint = Some(format!("it asks to wait {} s", wait.as_secs()));
+                    return Err(failure);
                 }
                 Remedy::Retry(wait) => {
-                    let Some(usual) = backoff.next() else { return Err(error) };
-                    let wait = wait.unwrap_or(usual);
+                    let Some(usual) = backoff.next() else { return Err(failure) };
+                    let (wait, reason) = (wait.unwrap_or(usual), &failure.error.message);
                     let seconds = wait.as_secs_f64();
-                    self.notice(format!("{}; trying again in {seconds:.1} s", error.message)).await;
+                    self.notice(format!("{reason}; trying again in {seconds:.1} s")).await;
                     tokio::time::sleep(wait).await;
                 }
             }
@@ -123,35 +135,29 @@ impl Run<'_> {
         self.events.send(Event::Notice(notice)).await;
     }
 
-    async fn shed(&mut self, error: Error) -> Result<()> {
-        let what = self.conversation.shed().ok_or_else(|| {
-            error
-                .hint("shorten the prompt, offer fewer tools, or use a model with a larger context")
-        })?;
+    async fn shed(&mut self, error: Error) -> Result<(), Failure> {
+        let hint = "shorten the prompt, offer fewer tools, or use a model with a larger context";
+        let what = self.conversation.shed();
+        let what = what.ok_or_else(|| Failure::new(error.hint(hint), Remedy::Shed))?;
         self.notice(format!("the context is full, so the model no longer sees {what}")).await;
         Ok(())
     }
 
-    /// Takes out what the provider objects to. Without this, one image or one tool would make every
-    /// later request fail.
-    async fn amend(&mut self, words: &str, error: Error) -> Result<()> {
+    /// Takes out what the provider objects to, if that is known. Otherwise one image or one tool
+    /// would make every later request fail.
+    async fn amend(&mut self, words: &str, error: &Error) -> bool {
         let mentions = |all: &[&str]| all.iter().any(|word| words.contains(word));
         let history = &self.conversation.history;
-        if mentions(&["schema", "parameters"])
-            && self.toolbox.withdraw(words, &error, self.audience)
+        if mentions(&["schema", "parameters"]) && self.toolbox.withdraw(words, error, self.audience)
         {
-            return Ok(());
+            return true;
         }
         if mentions(&["image"]) && history.has_images() && self.model.omit(Omission::Images) {
             self.notice(format!("{}; going on without images", error.message)).await;
-            return Ok(());
+            return true;
         }
-        if mentions(&["reasoning_content", "signature", "encrypted"])
+        mentions(&["reasoning_content", "signature", "encrypted"])
             && self.model.omit(Omission::Thoughts)
-        {
-            return Ok(());
-        }
-        Err(error)
     }
 
     /// Each result is saved as it arrives, so that an interrupted run keeps those that it has.

@@ -13,18 +13,42 @@ pub enum Turn {
     Reply(Reply, Vec<Option<ToolResult>>),
 }
 
+/// What a conversation goes on with, unless a run names something else.
+#[derive(Default)]
+pub struct Choice {
+    pub model: String,
+    pub agent: String,
+    answered: bool,
+}
+
+impl Choice {
+    /// A model replaces one that has answered only by answering, so a mistyped one does not stick.
+    pub fn follow(&mut self, record: &Record) {
+        match record {
+            Record::Run { model, agent } => {
+                self.agent.clone_from(agent);
+                if !self.answered {
+                    self.model.clone_from(model);
+                }
+            }
+            Record::Reply(reply) if !reply.model.is_empty() => {
+                self.model.clone_from(&reply.model);
+                self.answered = true;
+            }
+            _ => {}
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct History {
     pub turns: Vec<Turn>,
-    /// What the last run that was answered used.
-    pub model: String,
-    pub agent: String,
+    pub choice: Choice,
     pub calls: u64,
     pub loaded: Vec<String>,
     pub has_cut_results: bool,
     /// The first turn of the latest run.
     run_start: usize,
-    earlier_model: String,
 }
 
 impl Turn {
@@ -75,12 +99,9 @@ fn reaching<K>(sizes: impl Iterator<Item = (K, usize)>, wanted: usize) -> Option
 
 impl History {
     pub fn apply(&mut self, record: Record) {
+        self.choice.follow(&record);
         match record {
-            Record::Run { model, agent } => {
-                self.earlier_model = std::mem::replace(&mut self.model, model);
-                self.agent = agent;
-                self.run_start = self.turns.len();
-            }
+            Record::Run { .. } => self.run_start = self.turns.len(),
             Record::Prompt(prompt) => self.turns.push(Turn::Prompt(prompt)),
             Record::Reply(reply) => {
                 self.calls += reply.calls.len() as u64;
@@ -101,11 +122,7 @@ impl History {
                 self.loaded.drain(..self.loaded.len().saturating_sub(MAX_LOADED));
             }
             Record::Shed(shed) => self.shed(shed),
-            // A mistyped model must not stick to the conversation.
-            Record::Unanswered {} => {
-                self.turns.truncate(self.run_start);
-                self.model = std::mem::take(&mut self.earlier_model);
-            }
+            Record::Rejected {} => self.turns.truncate(self.run_start),
         }
     }
 

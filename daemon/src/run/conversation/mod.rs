@@ -13,7 +13,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::history::{History, Turn};
+pub use self::history::{Choice, History, Turn};
 use self::journal::Journal;
 pub use self::journal::replay;
 use self::record::{Record, Reply, Shed};

@@ -20,8 +20,8 @@ pub enum Record {
     /// The model names of the tools that a search has made available.
     Loaded(Vec<String>),
     Shed(Shed),
-    /// The last run failed before the model said anything, so later runs leave its prompt out.
-    Unanswered {},
+    /// The provider would not take the last run's prompt, so later runs leave it out.
+    Rejected {},
 }
 
 /// What a model can be shown.

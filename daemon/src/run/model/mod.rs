@@ -238,6 +238,10 @@ impl Model {
                     size += chunk.content.len();
                     events.send(Event::Reasoning(chunk.content)).await;
                 }
+                // Each of these holds all of the call's arguments so far.
+                ChatStreamEvent::ToolCallChunk(chunk) => {
+                    size = size.max(chunk.tool_call.fn_arguments.as_str().map_or(0, str::len));
+                }
                 // Only Chat Completions has a sure end marker. In the other formats, genai also
                 // reports an end when the connection merely closes.
                 ChatStreamEvent::End(end)
