@@ -38,7 +38,8 @@ impl<'a> Keeper<'a> {
     /// another, arrives at the same entry.
     pub async fn conceal(&self, server: &str, entry: &Entry) -> Result<Concealed> {
         let mut secrets: Vec<(String, Secret)> = Vec::new();
-        for (key, literal) in entry.credentials() {
+        for (key, written) in entry.credentials() {
+            let Some(literal) = value_of(&written) else { continue };
             let key = key.split_once('.').map_or(key.as_str(), |(_, inner)| inner);
             let base = format!("{}.{}", plain(server), plain(key));
             let mut name = base.clone();
@@ -55,8 +56,11 @@ impl<'a> Keeper<'a> {
             secrets.push((name, literal.into()));
         }
         let (mut entry, mut names) = (entry.clone(), secrets.iter().map(|(name, _)| name));
-        entry.replace_credentials(|_, _| {
-            format!("${{secret:{}}}", names.next().expect("the same credentials are visited"))
+        entry.replace_credentials(|_, written| {
+            match value_of(written).and_then(|_| names.next()) {
+                Some(name) => format!("${{secret:{name}}}"),
+                None => written.to_owned(),
+            }
         });
         Ok(Concealed { entry, secrets })
     }
@@ -69,7 +73,7 @@ impl<'a> Keeper<'a> {
             let references = ["secret", "input"].map(|kind| format!("${{{kind}:{name}}}"));
             revealed.visit(|_, _, text| {
                 for reference in &references {
-                    *text = text.replace(reference, value.expose_secret());
+                    *text = text.replace(reference, &value.expose_secret().replace("${", "$${"));
                 }
             });
         }
@@ -86,6 +90,12 @@ impl<'a> Keeper<'a> {
         }
         Ok(())
     }
+}
+
+/// What a credential stands for, unless a part of it is a reference: a secret is not expanded.
+fn value_of(written: &str) -> Option<String> {
+    let has_reference = written.split("$${").any(|part| part.contains("${"));
+    (!has_reference).then(|| written.replace("$${", "${"))
 }
 
 /// `args[2]` becomes `args2`.

@@ -82,10 +82,11 @@ fn adopt(sandbox: &Sandbox) {
 
 #[test]
 fn every_way_to_write_a_table_is_adopted_and_restored() {
-    let forms: [fn(&str) -> String; 3] = [
+    let forms: [fn(&str) -> String; 4] = [
         |text| text.to_owned(),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
         |text| text.trim_end().to_owned(),
+        |text| text.replacen('\n', "\r\n", 4),
     ];
     for form in forms {
         let sandbox = Sandbox::new();

@@ -148,6 +148,20 @@ fn text_that_the_host_leaves_alone_reaches_the_server_as_it_is() {
 }
 
 #[test]
+fn a_password_with_braces_keeps_its_meaning() {
+    for (host, expected) in [("claude-desktop", "pg://me:a${B}c@db"), ("claude", "pg://me:abc@db")]
+    {
+        let mut sandbox = Sandbox::new();
+        sandbox.set_env("B", "b");
+        let entry = sandbox.fixture_entry("fx", &[], json!({"env": {"DB": "pg://me:a${B}c@db"}}));
+        configure(&sandbox, host, json!({"fx": entry}));
+        report(&sandbox, &["import", host]);
+        assert_eq!(sandbox.call("fx.env", &["name=DB"]).text(), expected);
+        assert_eq!(outcomes(&report(&sandbox, &["import", host])), "fx=present");
+    }
+}
+
+#[test]
 fn a_container_keeps_the_variables_that_it_inherited() {
     let sandbox = Sandbox::new();
     let args = ["run", "-i", "-e", "GITHUB_TOKEN", "-e", "MODE", "-e", "A=b", "image"];

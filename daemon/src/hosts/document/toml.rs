@@ -1,5 +1,6 @@
 //! Codex's TOML file.
 
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use serde_json::Value as Json;
@@ -74,7 +75,7 @@ pub fn rewrite<'a>(
             entry.entry_format(&key).or_insert(item);
         }
     }
-    Some(with_line_ends_of(text, document.to_string()))
+    Some(with_line_ends_of(text, &document.to_string()))
 }
 
 fn members(table: &dyn TableLike) -> Members {
@@ -110,15 +111,29 @@ fn value(json: &Json) -> Value {
     }
 }
 
-/// The library ends every line, the last one too, with LF.
-fn with_line_ends_of(original: &str, mut text: String) -> String {
-    if !original.ends_with('\n') && text.ends_with('\n') {
-        text.pop();
+/// The library ends every line, the last one too, with LF. A line that `original` has gets its own
+/// end back, and a new one gets the commonest.
+fn with_line_ends_of(original: &str, text: &str) -> String {
+    // A blank line is told from the others by the line after it.
+    fn keyed(text: &str) -> impl Iterator<Item = (&str, &str)> {
+        let following = text.lines().skip(1).chain([""]);
+        text.lines()
+            .zip(following)
+            .map(|(line, next)| (line, if line.is_empty() { next } else { "" }))
     }
-    if original.matches("\r\n").count() * 2 > original.matches('\n').count() {
-        text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+    let is_windows = original.matches("\r\n").count() * 2 > original.matches('\n').count();
+    let usual = if is_windows { "\r\n" } else { "\n" };
+    let mut ends: HashMap<_, VecDeque<&str>> = HashMap::new();
+    for (key, whole) in keyed(original).zip(original.split_inclusive('\n')) {
+        ends.entry(key).or_default().push_back(&whole[key.0.len()..]);
     }
-    text
+    let mut rewritten = String::with_capacity(text.len());
+    let mut end = "";
+    for key in keyed(text) {
+        let own = ends.get_mut(&key).and_then(VecDeque::pop_front).filter(|end| !end.is_empty());
+        rewritten.extend([std::mem::replace(&mut end, own.unwrap_or(usual)), key.0]);
+    }
+    if original.ends_with('\n') { rewritten + end } else { rewritten }
 }
 
 pub fn file_with(name: &str, launch: &Launch) -> String {
