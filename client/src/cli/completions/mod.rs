@@ -20,10 +20,6 @@ use crate::output;
 /// Set by the script when it calls back.
 const VARIABLE: &str = "CLARVIS_COMPLETE";
 
-/// Loaded from `fpath`, the script is the body of `_clarvis`, and must also answer that first Tab.
-const ZSH_AUTOLOAD: &str =
-    "if [[ $funcstack[1] == _clarvis ]]; then _clap_dynamic_completer_clarvis \"$@\"; fi\n";
-
 #[derive(clap::Args)]
 #[command(after_help = "\
 To load completions, add your shell's line to its start-up file:
@@ -54,8 +50,16 @@ pub async fn run(_context: &Context, args: Args) -> Result<()> {
     let shell = shells.completer(&name).expect("clap admits only these shells");
     let mut script = Vec::new();
     shell.write_registration(VARIABLE, "clarvis", "clarvis", "clarvis", &mut script)?;
-    let ending = if name == "zsh" { ZSH_AUTOLOAD } else { "" };
-    output::text(&(String::from_utf8_lossy(&script) + ending))
+    let script = String::from_utf8_lossy(&script).into_owned();
+    output::text(&if name == "zsh" { mended_for_zsh(&script) } else { script })
+}
+
+/// clap's script puts a space after `key=`. And when zsh loads it from `fpath`, as the body of
+/// `_clarvis`, it leaves that first Tab unanswered.
+fn mended_for_zsh(script: &str) -> String {
+    let suffix = r#"-S "$([[ ${other[1]%%:*} == *= ]] || echo ' ')""#;
+    script.replace("'values' other", &format!("'values' other {suffix}"))
+        + "if [[ $funcstack[1] == _clarvis ]]; then _clap_dynamic_completer_clarvis; fi\n"
 }
 
 /// Runs before the arguments are parsed. Answers a shell that asks for completions, and exits.

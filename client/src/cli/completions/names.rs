@@ -71,7 +71,7 @@ impl Names {
             Self::Servers => {
                 let request = ListServersRequest { session, check: false };
                 let servers = result(mcp.list_servers(request).await?).await?.servers.into_iter();
-                servers.map(|server| (server.name, server.reason)).collect()
+                servers.map(|one| (one.name.clone(), words::scope(one.scope()).into())).collect()
             }
             Self::Tools => {
                 let tools = result(mcp.list_tools(cached).await?).await?.tools.into_iter();
