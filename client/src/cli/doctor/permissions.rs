@@ -25,7 +25,7 @@ pub fn check(places: &Places, report: &mut Report) {
     let Ok(home) = fs::metadata(root) else { return };
     let settings = [root.to_owned()]
         .into_iter()
-        .chain(["settings.json", "agents", "plugins"].map(|name| root.join(name)));
+        .chain(["settings.json", "local", "agents", "plugins"].map(|name| root.join(name)));
     let in_state = fs::read_dir(&state).into_iter().flatten().flatten().map(|entry| entry.path());
     let private = [places.run(), places.socket(), places.logs(), state].into_iter().chain(in_state);
     let paths: Vec<(PathBuf, Forbidden)> = (settings.map(|path| (path, Forbidden::Change)))
