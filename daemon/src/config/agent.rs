@@ -62,7 +62,11 @@ impl AgentFile {
     ) -> Option<Self> {
         let name = format!("{prefix}{}", path.file_name()?.to_str()?.strip_suffix(".md")?);
         let text = reader.text(path).transpose()?;
-        let agent = text.and_then(|text| Agent::parse(path, &text, scope, warnings));
+        let agent = text.and_then(|text| {
+            // Each tool in a list has a comma or a line of its own.
+            reader.count(path, text.matches([',', '\n']).count())?;
+            Agent::parse(path, &text, scope, warnings)
+        });
         let agent = agent.map_err(|error| error.context(format!("agent `{name}` is invalid")));
         Some(Self { name, source: whole(path), agent })
     }

@@ -109,6 +109,14 @@ impl Node {
         Node { at: at.clone(), value }
     }
 
+    /// How many values it is made of.
+    pub fn size(&self) -> usize {
+        1 + match &self.value {
+            Value::List(items) => items.iter().map(Self::size).sum::<usize>(),
+            _ => self.members().iter().map(|member| member.node.size()).sum::<usize>(),
+        }
+    }
+
     /// The members of an object, and nothing for any other value.
     pub fn members(&self) -> &[Member] {
         match &self.value {
@@ -194,6 +202,7 @@ impl Cursor<'_> {
                 "write strings between straight double quotes"
             }
             _ if rest.starts_with("<<<<<<<") => "resolve the merge conflict",
+            _ if rest.starts_with("```") => "remove the lines of backticks around the JSON",
             _ if rest.starts_with('#') => "start a comment with //",
             ParseErrorKind::String(_) => r"close the string, and write each backslash in it as \\",
             ParseErrorKind::ExpectedComma => "put a comma between the two values",

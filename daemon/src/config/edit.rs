@@ -174,7 +174,7 @@ fn find_or_add(object: &CstObject, keys: &Keys, key: &str) -> CstObjectProp {
     find(object, keys, key).unwrap_or_else(|| object.append(key, CstInputValue::Null))
 }
 
-/// `names` is a list of names, or an object that maps them to true or false.
+/// `names` is one name, a list of names, or an object that maps them to true or false.
 fn switch_in(names: &CstObjectProp, name: &str, state: Switch) {
     if let Some(map) = names.object_value() {
         match map.get(name) {
@@ -183,6 +183,10 @@ fn switch_in(names: &CstObjectProp, name: &str, state: Switch) {
             None => {}
         }
         return;
+    }
+    if let Some(alone) = names.value().and_then(|value| value.as_string_lit()?.decoded_value().ok())
+    {
+        names.set_value(CstInputValue::Array(vec![alone.into()]));
     }
     let list = names.array_value_or_set();
     let is_name = |item: &CstNode| {

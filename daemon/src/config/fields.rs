@@ -20,12 +20,18 @@ pub struct Keys {
 
 /// Makes `callbackPort`, `callback_port` and `CALLBACK_PORT` one key.
 pub fn fold(key: &str) -> String {
-    key.chars().filter(|c| !"_-".contains(*c)).flat_map(char::to_lowercase).collect()
+    folded(key).collect()
+}
+
+fn folded(key: &str) -> impl Iterator<Item = char> {
+    key.chars().filter(|c| !matches!(c, '_' | '-')).map(|c| c.to_ascii_lowercase())
 }
 
 /// Strict JSON has no comments, so people write them as keys.
-pub fn is_comment(key: &str) -> bool {
-    key.starts_with(['/', '#', '$']) || fold(key).starts_with("comment")
+pub fn is_comment(member: &Member) -> bool {
+    let is_marked =
+        member.name.starts_with(['/', '#', '$']) || fold(&member.name).starts_with("comment");
+    is_marked && member.node.members().is_empty()
 }
 
 impl Keys {
@@ -36,8 +42,9 @@ impl Keys {
     /// The known key that `written` stands for.
     pub fn meaning(&self, written: &str) -> Option<&'static str> {
         self.known.iter().copied().find(|key| *key == written).or_else(|| {
-            let written = fold(written);
-            self.spellings().find(|(spelling, _)| fold(spelling) == written).map(|(_, key)| key)
+            self.spellings()
+                .find(|(spelling, _)| folded(spelling).eq(folded(written)))
+                .map(|(_, key)| key)
         })
     }
 
@@ -69,7 +76,7 @@ impl Keys {
             return Err(node.mismatch(self.what, "an object"));
         };
         let (mut fields, mut unknown) = (Fields(Vec::new()), Vec::new());
-        for member in members.iter().filter(|member| !is_comment(&member.name)) {
+        for member in members.iter().filter(|member| !is_comment(member)) {
             match self.meaning(&member.name) {
                 Some(_) if matches!(member.node.value, Value::Null) => {}
                 Some(key) => match fields.get(key) {
@@ -172,13 +179,13 @@ impl Member {
         }
     }
 
-    /// A number within `range`.
+    /// A number within `range`, with or without quotes.
     pub fn number<T>(&self, range: std::ops::RangeInclusive<T>) -> Result<T>
     where
         T: std::str::FromStr + PartialOrd + std::fmt::Display,
     {
-        let Value::Number(text) = &self.node.value else {
-            return Err(self.mismatch("a number").hint("write the number alone, without quotes"));
+        let (Value::Number(text) | Value::String(text)) = &self.node.value else {
+            return Err(self.mismatch("a number"));
         };
         text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
             self.must_be(&format!("a number from {} to {}", range.start(), range.end()))

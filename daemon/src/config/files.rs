@@ -1,5 +1,6 @@
 //! Reading settings files, and knowing cheaply whether any of them has changed since.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
@@ -10,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use encoding_rs::{Encoding, UTF_8};
 use sha2::{Digest, Sha256};
 
+use super::document::Node;
 use crate::error::{Error, Kind, Location, Result};
 use crate::platform;
 
@@ -18,6 +20,8 @@ pub const MAX_FILE: u64 = 4 << 20;
 /// What one workspace's settings may add up to. An unapproved repository is read too.
 const MAX_TOTAL: usize = 64 << 20;
 const MAX_FILES: usize = 4096;
+/// A short value costs far more to keep, hash and show than to read.
+const MAX_VALUES: usize = 400_000;
 const MAX_LISTING: usize = 1024;
 
 /// File times come from a clock that ticks as slowly as every two seconds. Until a file is older
@@ -39,10 +43,6 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<Text>> {
         Err(error) if is_absent(&error) => return Ok(None),
         Err(error) => return Err(unreadable(path, error)),
     };
-    if bytes.len() as u64 > limit {
-        let message = format!("the file is over the limit of {} MiB", limit >> 20);
-        return Err(Kind::InvalidSettings.error(message).at(whole(path)));
-    }
     decode(&bytes).map(Some).map_err(|error| error.at(whole(path)))
 }
 
@@ -59,12 +59,17 @@ pub fn decode(bytes: &[u8]) -> Result<Text> {
 }
 
 fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let metadata = fs::metadata(path)?;
     // Opening a FIFO would block the daemon, and a repository can link to one.
-    if !fs::metadata(path)?.is_file() {
+    if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if metadata.len() > limit
+        || File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit
+    {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+    }
     Ok(bytes)
 }
 
@@ -139,19 +144,31 @@ enum Shape {
 struct Probe {
     shape: Shape,
     stamp: Result<Option<Stamp>, io::ErrorKind>,
-    /// A digest of the contents, for as long as the stamp cannot vouch for them.
-    unsettled: Option<[u8; 32]>,
+    /// For as long as the stamp cannot vouch for the contents.
+    unsettled: Option<Outcome>,
 }
 
-fn text_digest(text: &Result<Option<Text>>) -> [u8; 32] {
-    match text {
-        Ok(Some(text)) => Sha256::digest(&text.text).into(),
-        _ => [0; 32],
+/// What a read gave.
+#[derive(PartialEq, Eq)]
+enum Outcome {
+    Digest([u8; 32]),
+    /// It never settles: a lack of descriptors or a disk's fault passes without a new stamp.
+    Failure(String),
+}
+
+fn outcome<T>(read: &Result<T>, text: impl FnOnce(&T) -> Cow<'_, str>) -> Outcome {
+    match read {
+        Ok(contents) => Outcome::Digest(Sha256::digest(text(contents).as_bytes()).into()),
+        Err(error) => Outcome::Failure(error.message.clone()),
     }
 }
 
-fn names_digest(names: &Result<Vec<String>>) -> [u8; 32] {
-    names.as_ref().map_or([0; 32], |names| Sha256::digest(names.join("/")).into())
+fn text_outcome(read: &Result<Option<Text>>) -> Outcome {
+    outcome(read, |text| text.as_ref().map_or("", |text| text.text.as_str()).into())
+}
+
+fn names_outcome(read: &Result<Vec<String>>) -> Outcome {
+    outcome(read, |names| names.join("/").into())
 }
 
 /// Every path that some settings were made from, whether it existed or not.
@@ -166,15 +183,19 @@ impl Inputs {
             if Stamp::of(path) != probe.stamp {
                 return false;
             }
-            let Some(before) = probe.unsettled else { return true };
-            if matches!(probe.stamp, Ok(Some(stamp)) if stamp.is_settled(now)) {
+            let Some(before) = &probe.unsettled else { return true };
+            let again = match probe.shape {
+                Shape::File => text_outcome(&read_text(path, MAX_FILE)),
+                Shape::Directory => names_outcome(&read_names(path)),
+            };
+            if again != *before {
+                return false;
+            }
+            let is_settled = matches!(probe.stamp, Ok(Some(stamp)) if stamp.is_settled(now));
+            if is_settled && matches!(again, Outcome::Digest(_)) {
                 probe.unsettled = None;
             }
-            before
-                == match probe.shape {
-                    Shape::File => text_digest(&read_text(path, MAX_FILE)),
-                    Shape::Directory => names_digest(&read_names(path)),
-                }
+            true
         })
     }
 
@@ -189,6 +210,7 @@ pub struct Reader {
     texts: HashMap<PathBuf, Result<Option<Arc<str>>>>,
     listings: HashMap<PathBuf, Result<Vec<String>>>,
     bytes: usize,
+    values: usize,
     inputs: Inputs,
 }
 
@@ -198,11 +220,36 @@ impl Reader {
             return text.clone();
         }
         self.check_budget(path)?;
-        let text = self.observe(path, Shape::File, || read_text(path, MAX_FILE), text_digest);
+        let text = self.observe(path, Shape::File, || read_text(path, MAX_FILE), text_outcome);
         let text = text.map(|text| text.map(|text| Arc::<str>::from(text.text)));
         self.bytes += text.iter().flatten().map(|text| text.len()).sum::<usize>();
         self.texts.insert(path.to_owned(), text.clone());
         text
+    }
+
+    pub fn json(&mut self, path: &Path) -> Result<Option<Node>> {
+        let Some(text) = self.text(path)? else { return Ok(None) };
+        self.count(path, 0)?;
+        let node = Node::parse(path, &text)?;
+        self.count(path, node.size())?;
+        Ok(Some(node))
+    }
+
+    /// Counts values that are taken from `path`, each time that they are.
+    pub fn count(&mut self, path: &Path, values: usize) -> Result<()> {
+        self.values += values;
+        if self.values > MAX_VALUES {
+            return Err(unreadable(
+                path,
+                format!("the settings are over the limit of {MAX_VALUES} values"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// For a further pass over the same files.
+    pub fn restart_count(&mut self) {
+        self.values = 0;
     }
 
     pub fn names(&mut self, directory: &Path) -> Result<Vec<String>> {
@@ -211,7 +258,7 @@ impl Reader {
         }
         self.check_budget(directory)?;
         let names =
-            self.observe(directory, Shape::Directory, || read_names(directory), names_digest);
+            self.observe(directory, Shape::Directory, || read_names(directory), names_outcome);
         self.listings.insert(directory.to_owned(), names.clone());
         names
     }
@@ -238,9 +285,9 @@ impl Reader {
         &mut self,
         path: &Path,
         shape: Shape,
-        read: impl FnOnce() -> T,
-        digest: impl FnOnce(&T) -> [u8; 32],
-    ) -> T {
+        read: impl FnOnce() -> Result<T>,
+        outcome: impl FnOnce(&Result<T>) -> Outcome,
+    ) -> Result<T> {
         let now = SystemTime::now();
         let stamp = Stamp::of(path);
         // One missing directory answers for everything below it, and its parent can be watched.
@@ -248,7 +295,7 @@ impl Reader {
         let probed = path.ancestors().skip(1).take_while(absent).last().unwrap_or(path);
         let contents = read();
         let recent = matches!(stamp, Ok(Some(stamp)) if !stamp.is_settled(now));
-        let unsettled = recent.then(|| digest(&contents));
+        let unsettled = (recent || contents.is_err()).then(|| outcome(&contents));
         self.inputs.0.entry(probed.to_owned()).or_insert(Probe { shape, stamp, unsettled });
         contents
     }
@@ -275,6 +322,15 @@ mod tests {
         // As if both writes had fallen in one tick of the file system's clock.
         inputs.0.get_mut(&path).unwrap().stamp = Stamp::of(&path);
         assert!(!inputs.are_current());
+    }
+
+    #[test]
+    fn a_failed_read_is_tried_again_though_the_file_is_old_and_unchanged() {
+        let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"));
+        let mut reader = Reader::default();
+        let fail = || Err(unreadable(path, "too many open files"));
+        assert!(reader.observe(path, Shape::File, fail, text_outcome).is_err());
+        assert!(!reader.finish().are_current());
     }
 
     #[test]

@@ -159,7 +159,7 @@ impl Package {
         files.sort();
         files.dedup();
         for file in files {
-            documents.push(Node::parse(&file, &reader.text(&file)?.unwrap_or_default())?);
+            documents.extend(reader.json(&file)?);
         }
         let members = documents.iter().map(server_members).collect::<Result<Vec<_>>>()?;
 
@@ -197,9 +197,8 @@ impl Package {
 
 fn manifest(root: &Path, reader: &mut Reader) -> Result<Option<Node>> {
     for path in MANIFESTS.map(|name| root.join(name)) {
-        if let Some(text) = reader.text(&path)? {
+        if let Some(node) = reader.json(&path)? {
             confine(root, &path, &Spot::of(&path))?;
-            let node = Node::parse(&path, &text)?;
             return match node.value {
                 Value::Object(_) => Ok(Some(node)),
                 _ => Err(node.mismatch("the manifest", "an object")),

@@ -57,7 +57,7 @@ impl Origin<'_> {
         let mut servers = IndexMap::new();
         let mut env_files = HashMap::new();
         for member in members {
-            if is_comment(&member.name) && member.node.members().is_empty() {
+            if is_comment(member) {
                 continue;
             }
             let name = format!("{}{}", self.prefix, member.name);
@@ -90,7 +90,13 @@ impl Origin<'_> {
                 let spots = Spots::of(&member.node);
                 let env_file = self.env_file(&entry).map(|path| {
                     let load = || parse_env_file(&path, reader.text(&path), spots.get("envFile"));
-                    env_files.entry(path.clone()).or_insert_with(load).clone()
+                    let variables = env_files.entry(path.clone()).or_insert_with(load).clone()?;
+                    // Many entries can name one file, and each is reviewed with all of it.
+                    reader.count(&path, 0)?;
+                    let weights =
+                        variables.iter().map(|(name, value)| 1 + (name.len() + value.len()) / 256);
+                    reader.count(&path, weights.sum())?;
+                    Ok(variables)
                 });
                 Arc::new(Definition { entry, spots, folders: self.folders.clone(), env_file })
             });

@@ -56,8 +56,7 @@ impl Settings {
     /// that has them, or become warnings.
     pub(super) fn read(path: &Path, origin: &Origin<'_>, reader: &mut Reader) -> Result<Self> {
         let mut settings = Self::default();
-        let Some(text) = reader.text(path)? else { return Ok(settings) };
-        let root = Node::parse(path, &text)?;
+        let Some(root) = reader.json(path)? else { return Ok(settings) };
         let (fields, unknown) = KEYS.sort(&root)?;
         let members = match origin.scope {
             Scope::Managed => fields.read("managedMcpServers", entries)?.unwrap_or_default(),
@@ -129,7 +128,7 @@ fn misplaced(key: &str, origin: &Origin<'_>) -> Option<&'static str> {
     }
 }
 
-/// A list of names, or an object that maps names to true or false.
+/// One name, a list of names, or an object that maps names to true or false.
 fn names(member: &Member) -> Result<Vec<(String, Location)>> {
     let mut names = Vec::new();
     if let Value::Object(_) = member.node.value {
@@ -137,6 +136,9 @@ fn names(member: &Member) -> Result<Vec<(String, Location)>> {
             names.extend(pair.flag()?.then(|| (pair.name.clone(), pair.at.location())));
         }
         return Ok(names);
+    }
+    if let Some(name) = member.node.as_str() {
+        return Ok(vec![(name.to_owned(), member.node.at.location())]);
     }
     let spots = member.items()?.iter().map(|item| item.at.location());
     Ok(member.words()?.into_iter().zip(spots).collect())

@@ -85,6 +85,7 @@ pub struct Sources {
 
 impl Sources {
     pub fn read(home: &Home, workspace: &Workspace, reader: &mut Reader) -> Self {
+        reader.restart_count();
         let folders = &folders(home, workspace);
         let mut own = |path, scope| Source::read(path, scope, Format::Clarvis, folders, reader);
         let file = |scope| workspace.settings_file(home, scope);

@@ -145,3 +145,22 @@ fn a_project_file_that_is_a_pipe_hangs_nothing() {
         .stderr_has("not a regular file")
         .stdout_has("not a regular file");
 }
+
+#[test]
+fn a_small_repository_cannot_multiply_into_a_huge_review() {
+    let sandbox = Sandbox::new();
+    sandbox.add_server("own", tagged("user"));
+    sandbox.write(".env", format!("A={}", "x".repeat(3 << 20)));
+    let entry = json!({"command": "x", "envFile": ".env"});
+    let servers: serde_json::Value = (0..200).map(|n| (format!("s{n}"), entry.clone())).collect();
+    sandbox.write(".mcp.json", servers.to_string());
+    assert_eq!(who(&sandbox, "own"), "user");
+    assert!(review(&sandbox).to_string().contains("over the limit of 400000 values"));
+}
+
+#[test]
+fn a_server_may_have_a_name_that_looks_like_a_comment() {
+    let sandbox = Sandbox::new();
+    sandbox.user_settings(json!({"_comment": "mine", "comments": tagged("user")}));
+    assert_eq!(names(&sandbox), ["comments"]);
+}

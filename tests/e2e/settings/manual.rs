@@ -14,8 +14,6 @@ fn blocks(language: &str) -> Vec<&'static str> {
 #[test]
 fn its_settings_load_without_a_complaint() {
     let sandbox = Sandbox::new();
-    sandbox.write(".env", "");
-    sandbox.write(sandbox.home().join("plugins/quality-kit/plugin.json"), "{}");
     for settings in blocks("jsonc") {
         sandbox.write(sandbox.home().join("settings.json"), settings);
         let list = sandbox
@@ -23,11 +21,7 @@ fn its_settings_load_without_a_complaint() {
             .env("DATABASE_URL", "x")
             .env("DOCS_TOKEN", "x")
             .run();
-        list.success()
-            .lacks("warning")
-            .lacks("error")
-            .lacks("unknown key")
-            .lacks("settings.json:0");
+        list.success().stdout_has("declared").lacks("unavailable").lacks("warning");
     }
 }
 

@@ -268,3 +268,24 @@ fn a_variable_cannot_bring_in_an_unreviewed_env_file() {
     sandbox.set_env("FILE", own);
     assert_eq!(who(&sandbox, "db"), "own");
 }
+
+#[cfg(unix)]
+#[test]
+fn at_a_terminal_the_answer_covers_only_what_was_on_the_screen() {
+    use clarvis_tests::terminal::Terminal;
+    let sandbox = Sandbox::new();
+    let declare = |command: &str| sandbox.project_settings(json!({"db": {"command": command}}));
+    declare("seen");
+    for (shown, meanwhile, answer, code, state) in [
+        ("seen", "seen", "", 4, "pending"),
+        ("seen", "swapped", "y", 4, "pending"),
+        ("swapped", "swapped", "y", 0, "approved"),
+    ] {
+        let mut terminal = Terminal::start(sandbox.clarvis(&["trust", "approve"]));
+        terminal.wait(&format!("runs: {shown}")).wait("Approve this workspace?");
+        declare(meanwhile);
+        terminal.enter(answer);
+        assert_eq!(terminal.finish(), code, "{}", terminal.text());
+        assert_eq!(review(&sandbox)["state"], state);
+    }
+}

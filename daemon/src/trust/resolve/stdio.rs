@@ -31,10 +31,12 @@ impl Expander<'_> {
         let (caller, folders) = (self.caller, &self.facts.definition.folders);
         let declared = self.declared(entry)?;
         let (cwd, reach) = self.directory(entry)?;
-        let (program, mut args) = self.program(&entry.command, &declared)?;
+        let mut listed = Vec::new();
         for (index, argument) in entry.args.iter().enumerate() {
-            args.push(folders.with_home(self.text(&format!("args[{index}]"), argument)?));
+            listed.push(folders.with_home(self.text(&format!("args[{index}]"), argument)?));
         }
+        let (program, mut args) = self.program(&entry.command, &declared)?;
+        args.extend(listed);
         if points_back(&program.to_string_lossy(), &args) {
             return Err(
                 self.error("command", "it runs `clarvis mcp serve`, which would call itself")
