@@ -11,9 +11,12 @@ fn blocks(language: &str) -> Vec<&'static str> {
     blocks
 }
 
+#[cfg(unix)]
 #[test]
 fn its_settings_load_without_a_complaint() {
-    let sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::new();
+    sandbox.write_script("bin/uvx", "");
+    sandbox.set_env("PATH", sandbox.path("work/bin"));
     for settings in blocks("jsonc") {
         sandbox.write(sandbox.home().join("settings.json"), settings);
         let list = sandbox
