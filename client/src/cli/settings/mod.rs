@@ -135,7 +135,7 @@ fn report(context: &Context, name: &str, outcome: &str, edit: SettingsEdit) -> R
         )?;
     } else if edit.changed {
         output::line(format!(
-            "Server {name_shown} {outcome} in {scope} scope: {}",
+            "Server {name_shown} {outcome} ({scope} scope, {}).",
             words::path(&edit.file)
         ))?;
     } else {

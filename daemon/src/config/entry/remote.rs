@@ -141,10 +141,7 @@ impl RemoteEntry {
     pub fn check_header(key: &str, value: &str, at: &Spot) -> Result<()> {
         match HeaderValue::from_str(value.trim()) {
             Ok(_) => Ok(()),
-            Err(_) => {
-                Err(at
-                    .error(format!("the value of `{key}` has a line break or a control character")))
-            }
+            Err(_) => Err(at.error(format!("`{key}` must be printable ASCII, with no line break"))),
         }
     }
 }
