@@ -17,7 +17,7 @@ fn a_secret_is_stored_used_listed_and_removed() {
     let keys = json!({"headers": {"X-Key": "${secret:KEY}"}});
     let (sandbox, remote) = serve("http", STATELESS, Replies::Json, keys);
     sandbox.call("r.echo", &["text=hi"]).exits(2).stderr_has("clarvis secret set KEY");
-    for typed in ["first-value", "first-value\n", "\u{feff}first-value\r\n"] {
+    for typed in ["first-value", "first-value \n\n", "\u{feff}first-value\r\n"] {
         set(&sandbox, "KEY", typed).success().lacks("first-value");
         sandbox.stop_daemon();
         assert_echoes(&sandbox);

@@ -80,12 +80,12 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     }
 }
 
-/// The value without the byte-order mark and the last line ending that a file or `echo` adds.
+/// The value without the byte-order mark and the final white space that a file or a paste adds.
 fn read_value(name: &str) -> Result<String> {
     if io::stdin().is_terminal() {
         let prompt =
             dialoguer::Password::new().with_prompt(format!("Value for {}", escape::line(name)));
-        return Ok(prompt.interact().map_err(io::Error::from)?);
+        return Ok(prompt.interact().map_err(io::Error::from)?.trim_end().to_owned());
     }
     let mut bytes = Vec::new();
     io::stdin().take(MAX_INPUT).read_to_end(&mut bytes)?;
@@ -94,5 +94,5 @@ fn read_value(name: &str) -> Result<String> {
             Failure::usage("the value is not UTF-8 text")
                 .hint("save it as UTF-8, or encode it as Base64")
         })?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
 }
