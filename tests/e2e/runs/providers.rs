@@ -122,6 +122,7 @@ fn a_missing_or_mistyped_model_says_what_to_do() {
     let sandbox = Sandbox::new();
     go(&sandbox, &[]).exits(2).stderr_has("--model").stderr_has("default_model");
     go(&sandbox, &["--model", "llama3"]).exits(2).stderr_has("PROVIDER/MODEL");
+    go(&sandbox, &["--model", "ollama"]).exits(2).stderr_has("`ollama/MODEL`");
     go(&sandbox, &["--model", "antropic/x"]).exits(2).stderr_has("did you mean `anthropic`");
     assert_eq!(sandbox.run(&["conversations", "--json"]).json(), json!([]));
 }

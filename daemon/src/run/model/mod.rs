@@ -67,9 +67,14 @@ impl Model {
     pub async fn find(session: &Session, view: &View, name: &str) -> Result<Self> {
         let parts = name.split_once('/').filter(|(_, model)| !model.is_empty());
         let (provider, _) = parts.ok_or_else(|| {
+            let word = name.trim_end_matches('/');
+            let hint = match provider::names(view).any(|(known, _)| known == word) {
+                true => format!("add the model, as in `{word}/MODEL`"),
+                false => format!("write it as PROVIDER/MODEL, such as `ollama/{word}`"),
+            };
             Kind::InvalidArgument
                 .error(format!("`{name}` does not name a provider and a model"))
-                .hint(format!("write it as PROVIDER/MODEL, such as `ollama/{name}`"))
+                .hint(hint)
         })?;
         Self::at(session, view, provider, name).await
     }
