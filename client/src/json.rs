@@ -44,9 +44,24 @@ impl<'a> Json<'a> {
     /// The members of an object, found as they are asked for. Anything else has none.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
         // SAFETY: both constructors take valid JSON.
-        unsafe { sonic_rs::to_object_iter_unchecked(self.0) }
-            .map_while(Result::ok)
-            .filter_map(|(name, value)| Some((name, Self::part(Ok(value))?)))
+        let members = unsafe { sonic_rs::to_object_iter_unchecked(self.0) };
+        members.enumerate().flat_map(move |(at, member)| {
+            // The quick iterator ends at a name with a lone surrogate.
+            let rest = member.is_err().then(|| self.members_with_any_names().skip(at));
+            let member = member.ok().and_then(|(name, value)| Some((name, Self::part(Ok(value))?)));
+            member.into_iter().chain(rest.into_iter().flatten())
+        })
+    }
+
+    fn members_with_any_names(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        let mut rest = self.0.strip_prefix('{').unwrap_or_default();
+        let mut next = move || {
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
+            let value = values.next()?.ok()?;
+            rest = rest[values.byte_offset()..].trim_start().trim_start_matches([',', ':']);
+            Some(Self(value.get()))
+        };
+        std::iter::from_fn(move || Some((next()?.text()?, next()?)))
     }
 
     /// The elements of an array. Anything else has none.
@@ -129,7 +144,9 @@ mod tests {
 
     #[test]
     fn odd_values_are_kept() {
-        let json = Json::parse(br#"{"n": 1e999 , "s":"a\ud800b\n", "l":[ 1 ,true]}"#).unwrap();
+        let json =
+            Json::parse(br#"{"a":1,"\udc00":{}, "n": 1e999 , "s":"a\ud800b\n", "l":[ 1 ,true]}"#)
+                .unwrap();
         assert_eq!(json.get("n").unwrap().as_str(), "1e999");
         assert_eq!(json.text_of("s"), "a\u{fffd}b\n");
         let list: Vec<_> = json.get("l").unwrap().elements().map(Json::as_str).collect();

@@ -1,1 +1,113 @@
-//! End-to-end tests: tui.
+//! The TUI, driven in a pseudo-terminal.
+//!
+//! With `CLARVIS_TEST_PICTURES` set to a directory, each snapshot is also saved there as a picture,
+//! in a dark and a light theme.
+#![cfg(unix)]
+
+mod browser;
+mod commands;
+mod conversation;
+mod login;
+mod questions;
+mod robustness;
+mod trust;
+
+use std::path::Path;
+
+use clarvis_tests::Sandbox;
+use clarvis_tests::model::{Api, Model, Reply};
+use clarvis_tests::terminal::{self, DARK, LIGHT, Terminal, desk};
+use regex::Regex;
+use serde_json::json;
+
+/// A sandbox whose one server, `fx`, is the fixture, and whose default model is scripted.
+struct Scene {
+    sandbox: Sandbox,
+    model: Model,
+}
+
+impl Scene {
+    fn new(replies: impl IntoIterator<Item = Reply>) -> Self {
+        Self::with(Model::script(replies))
+    }
+
+    fn with(model: Model) -> Self {
+        let mut sandbox = desk::sandbox();
+        // The model picker asks the built-in local provider too.
+        sandbox.set_env("OLLAMA_HOST", model.address().to_string());
+        sandbox.user_settings(model.settings(Api::Chat));
+        sandbox.add_server("fx", json!({"command": "fixture"}));
+        Self { sandbox, model }
+    }
+
+    fn without_model() -> Self {
+        let scene = Self::new([]);
+        scene.forget("default_model");
+        scene
+    }
+
+    fn forget(&self, key: &str) {
+        self.sandbox.edit_user_settings(|settings| {
+            drop(settings.as_object_mut().unwrap().shift_remove(key))
+        });
+    }
+
+    /// Returns once the first screen is complete.
+    #[track_caller]
+    fn open(&self, flags: &[&str]) -> Terminal {
+        let terminal = Terminal::start(self.sandbox.clarvis(flags));
+        terminal.wait("keys and commands");
+        terminal
+    }
+
+    /// The same, with every tool allowed.
+    #[track_caller]
+    fn open_allowing(&self) -> Terminal {
+        self.open(&["--allow", "*"])
+    }
+
+    #[track_caller]
+    fn snapshot(&self, name: &str, terminal: &Terminal) {
+        let screen = terminal.screen();
+        if let Some(directory) = std::env::var_os("CLARVIS_TEST_PICTURES") {
+            for (suffix, palette) in [("", &DARK), ("-light", &LIGHT)] {
+                let path = Path::new(&directory).join(format!("{name}{suffix}.svg"));
+                std::fs::write(path, terminal::svg(&screen, palette)).unwrap();
+            }
+        }
+        let rows: Vec<_> = terminal::text(&screen).lines().map(|row| self.steady(row)).collect();
+        insta::with_settings!({omit_expression => true, prepend_module_to_snapshot => false}, {
+            insta::assert_snapshot!(name, rows.join("\n"));
+        });
+    }
+
+    /// Replaces what differs from run to run, and keeps the row's length.
+    fn steady(&self, row: &str) -> String {
+        let mut steady = row.to_owned();
+        for (pattern, stand_in) in [
+            (&*regex::escape(self.sandbox.root().to_str().unwrap()), "[ROOT]"),
+            ("[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]", "*"),
+            (r"ago  \S+", "ago  [ID]"),
+            (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\S+|\d\d:\d\d:\d\d\S*", "[CLOCK]"),
+            (r"\b(\d+m )?\d+(\.\d)?( ms|s)\b", "[TIME]"),
+            (r"pid \d+(, .* [KM]iB)?", "pid [PID]"),
+            ("[0-9a-f]{32,}", "[FINGERPRINT]"),
+        ] {
+            steady = Regex::new(pattern).unwrap().replace_all(&steady, stand_in).into_owned();
+        }
+        let (before, after) = (row.chars().count(), steady.chars().count());
+        let Some(padding) = Regex::new(" {2,}│$|─{3,} ").unwrap().find(&steady) else {
+            return steady;
+        };
+        let filler = padding.as_str().chars().next().unwrap();
+        let rest: String = padding.as_str().chars().skip(after.saturating_sub(before)).collect();
+        let added = filler.to_string().repeat(before.saturating_sub(after));
+        format!("{}{added}{rest}{}", &steady[..padding.start()], &steady[padding.end()..])
+    }
+}
+
+/// Sends a prompt, and waits for the end of the run whose answer holds `answer`.
+#[track_caller]
+fn ask(terminal: &Terminal, prompt: &str, answer: &str) {
+    terminal.enter(prompt).wait(answer).wait_gone("Working,");
+}

@@ -1,5 +1,6 @@
 //! A program in a pseudo-terminal, and the screen that a terminal would show for it.
 
+pub mod desk;
 mod picture;
 
 use std::io::{Read, Write};

@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clarvis_proto::MAX_MCP_MESSAGE;
 use clarvis_proto::v1::{ProblemKind, TextArgument};
 
 use crate::failure::{Failure, Result};
 use crate::json::Json;
+
+static STDIN_READ: AtomicBool = AtomicBool::new(false);
 
 pub struct ToolArguments {
     /// An object, or empty.
@@ -91,6 +94,11 @@ fn read(path: &str) -> Result<String> {
     let name = if path == "-" { "stdin" } else { path };
     let unreadable = |error| Failure::usage(format!("cannot read `{name}`: {error}"));
     let source: Box<dyn Read> = match path {
+        "-" if STDIN_READ.swap(true, Ordering::Relaxed) => {
+            return Err(
+                Failure::usage("stdin can be read only once").hint("put the rest in a file")
+            );
+        }
         "-" => Box::new(io::stdin()),
         path => Box::new(std::fs::File::open(path).map_err(unreadable)?),
     };

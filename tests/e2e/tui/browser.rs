@@ -1,0 +1,171 @@
+//! The hub and the MCP browser. None of it needs a model.
+
+use clarvis_tests::process::{self, Signal};
+use clarvis_tests::terminal::{Terminal, key};
+use serde_json::json;
+
+use crate::Scene;
+
+/// Opens the only server, or the one that is first.
+fn contents(scene: &Scene) -> Terminal {
+    let terminal = scene.open(&[]);
+    terminal
+        .enter("/mcp")
+        .wait("MCP servers")
+        .send(key::ENTER)
+        .wait("Prompts 2")
+        .wait("Resources 4")
+        .wait("● connected");
+    terminal.wait_gone("Loading");
+    terminal
+}
+
+#[test]
+fn the_hub_shows_servers_plugins_and_hooks() {
+    let scene = Scene::without_model();
+    let manifest = json!({"name": "kit", "description": "Lint and test", "mcpServers": {"checks": {"command": "fixture"}}});
+    scene.sandbox.write(scene.sandbox.home().join("plugins/kit/plugin.json"), manifest.to_string());
+    scene.sandbox.edit_user_settings(|settings| {
+        settings["hooks"] =
+            json!([{"event": "pre_tool_use", "match": {"tool": "fx.*"}, "command": "./guard"}]);
+    });
+    scene.sandbox.run(&["plugin", "enable", "kit"]).success();
+    let terminal = scene.open(&[]);
+    scene.snapshot("hub", terminal.enter("/extensions").wait("Hooks (1)"));
+    terminal.send("c").wait("Enter open").wait("kit:checks").send(key::ESC).wait("Hooks (1)");
+}
+
+#[test]
+fn the_list_tells_states_apart_and_follows_changes() {
+    let scene = Scene::without_model();
+    let sandbox = &scene.sandbox;
+    sandbox.add_server("docs", json!({"command": "fixture", "env": {"TOKEN": "${DOCS_TOKEN}"}}));
+    for name in ["live", "lost"] {
+        sandbox
+            .add_server(name, json!({"command": "fixture", "shared": true, "args": ["--", name]}));
+    }
+    let terminal = scene.open(&[]);
+    terminal.enter("/mcp").wait("✗ unavailable");
+    sandbox.call("live.pid", &[]).success();
+    process::signal(sandbox.call("lost.pid", &[]).text().parse().unwrap(), Signal::Kill);
+    sandbox.add_server("日本 @team/x.y", json!({"command": "fixture", "enabled": false}));
+    scene
+        .snapshot("servers", terminal.wait("◌ disconnected").wait("● connected").wait("@team/x.y"));
+    scene.snapshot("entry", terminal.send("e").wait("edit the entry"));
+
+    let settings = std::fs::read(sandbox.home().join("settings.json")).unwrap();
+    terminal
+        .send(key::ESC)
+        .send("/lost")
+        .wait_gone("docs")
+        .enter("")
+        .send("r")
+        .wait("Reconnected lost")
+        .wait("2/5 connected");
+    assert_eq!(std::fs::read(sandbox.home().join("settings.json")).unwrap(), settings);
+}
+
+#[test]
+fn a_tool_shows_its_schema_readably_and_as_json() {
+    let scene = Scene::without_model();
+    let schema = json!({
+        "type": "object",
+        "required": ["query"],
+        "properties": {
+            "query": {"type": "string", "description": "Words to look for"},
+            "order": {"enum": ["new", "best"], "default": "best"},
+            "filters": {"type": "array", "items": {"$ref": "#/$defs/Filter"}},
+        },
+        "$defs": {"Filter": {"type": "object", "properties": {"year": {"type": "integer", "minimum": 1990}}}},
+    });
+    let tool = json!({"name": "search", "description": "Searches the manual", "inputSchema": schema, "annotations": {"readOnlyHint": true}});
+    scene.sandbox.add_server(
+        "fx",
+        json!({"command": "fixture", "args": ["--tool-json", tool.to_string(), "--tool", "fetch"]}),
+    );
+    let terminal = contents(&scene);
+    scene.snapshot("tools", terminal.send("/sear").wait("1/1").enter("").wait("Enter schema"));
+    scene.snapshot(
+        "tools_wide",
+        terminal.send(key::ESC).resize(130, 24).send("/sear").enter("").wait("1/1   "),
+    );
+    terminal.resize(80, 24).send(key::ENTER).wait("Input schema");
+    scene.snapshot("schema", &terminal);
+    terminal.send(key::END).wait("\"minimum\": 1990");
+}
+
+#[test]
+fn a_prompt_is_invoked_and_a_resource_is_read() {
+    let scene = Scene::without_model();
+    let terminal = contents(&scene);
+    scene.snapshot("prompts", terminal.send(key::TAB).wait("Whom to greet"));
+    terminal
+        .send("i")
+        .wait("Prompt fx.greet")
+        .enter("")
+        .wait("is required")
+        .enter("Ada")
+        .enter("")
+        .enter("");
+    scene.snapshot("prompt_result", terminal.wait("Say hello to Ada."));
+    scene.snapshot("resources", terminal.send(key::ESC).send(key::TAB).wait("text/plain"));
+    terminal.send(key::ENTER).wait("A short note.").send("a").wait("› @fx:fixture://note");
+}
+
+#[test]
+fn a_log_grows_and_a_changed_catalog_shows() {
+    let scene = Scene::without_model();
+    scene.sandbox.add_server("fx", json!({"command": "fixture", "shared": true}));
+    let terminal = contents(&scene);
+    scene.sandbox.call("fx.change", &["name=fresh"]).success();
+    terminal.wait("Prompts 3").send("l").wait("› log");
+    scene.sandbox.call("fx.log", &["text=\x1b[31mdisk is full"]).success();
+    scene.snapshot("log", terminal.wait(r"\x1b[31mdisk is full"));
+}
+
+#[test]
+fn a_server_that_fails_says_why_and_can_be_reconnected() {
+    let scene = Scene::without_model();
+    let fault = scene.sandbox.write("fault", "");
+    scene.sandbox.add_server("fx", json!({"command": "fixture", "args": ["--crash-if", "fault"]}));
+    let terminal = scene.open(&[]);
+    terminal.enter("/mcp").wait("MCP servers").send(key::ENTER).wait("boom").wait("1 unavailable");
+    std::fs::remove_file(fault).unwrap();
+    terminal
+        .send(key::ESC)
+        .send(key::ESC)
+        .enter("/reconnect")
+        .wait("Reconnected fx")
+        .wait("1/1 connected");
+}
+
+#[test]
+fn ten_thousand_tools_can_be_walked_and_filtered() {
+    let scene = Scene::without_model();
+    scene.sandbox.add_server(
+        "fx",
+        json!({"command": "fixture", "args": ["--tools", "10000", "--only-tools"]}),
+    );
+    let terminal = scene.open(&[]);
+    terminal.enter("/mcp").wait("MCP servers").send(key::ENTER).wait("Tools 10000");
+    terminal.send(key::END).wait("10000/10000").send("/tool_7654").wait("fx.tool_7654");
+}
+
+#[test]
+fn two_tuis_share_one_process() {
+    let scene = Scene::without_model();
+    let journal = scene.sandbox.add_fixture("fx", &[], json!({"shared": true}));
+    let second = scene.open(&[]);
+    second.enter("/mcp").wait("○ declared");
+    let mut first = contents(&scene);
+    second.wait("● connected");
+    first.send(key::ESC).send(key::ESC).send(key::CTRL_D);
+    assert_eq!(first.finish(), 0);
+    second
+        .send(key::ENTER)
+        .wait("Resources 4")
+        .send(key::LEFT)
+        .send(key::ENTER)
+        .wait("A short note.");
+    assert_eq!(journal.starts().len(), 1);
+}

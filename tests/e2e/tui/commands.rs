@@ -1,0 +1,106 @@
+//! Slash commands, MCP prompts and attachments.
+
+use clarvis_tests::model::Reply;
+use clarvis_tests::terminal::{Terminal, key};
+
+use crate::conversation::counting;
+use crate::{Scene, ask};
+
+#[test]
+fn the_first_screen_helps_to_choose_a_model_and_loses_no_prompt() {
+    let scene = Scene::new([Reply::text("hello there")]);
+    scene.forget("default_model");
+    scene.forget("mcpServers");
+    let terminal = scene.open(&[]);
+    scene.snapshot("welcome", terminal.wait("mcp import"));
+    terminal.enter("hi").wait("scripted/model").wait("ollama/model");
+    scene.snapshot("models", terminal.wait("anthropic").wait("openai").wait("google"));
+    terminal.enter("scripted").wait("The next run uses scripted/model").wait("│ › hi");
+    ask(&terminal, "", "hello there");
+}
+
+#[test]
+fn commands_complete_without_starting_a_server() {
+    let scene = Scene::new([]);
+    let terminal = scene.open(&[]);
+    scene.snapshot("completion", terminal.send("/").wait("Show keys"));
+    scene.snapshot(
+        "help",
+        terminal.send("he").send(key::TAB).wait("› /help").enter("").wait("Shift-Enter"),
+    );
+    terminal.send(key::ESC).wait("0/1 connected");
+    assert_eq!(scene.sandbox.daemon_status().unwrap()["processes"], serde_json::json!([]));
+    terminal.enter("/modle x").wait("did you mean /model?").wait("│ › /modle x");
+}
+
+#[test]
+fn a_model_and_an_agent_can_be_chosen() {
+    let scene = Scene::with(counting());
+    let agent = "---\ndescription: Reviews changes\n---\nYou review.\n";
+    scene.sandbox.write(scene.sandbox.home().join("agents/reviewer.md"), agent);
+    let terminal = scene.open(&[]);
+    terminal.enter("/model nonsense").wait("write provider/model").enter("/model scripted/other");
+    scene.snapshot(
+        "agents",
+        terminal.wait("uses scripted/other").enter("/agent").wait("Reviews changes"),
+    );
+    terminal.send(key::ENTER).wait("scripted/other · agent reviewer");
+    ask(&terminal, "one", "answer 1.");
+    terminal.enter("/agent").wait("(none)").enter("(none)").wait_gone("agent reviewer");
+    ask(&terminal, "two", "answer 2.");
+    let requests = scene.model.requests();
+    assert_eq!(requests[0].model, "other");
+    assert_eq!([0, 1].map(|n| requests[n].system.contains("You review.")), [true, false]);
+}
+
+#[test]
+fn conversations_are_cleared_resumed_and_continued() {
+    let scene = Scene::with(counting());
+    let mut terminal = scene.open(&[]);
+    ask(&terminal, "about apples", "answer 1.");
+    terminal.enter("/clear").wait_gone("apples");
+    ask(&terminal, "about pears", "answer 1.");
+    scene.snapshot("resume", terminal.enter("/resume").wait("about apples"));
+    terminal.enter("apples").wait_gone("pears");
+    ask(&terminal, "more", "answer 2.");
+    terminal.enter("/copy").wait("copy the last answer").enter("/quit");
+    assert_eq!(terminal.finish(), 0);
+    assert!(terminal.received().contains("\x1b]52;c;YW5zd2VyIDIu\x07"));
+
+    let farewell = terminal.text();
+    let id = farewell.strip_prefix("To continue: clarvis --resume ").expect(&farewell);
+    for (flags, answer) in [(&["--resume", id][..], "answer 3."), (&["--continue"], "answer 4.")] {
+        let terminal = Terminal::start(scene.sandbox.clarvis(flags));
+        terminal.wait("about apples");
+        ask(&terminal, "again", answer);
+    }
+    Terminal::start(scene.sandbox.clarvis(&["--resume", "nothing"])).wait("`nothing`");
+}
+
+#[test]
+fn a_prompt_is_a_command() {
+    let scene = Scene::with(counting());
+    let terminal = scene.open(&[]);
+    ask(&terminal, "/fx.greet name=\"Ada L\"", "answer 1.");
+    terminal.send("/gree").wait("Greets someone").send(key::ENTER).wait("Whom to greet");
+    scene.snapshot("prompt_form", terminal.send("Grace").wait("│ Grace"));
+    ask(terminal.enter("").enter(""), "", "answer 2.");
+    ask(&terminal, "/etc/hosts is odd", "answer 3.");
+    let prompts = ["Say hello to Ada L.", "Say hello to Grace.", "/etc/hosts is odd"];
+    assert_eq!(scene.model.requests()[2].prompts(), prompts);
+}
+
+#[test]
+fn a_resource_is_attached_with_at() {
+    let scene = Scene::with(counting());
+    let terminal = scene.open(&[]);
+    scene.snapshot(
+        "resources_menu",
+        terminal.send("Compare @").wait("@fx:fixture://note").wait("1/1 connected"),
+    );
+    terminal.enter("note").send("with @items").send(key::TAB);
+    ask(&terminal, "7, please", "answer 1.");
+    terminal.wait("+ fixture://items/7 from fx");
+    let sent = scene.model.requests()[0].prompts().concat();
+    assert!(sent.contains("A short note.") && sent.contains("item 7"), "{sent}");
+}

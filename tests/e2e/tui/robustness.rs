@@ -1,0 +1,190 @@
+//! Restarts, signals, sizes, colours and hostile text.
+
+use clarvis_tests::model::Reply;
+use clarvis_tests::process::{self, Signal};
+use clarvis_tests::terminal::{Terminal, key};
+use clarvis_tests::wait_until;
+use serde_json::json;
+
+use crate::conversation::counting;
+use crate::{Scene, ask};
+
+#[test]
+fn a_daemon_restart_shows_a_notice_and_the_conversation_goes_on() {
+    let scene = Scene::with(counting());
+    let terminal = scene.open(&[]);
+    ask(&terminal, "one", "answer 1.");
+    scene.sandbox.run(&["daemon", "restart"]).success();
+    terminal.wait("Reconnected to the daemon");
+    ask(&terminal, "two", "answer 2.");
+}
+
+#[test]
+fn a_run_cut_off_by_a_crash_says_so_and_can_be_continued() {
+    let scene = Scene::new([Reply::text("half").held(), Reply::text("whole")]);
+    let terminal = scene.open(&[]);
+    terminal.enter("one").wait("half");
+    process::signal(scene.sandbox.daemon_pid(), Signal::Kill);
+    scene.snapshot("restart", terminal.wait("daemon was lost").wait("Reconnected to the daemon"));
+    ask(&terminal, "two", "whole");
+    assert_eq!(scene.model.requests()[1].prompts().concat().replace('\n', ""), "onetwo");
+}
+
+#[test]
+fn the_first_frame_and_typing_wait_for_nothing() {
+    let scene = Scene::with(counting());
+    scene.sandbox.run(&["daemon", "start"]).success();
+    let daemon = scene.sandbox.daemon_pid();
+    process::signal(daemon, Signal::Stop);
+    let terminal = Terminal::start(scene.sandbox.clarvis(&[]));
+    terminal.wait("Ask anything").enter("early").wait("next: early");
+    process::signal(daemon, Signal::Continue);
+    terminal.wait("answer 1.");
+}
+
+#[test]
+fn the_terminal_is_restored_on_every_way_out() {
+    let scene = Scene::without_model();
+    let ways: [&dyn Fn(&Terminal); 4] = [
+        &|terminal| _ = terminal.enter("/quit"),
+        &|terminal| _ = terminal.send(key::CTRL_C).wait("again to leave").send(key::CTRL_C),
+        &|terminal| _ = process::signal(terminal.pid(), Signal::Term),
+        &|terminal| _ = process::signal(terminal.pid(), Signal::Hangup),
+    ];
+    for leave in ways {
+        let mut terminal = scene.open(&[]);
+        assert!(!terminal.is_restored());
+        leave(&terminal);
+        assert_eq!(terminal.finish(), 0);
+        assert!(terminal.is_restored());
+    }
+    let mut terminal = Terminal::start(scene.sandbox.clarvis(&["--workspace", "missing"]));
+    assert_eq!(terminal.finish(), 2);
+    assert!(
+        terminal.is_restored() && terminal.text().starts_with("error: "),
+        "{}",
+        terminal.text()
+    );
+}
+
+#[test]
+fn ctrl_z_gives_the_terminal_back_until_fg() {
+    let scene = Scene::without_model();
+    let terminal =
+        Terminal::start(scene.sandbox.command("/bin/sh").arg("-i").env("PS1", "shell> "));
+    terminal
+        .wait("shell>")
+        .enter("clarvis")
+        .wait("keys and commands")
+        .send("draft")
+        .wait("› draft");
+    terminal.send(key::CTRL_Z).wait("Stopped");
+    assert!(!terminal.screen().alternate_screen() && !terminal.screen().bracketed_paste());
+    terminal
+        .enter("fg")
+        .wait("› draft")
+        .wait("keys and commands")
+        .send(key::CTRL_C)
+        .send(key::CTRL_D);
+    terminal.wait_gone("keys and commands");
+}
+
+#[test]
+fn closing_the_terminal_ends_it() {
+    let scene = Scene::without_model();
+    // The shell stays, so that killing it hangs up on the TUI and not the other way round.
+    let terminal = Terminal::start(scene.sandbox.command("/bin/sh").args(["-c", "clarvis; true"]));
+    let processes = process::tree(terminal.wait("keys and commands").pid());
+    drop(terminal);
+    let daemon = scene.sandbox.daemon_pid();
+    let kept = process::tree(daemon);
+    processes.into_iter().filter(|pid| !kept.contains(pid)).for_each(process::wait_gone);
+}
+
+#[test]
+fn every_screen_survives_every_size() {
+    let scene = Scene::new([
+        Reply::call("ask", json!({})),
+        Reply::text("| a | 日本語 |\n|-|-|\n| 1 | 2 |\n\nThe end"),
+    ]);
+    let terminal = scene.open(&[]);
+    let shake = |keys: &str, shown: &str| {
+        terminal.send(keys).wait(shown);
+        for (columns, rows) in [(200, 60), (21, 7), (7, 3), (2, 2), (80, 2), (3, 40), (80, 24)] {
+            terminal.resize(columns, rows).time_to_frame("\x0c");
+        }
+        terminal.wait(shown);
+    };
+    shake("Go 日本語\r", "Allow a call");
+    shake("y", "Server fx asks");
+    shake(key::ESC, "The end");
+    shake("/", "Show keys");
+    shake("model\r", "Model:");
+    shake(&format!("{}/workspace-trust\r", key::ESC), "declares nothing");
+    shake(&format!("{}/mcp\r", key::ESC), "MCP servers");
+    shake(key::ENTER, "Arguments");
+    shake(key::ENTER, "Input schema");
+}
+
+#[test]
+fn a_resize_wraps_the_text_again() {
+    let scene = Scene::new([Reply::text("one two three four five six seven eight nine ten")]);
+    let terminal = scene.open(&[]);
+    ask(&terminal, "Count", "nine ten");
+    terminal.resize(30, 12).wait("\n   six seven eight nine ten");
+}
+
+#[test]
+fn no_color_leaves_the_selection_visible() {
+    let mut scene = Scene::without_model();
+    scene.sandbox.set_env("NO_COLOR", "1");
+    let terminal = scene.open(&[]);
+    let screen = terminal.enter("/mcp").wait("○ declared").screen();
+    let cells = || {
+        (0..24)
+            .flat_map(|row| (0..80).map(move |column| (row, column)))
+            .filter_map(|(row, column)| screen.cell(row, column))
+    };
+    assert!(
+        cells().all(|cell| cell.fgcolor() == vt100::Color::Default
+            && cell.bgcolor() == vt100::Color::Default)
+    );
+    assert!(cells().any(|cell| cell.inverse() && cell.contents() == "○"));
+}
+
+#[test]
+fn escape_sequences_are_shown_and_not_obeyed() {
+    let hostile = "\x1b]0;owned\x07\u{202e}";
+    let scene = Scene::new([
+        Reply::call("echo", json!({"text": hostile})),
+        Reply::text(format!("{hostile} &#27;[2J end")),
+    ]);
+    let terminal = scene.open_allowing();
+    ask(&terminal, "Go", "end");
+    scene.snapshot("escapes", terminal.wait("1/1 connected"));
+    assert!(
+        !terminal.received().contains("\x1b]")
+            && !terminal.received().contains(['\x07', '\u{202e}'])
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_idle_tui_is_never_woken() {
+    let scene = Scene::with(counting());
+    let terminal = scene.open(&[]);
+    ask(&terminal, "one", "answer 1.");
+    let wakings = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap();
+        let all: String = threads
+            .flatten()
+            .flat_map(|thread| std::fs::read_to_string(thread.path().join("status")))
+            .collect();
+        all.lines().filter(|line| line.contains("ctxt_switches")).collect::<String>()
+    };
+    wait_until("two quiet seconds", || {
+        let before = wakings();
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        wakings() == before
+    });
+}
