@@ -8,9 +8,6 @@ use tonic::{Code, Status};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// The exit code of a command that the person interrupted.
-pub const INTERRUPTED: u8 = 130;
-
 /// A [`Problem`] to show. Its text is escaped when it is shown, so it may quote anything.
 #[derive(Clone, Debug)]
 pub struct Failure {

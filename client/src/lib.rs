@@ -1,23 +1,23 @@
 //! The frontends of Clarvis: the command line, print mode, the TUI and the bridge's stdio end.
 //! They hold no MCP logic, and reach the daemon only through its gRPC API.
 
-pub mod ask;
-pub mod bridge;
-pub mod browser;
+mod ask;
+mod bridge;
+mod browser;
 pub mod cli;
-pub mod clients;
-pub mod connect;
-pub mod content;
-pub mod context;
-pub mod escape;
-pub mod failure;
-pub mod follow;
-pub mod form;
-pub mod json;
-pub mod output;
-pub mod platform;
-pub mod print;
-pub mod review;
-pub mod table;
-pub mod tui;
-pub mod words;
+mod clients;
+mod connect;
+mod content;
+mod context;
+mod escape;
+mod failure;
+mod follow;
+mod form;
+mod json;
+mod output;
+mod platform;
+mod print;
+mod review;
+mod table;
+mod tui;
+mod words;

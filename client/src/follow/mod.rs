@@ -35,7 +35,6 @@ macro_rules! events {
         }
     )+};
 }
-#[allow(unused_imports)]
 pub(crate) use events;
 
 events! {

@@ -6,7 +6,7 @@ use clarvis_proto::v1::answer_request::Answer;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-pub use self::field::{Choice, Field, Kind};
+pub use self::field::{Field, Kind};
 use crate::browser;
 use crate::failure::{Failure, Result};
 use crate::json::Json;

@@ -4,6 +4,7 @@ pub mod job;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+pub mod pipe;
 pub mod service;
 
 use std::ffi::OsStr;

@@ -27,6 +27,8 @@ use crate::failure::Result;
 const ANIMATION: Duration = Duration::from_millis(100);
 /// A question waits for this long a pause in typing, so that no stray letter answers it.
 const TYPING_PAUSE: Duration = Duration::from_millis(800);
+/// With a draft in the composer, a key this soon after a question appears was meant for the draft.
+const REACTION: Duration = Duration::from_millis(400);
 const WHEEL_ROWS: isize = 3;
 
 /// What only the loop can do.
@@ -56,7 +58,8 @@ pub struct App {
     waiting: VecDeque<Interruption>,
     /// Over everything.
     interruption: Option<Interruption>,
-    last_letter: Option<Instant>,
+    interrupted: Instant,
+    last_key: Option<Instant>,
     options: Fetch<RunOptions>,
     _connection: Task,
 }
@@ -80,7 +83,8 @@ impl App {
             screens: Vec::new(),
             waiting: VecDeque::new(),
             interruption: None,
-            last_letter: None,
+            interrupted: Instant::now(),
+            last_key: None,
             options: Fetch::default(),
         }
     }
@@ -217,9 +221,12 @@ impl App {
             return self.effects.push(Effect::Redraw);
         }
         if self.interruption.is_none() {
-            self.last_letter = key.code.as_char().map(|_| Instant::now());
+            let ends_typing = matches!(key.code, KeyCode::Enter | KeyCode::Esc);
+            self.last_key = (!ends_typing).then(Instant::now);
         } else if is_control(key, 'c') && self.chat.is_running() {
             return self.cancel_run();
+        } else if !self.chat.composer.is_empty() && self.interrupted.elapsed() < REACTION {
+            return;
         }
         let (Some(screen), world) = self.top() else { return self.chat_key(key) };
         if is_control(key, 'c') {
@@ -253,9 +260,9 @@ impl App {
         }
         self.drop_questions(|_, request| request.strong_count() == 0);
         if self.interruption.is_none()
-            && self.last_letter.is_none_or(|at| at.elapsed() >= TYPING_PAUSE)
+            && self.last_key.is_none_or(|at| at.elapsed() >= TYPING_PAUSE)
         {
-            self.interruption = self.waiting.pop_front();
+            (self.interruption, self.interrupted) = (self.waiting.pop_front(), Instant::now());
         }
         match self.top() {
             (Some(screen), world) => screen.update(world),
@@ -288,11 +295,13 @@ impl App {
             notice_area.inner(inset),
             &notices[notices.len() - usize::from(notice_rows)..],
         );
+        let place = if panel == Some(None) { body } else { foot };
         match self.top() {
-            (Some(screen), world) => {
-                screen.draw(frame, if panel == Some(None) { body } else { foot }, world)
-            }
-            (None, _) => self.chat.draw_foot(frame, foot),
+            (Some(screen), world) => screen.draw(frame, place, world),
+            (None, _) => self.chat.draw_foot(frame, place),
+        }
+        if self.interruption.is_some() {
+            widgets::emphasize(frame, place);
         }
         widgets::put(
             frame,

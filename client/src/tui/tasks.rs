@@ -27,6 +27,8 @@ impl Tasks {
         let post = Post { sender, life: Rc::default() };
         let job = async move { job(post).await }.into_stream().filter_map(async |()| None);
         let (updates, handle) = stream::abortable(stream::select(updates, job));
+        // Its end is worth a frame too, since its questions end with it.
+        let updates = updates.chain(stream::iter([Box::new(|_: &mut App| {}) as Update]));
         self.0.borrow_mut().push(updates.boxed_local());
         Task(Some(handle))
     }

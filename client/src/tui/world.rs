@@ -74,10 +74,7 @@ impl<T: 'static> Fetch<T> {
         let stamp = hash((&session.id, stamp));
         if self.asked.as_ref().is_none_or(|(asked, _)| *asked != stamp) {
             let slot = Rc::clone(&self.answer);
-            let task = world.request(async move |mut call| {
-                slot.set(Some(request(call.clone()).await));
-                call.post.send(|_| {}).await;
-            });
+            let task = world.request(async move |call| slot.set(Some(request(call).await)));
             (self.asked, self.waiting) = (task.map(|task| (stamp, task)), true);
         }
         answer

@@ -84,11 +84,12 @@ fn a_tool_shows_its_schema_readably_and_as_json() {
         json!({"command": "fixture", "args": ["--tool-json", tool.to_string(), "--tool", "fetch"]}),
     );
     let terminal = contents(&scene);
-    scene.snapshot("tools", terminal.send("/sear").wait("1/1").enter("").wait("Enter schema"));
     scene.snapshot(
-        "tools_wide",
-        terminal.send(key::ESC).resize(130, 24).send("/sear").enter("").wait("1/1   "),
+        "tools",
+        terminal.send("/sear").wait("keep the filter").enter("").wait("Enter schema"),
     );
+    terminal.resize(130, 24).time_to_frame("\x0c");
+    scene.snapshot("tools_wide", terminal.wait(&format!("{}╮", "─".repeat(100))));
     terminal.resize(80, 24).send(key::ENTER).wait("Input schema");
     scene.snapshot("schema", &terminal);
     terminal.send(key::END).wait("\"minimum\": 1990");

@@ -14,7 +14,7 @@ fn the_first_screen_helps_to_choose_a_model_and_loses_no_prompt() {
     let terminal = scene.open(&[]);
     scene.snapshot("welcome", terminal.wait("mcp import"));
     terminal.enter("hi").wait("scripted/model").wait("ollama/model");
-    scene.snapshot("models", terminal.wait("anthropic").wait("openai").wait("google"));
+    scene.snapshot("models", terminal.wait("1/9").wait("Choose a model first"));
     terminal.enter("scripted").wait("The next run uses scripted/model").wait("│ › hi");
     ask(&terminal, "", "hello there");
 }
@@ -42,7 +42,7 @@ fn a_model_and_an_agent_can_be_chosen() {
     terminal.enter("/model nonsense").wait("write provider/model").enter("/model scripted/other");
     scene.snapshot(
         "agents",
-        terminal.wait("uses scripted/other").enter("/agent").wait("Reviews changes"),
+        terminal.wait("uses scripted/other").send(key::ESC).enter("/agent").wait("Reviews changes"),
     );
     terminal.send(key::ENTER).wait("scripted/other · agent reviewer");
     ask(&terminal, "one", "answer 1.");

@@ -1,7 +1,7 @@
 //! The composer, runs, cards and the scrollback.
 
 use clarvis_tests::model::{Model, Reply};
-use clarvis_tests::terminal::{Terminal, key};
+use clarvis_tests::terminal::key;
 use clarvis_tests::wait_until;
 use serde_json::json;
 
@@ -22,7 +22,7 @@ fn a_run_shows_its_calls_and_its_answer() {
     let scene =
         Scene::new([Reply::call("explain_exit_code", json!({"code": 137})), Reply::text(answer)]);
     scene.forget("mcpServers");
-    let terminal = Terminal::sized(scene.sandbox.clarvis(&["--allow", "sample.*"]), 96, 25);
+    let terminal = scene.open_sized(&["--allow", "sample.*"], 96, 23);
     ask(&terminal, "My build died with exit code 137. Why?", "at once.");
     scene.snapshot("conversation", terminal.wait("1/1 connected"));
 }
@@ -33,7 +33,7 @@ fn markdown_is_rendered_as_it_streams() {
         enough to wrap.\n\n- one\n  - nested, and long enough that it has to go on in a second row below it\n\
         - [x] done\n\n> quoted\n\n| Key | Value |\n|---|---|\n| a | 1 |\n\nThe end";
     let scene = Scene::new([Reply::text(markdown).held()]);
-    let terminal = Terminal::sized(scene.sandbox.clarvis(&[]), 80, 30);
+    let terminal = scene.open_sized(&[], 80, 30);
     terminal
         .enter("Plan it")
         .wait("The end")

@@ -55,7 +55,12 @@ impl Scene {
     /// Returns once the first screen is complete.
     #[track_caller]
     fn open(&self, flags: &[&str]) -> Terminal {
-        let terminal = Terminal::start(self.sandbox.clarvis(flags));
+        self.open_sized(flags, 80, 24)
+    }
+
+    #[track_caller]
+    fn open_sized(&self, flags: &[&str], columns: u16, rows: u16) -> Terminal {
+        let terminal = Terminal::sized(self.sandbox.clarvis(flags), columns, rows);
         terminal.wait("keys and commands");
         terminal
     }
@@ -88,9 +93,9 @@ impl Scene {
             (&*regex::escape(self.sandbox.root().to_str().unwrap()), "[ROOT]"),
             ("[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]", "*"),
             (r"ago  \S+", "ago  [ID]"),
-            (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\S+|\d\d:\d\d:\d\d\S*", "[CLOCK]"),
+            (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[CLOCK]"),
             (r"\b(\d+m )?\d+(\.\d)?( ms|s)\b", "[TIME]"),
-            (r"pid \d+(, .* [KM]iB)?", "pid [PID]"),
+            (r"process \d+", "process [PID]"),
             ("[0-9a-f]{32,}", "[FINGERPRINT]"),
         ] {
             steady = Regex::new(pattern).unwrap().replace_all(&steady, stand_in).into_owned();

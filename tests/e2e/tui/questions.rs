@@ -31,7 +31,7 @@ fn assert_answered(scene: &Scene, terminal: &Terminal, run: u32, expected: Value
 
 #[test]
 fn a_call_is_refused_allowed_once_or_allowed_always() {
-    let scene = calling("count", json!({"then": "return"}));
+    let scene = calling("count", json!({"then": "return", "note": "two\nlines", "tags": [1]}));
     let terminal = scene.open(&[]);
     scene.snapshot(
         "approval",
@@ -59,9 +59,20 @@ fn ctrl_c_at_a_question_cancels_the_run() {
 }
 
 #[test]
+fn a_question_waits_for_a_pause_in_typing() {
+    let scene = Scene::new([Reply::text("thinking").and_call("count", json!({})).held()]);
+    let terminal = scene.open(&[]);
+    terminal.enter("Count").wait("thinking").send("a").wait("› a");
+    scene.model.release();
+    wait_until("the call", || terminal.send("a").text().contains("fx.count"));
+    terminal.send("ayaya").wait("Allow a call").send(key::CTRL_C).wait("Cancelled.");
+    assert_eq!(scene.model.requests().len(), 1);
+}
+
+#[test]
 fn a_form_takes_every_kind_of_field() {
     let scene = calling("ask", json!({"schema": desk::every_field()}));
-    let terminal = Terminal::sized(scene.sandbox.clarvis(&["--allow", "*"]), 80, 32);
+    let terminal = scene.open_sized(&["--allow", "*"], 80, 32);
     terminal.enter("Book it").wait("Server fx asks").enter("nobody").wait("! expected an email");
     scene.snapshot("form", terminal.wait("1/1 connected"));
     terminal

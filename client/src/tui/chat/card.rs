@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 
 use super::entry::{Detail, beside};
 use crate::json::Json;
-use crate::tui::widgets::{text, theme};
+use crate::tui::widgets::{arguments, text, theme};
 use crate::words;
 
 const FOLDED_ARGUMENTS: usize = 4;
@@ -96,15 +96,12 @@ impl Card {
 
     fn arguments(&self, width: usize, detail: Detail) -> Vec<Line<'static>> {
         let source = &self.call.arguments_json;
+        if detail == Detail::Expanded {
+            return text::wrap_all(&arguments::lines("", source), width);
+        }
         let Some(object) = Json::parse(source).ok().filter(|json| json.is_object()) else {
             return detail.rows(&String::from_utf8_lossy(source), theme::DIM, width, 1);
         };
-        if detail == Detail::Expanded {
-            return match object.members().next() {
-                Some(_) => detail.rows(&object.pretty(), theme::PLAIN, width, 0),
-                None => Vec::new(),
-            };
-        }
         let argument = |(name, value): (Cow<'_, str>, Json<'_>)| {
             let value = value.display();
             let value = &value[..value.floor_char_boundary(width * 4)];

@@ -106,11 +106,12 @@ impl Chat {
         if !self.transcript.is_empty() {
             self.transcript.draw(frame, area);
         } else if self.wanted.is_none() && self.loading.is_none() {
-            widgets::put(
-                frame,
-                area,
-                &text::wrap_all(&welcome::lines(self, world), area.width.into()),
-            );
+            // What does not fit gives way a whole section at a time.
+            let rows = text::wrap_all(&welcome::lines(self, world), area.width.into());
+            let ends =
+                (0..=rows.len()).filter(|at| rows.get(*at).is_none_or(|row| row.width() == 0));
+            let end = ends.take_while(|at| *at < area.height.into()).last().unwrap_or(0);
+            widgets::put(frame, area, &rows[..end]);
         }
     }
 

@@ -169,11 +169,21 @@ impl App {
             return self.advance();
         };
         if self.chat.stop() {
-            return self.chat.transcript.push(Entry::Failure(Box::new(failure.problem().clone())));
-        }
-        self.notices.problem(failure.problem());
-        if self.chat.model(&self.world).is_none() && self.screens.is_empty() {
+            let lost = failure.problem() == Failure::cut_off().problem();
+            let failure = if lost {
+                failure.hint("the run is not repeated; send a prompt to go on")
+            } else {
+                failure
+            };
+            self.chat.transcript.push(Entry::Failure(Box::new(failure.problem().clone())));
+        } else if self.world.options.is_some()
+            && self.chat.model(&self.world).is_none()
+            && self.screens.is_empty()
+        {
+            self.notices.say("Choose a model first. Your prompt is kept.");
             self.open(screens::models());
+        } else {
+            self.notices.problem(failure.problem());
         }
     }
 

@@ -40,8 +40,10 @@ impl Choice {
     }
 
     fn unless(self, problem: Option<Problem>) -> Self {
-        let about =
-            problem.as_ref().map_or(self.about, |problem| words::summary(&problem.message).into());
+        // The row has the name already, and room only for the cause.
+        let cause =
+            |message| words::summary(message).split_once(": ").map_or(message, |(_, cause)| cause);
+        let about = problem.as_ref().map_or(self.about, |problem| cause(&problem.message).into());
         Self { about, problem, ..self }
     }
 }

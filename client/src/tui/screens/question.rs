@@ -10,12 +10,12 @@ use ratatui::text::{Line, Span};
 use url::Url;
 
 use super::{Form, Screen, Step};
+use crate::browser;
 use crate::form::{self, Elicitation, Mode, Reply};
 use crate::tui::app::App;
 use crate::tui::widgets::document::Document;
-use crate::tui::widgets::{self, BOX_COLUMNS, Hint, text, theme};
+use crate::tui::widgets::{self, BOX_COLUMNS, Hint, arguments, text, theme};
 use crate::tui::world::World;
-use crate::{browser, json};
 
 /// The screen for a question. One that cannot be shown is cancelled.
 pub fn question(app: &mut App, Question { id, server, kind }: Question) -> Option<Box<dyn Screen>> {
@@ -61,12 +61,10 @@ struct Dialog {
 }
 
 fn approval(id: String, server: &str, request: &ApprovalRequest) -> Dialog {
-    let mut lines = vec![Line::from(vec![
-        "The model wants to call ".into(),
-        Span::styled(request.tool.clone(), theme::ACCENT.bold()),
-        " with".into(),
-    ])];
-    lines.extend(text::lines("  ", &json::pretty(&request.arguments_json), theme::PLAIN));
+    let tool = Span::styled(request.tool.clone(), theme::ACCENT.bold());
+    let mut lines = vec![Line::from(vec!["The model wants to call ".into(), tool])];
+    lines.extend(arguments::lines("  ", &request.arguments_json));
+    lines.push(Line::default());
     let choices = [
         (("y", "allow once"), Approval::Once),
         (("a", "always in this workspace"), Approval::Always),

@@ -10,6 +10,8 @@ use super::{text, theme};
 /// produce it: its parser turns the entity `&#0;` into U+FFFD, and we escape the character itself.
 const FENCE: &str = "\0";
 
+const CODE_RULE: usize = 40;
+
 #[derive(Clone)]
 struct Styles;
 
@@ -68,22 +70,38 @@ pub fn rows(source: &str, width: usize) -> Vec<Line<'static>> {
         if let Some(language) = line.spans.last().and_then(|span| span.content.strip_prefix(FENCE))
         {
             in_code = !in_code;
-            if !language.is_empty() {
-                rows.push(text::fit(&Line::styled(language, theme::DIM), width));
-            }
+            let label =
+                if language.is_empty() { String::new() } else { format!("── {language} ") };
+            rows.push(text::rule(
+                Line::styled(label, theme::DIM),
+                Line::default(),
+                width.min(CODE_RULE),
+            ));
             continue;
         }
         if in_code {
-            // Code has no gutter but its indent, so that it can be selected and copied.
-            line = Line::styled(format!("  {line}"), theme::ACCENT);
-        } else if let Some(first) = line.spans.first_mut()
-            && first.content.trim_start() == "- "
-        {
-            *first = Span::raw(first.content.replace('-', "•"));
+            // Code has no gutter, so that it can be selected and copied.
+            line = Line::styled(line.to_string(), theme::ACCENT);
+        } else {
+            restyle_markers(&mut line);
         }
         rows.extend(text::wrap(&line, width));
     }
     rows
+}
+
+fn restyle_markers(line: &mut Line<'_>) {
+    let quotes = line.spans.iter().take_while(|span| span.content == ">").count();
+    if quotes > 0 && line.style == Styles.blockquote() {
+        let gap = usize::from(line.spans.get(quotes).is_some_and(|span| span.content == " "));
+        line.spans.splice(..quotes + gap, [Span::styled("│ ".repeat(quotes), theme::DIM)]);
+    } else if let Some(first) = line.spans.first_mut()
+        && let Some(at) =
+            ["- ", "- [ ] ", "- [x] "].iter().position(|mark| first.content.trim_start() == *mark)
+    {
+        let indent = first.content.split('-').next().unwrap_or_default();
+        *first = Span::raw(format!("{indent}{} ", ['•', '☐', '☑'][at]));
+    }
 }
 
 /// Where `source` can be split without changing how either part is rendered: before the last

@@ -1,5 +1,6 @@
 //! The parts that screens are made of. None of them knows the daemon.
 
+pub mod arguments;
 pub mod buttons;
 pub mod document;
 pub mod list;
@@ -10,7 +11,7 @@ pub mod theme;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Padding};
@@ -49,6 +50,17 @@ pub fn boxed(frame: &mut Frame<'_>, area: Rect, title: &str, keys: &[Hint<'_>]) 
     let inner = block.inner(area);
     frame.render_widget(block, area);
     inner
+}
+
+/// Makes the box that was drawn in `area` call for attention.
+pub fn emphasize(frame: &mut Frame<'_>, area: Rect) {
+    let inside = area.inner(Margin::new(1, 1));
+    for position in area.positions().filter(|position| !inside.contains(*position)) {
+        let cell = &mut frame.buffer_mut()[position];
+        if cell.symbol().starts_with(['─', '│', '╭', '╮', '╰', '╯']) {
+            cell.set_style(theme::CAUTION.not_dim());
+        }
+    }
 }
 
 /// Draws rows that have been wrapped or fitted, and so escaped, from the top of `area`.
