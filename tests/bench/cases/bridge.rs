@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use clarvis_tests::{installed, wait_until};
 use serde_json::json;
 
-use super::{LARGE, bridge_to, direct, sandbox};
+use super::{LARGE, bridge_to, direct, let_settings_age, sandbox};
 use crate::echo;
 use crate::host::Host;
 use crate::measure::{MIB, median, memory, percentile, race};
@@ -26,6 +26,7 @@ pub fn beside_mux(report: &mut Report) {
         direct(&sandbox),
     ];
 
+    let_settings_age();
     let mut compare =
         |work: &str, goal, figure: fn(Duration) -> Figure, turn: &dyn Fn(&mut Host) -> Duration| {
             let [a, b, c] = &mut hosts;
@@ -58,6 +59,7 @@ pub fn fairness(report: &mut Report) {
     let (mut small, mut large) = (bridge_to(&sandbox, "echo"), bridge_to(&sandbox, "other"));
     small.echo(1, 1);
     large.bulk("structured", LARGE);
+    let_settings_age();
     let end = Instant::now() + Duration::from_secs(4);
     let times = std::thread::scope(|scope| {
         let sampler = scope.spawn(|| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clarvis_tests::{Cmd, Sandbox, installed, process};
 use serde_json::{Value, json};
 
-use super::{LARGE, direct, sandbox};
+use super::{LARGE, direct, let_settings_age, sandbox};
 use crate::echo;
 use crate::measure::{command, has, median, race, run_true};
 use crate::report::{Goal, Report};
@@ -92,6 +92,7 @@ pub fn warm(report: &mut Report) {
     let (valve, mcporter, mcpc) =
         (Peer::valve(&sandbox), Peer::mcporter(&sandbox), Peer::mcpc(&sandbox));
     valve.start_valve();
+    let_settings_age();
     let [ours, nothing, valve, mcporter, mcpc] = race(
         9,
         [

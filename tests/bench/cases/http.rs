@@ -32,6 +32,7 @@ pub fn overhead(report: &mut Report) {
         let response = client.post(&url).json(&request).send().await.unwrap();
         assert_eq!(response.json::<Value>().await.unwrap()["result"]["content"][0]["text"], text);
     };
+    super::let_settings_age();
     let [ours, direct] = race(
         9,
         [&mut || median(301, || timed(|| runtime.block_on(through(0)))), &mut || {

@@ -46,6 +46,12 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
+/// Waits out the seconds after a save in which the daemon reads its settings for every request,
+/// since a timestamp cannot yet show a further edit.
+fn let_settings_age() {
+    std::thread::sleep(std::time::Duration::from_secs(3));
+}
+
 /// The limit for everything else: a host on the server's own pipes.
 fn direct(sandbox: &Sandbox) -> Host {
     Host::connect(sandbox.command(echo::program()).arg(echo::SWITCH))

@@ -61,7 +61,8 @@ pub fn first_result(report: &mut Report) {
         Reply::text("Finished.").held(),
     ]);
     use_model(&sandbox, &held, Api::Responses);
-    let frontend = print(&sandbox).spawn();
+    let mut frontend = print(&sandbox).spawn();
+    frontend.close_stdin();
     frontend.wait_stdout("Finished.");
     let resident = Figure::Bytes(memory(frontend.pid(), "Rss"));
     report.limit("Print mode frontend, RSS", resident, Figure::Bytes(10 * MIB as u64));
@@ -89,6 +90,7 @@ pub fn turns(report: &mut Report) {
     let agent = format!("---\ndescription: Goes on\niteration_limit: {}\n---\nGo on.\n", 2 * TURNS);
     sandbox.write(sandbox.home().join("agents/long.md"), agent);
     let mut run = print(&sandbox).args(["--agent", "long"]).spawn();
+    run.close_stdin();
     while run.is_running() {
         drop(model.take_requests());
         std::thread::sleep(Duration::from_millis(100));

@@ -31,6 +31,7 @@ impl Pair {
             fill(&sandbox, size);
             sandbox
         });
+        super::let_settings_age();
         Self { sandboxes, usual, noun }
     }
 
