@@ -35,6 +35,7 @@ impl Claim {
             Start::Foreground | Start::Detached => None,
         };
         let lock = outlast_predecessor(places).await?;
+        private::remove_drafts(&home.state());
         let presence = Presence {
             pid: std::process::id(),
             version: VERSION.into(),

@@ -9,6 +9,8 @@ use clarvis_proto::endpoint::{create_private_dir, private_options, restrict_to_u
 use crate::error::{Error, Kind, Result};
 use crate::platform;
 
+const DRAFT_PREFIX: &str = ".clarvis-";
+
 /// Where Linux, too, gives up on a chain of symlinks.
 const MAX_LINKS: usize = 40;
 
@@ -61,10 +63,20 @@ pub fn append(path: &Path) -> Result<File> {
     open().map_err(failed(path))
 }
 
+/// Removes the drafts that a killed daemon left in `directory`, since they may hold tokens. Nothing
+/// may be writing there.
+pub fn remove_drafts(directory: &Path) {
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
 fn publish(path: &Path, bytes: &[u8], access: Access, durability: Durability) -> io::Result<()> {
     let directory = parent(path);
     create_private_dir(directory)?;
-    let mut temporary = tempfile::Builder::new().prefix(".clarvis-").tempfile_in(directory)?;
+    let mut temporary = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(directory)?;
     match access {
         Access::Owner => restrict_to_user(temporary.path())?,
         Access::Like(old) => {

@@ -35,6 +35,16 @@ fn a_killed_daemon_is_replaced_and_leaves_no_server() {
 }
 
 #[test]
+fn what_a_killed_daemon_was_writing_is_removed() {
+    let sandbox = Sandbox::new();
+    let state = sandbox.home().join("state");
+    let [draft, other] =
+        [".clarvis-a1B2c3", "other"].map(|name| sandbox.write(state.join(name), ""));
+    start(&sandbox);
+    assert!(!draft.exists() && other.exists());
+}
+
+#[test]
 fn a_second_daemon_yields_and_disturbs_nothing() {
     let sandbox = Sandbox::new();
     let pid = start(&sandbox);
