@@ -38,9 +38,10 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         if lines.is_empty() {
             output::note("The daemon has not logged anything yet.");
         }
+        return print(context, latest.iter().copied());
     }
     print(context, latest.iter().copied())?;
-    while args.follow {
+    loop {
         tokio::time::sleep(FOLLOW_INTERVAL).await;
         let mut fresh = Vec::new();
         if current.metadata().is_ok_and(|file| file.len() < offset) {
@@ -52,7 +53,6 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         fresh.extend(appended);
         print(context, String::from_utf8_lossy(&fresh).lines())?;
     }
-    Ok(())
 }
 
 /// With `--json`, a stream has one string a line.
