@@ -51,14 +51,14 @@ pub fn command(command: Cmd, check: impl FnOnce(&[u8])) -> Duration {
         static OUTPUT: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) };
     }
     let mut command = command.into_std();
-    command.stdin(Stdio::null()).stdout(Stdio::piped());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     OUTPUT.with_borrow_mut(|output| {
         output.clear();
         let time = timed(|| {
             let mut child = command.spawn().unwrap();
             child.stdout.take().unwrap().read_to_end(output).unwrap();
-            let status = child.wait().unwrap();
-            assert!(status.success(), "{status} from {command:?}");
+            let ended = child.wait_with_output().unwrap();
+            assert!(ended.status.success(), "{ended:?} from {command:?}");
         });
         check(output);
         time

@@ -68,10 +68,12 @@ fn use_model(sandbox: &Sandbox, model: &Model, api: Api) {
     });
 }
 
-/// Adds the shared server `many`, whose tools are `tool_0` and so on.
+/// Adds the shared server `many`, whose tools are `tool_0` and so on, and last `echo`.
 fn add_many_tools(sandbox: &Sandbox, count: usize) {
-    let line =
-        format!("--protocol 2025-11-25 --only-tools --description-bytes 300 --tools {count}");
+    let count = count - 1;
+    let line = format!(
+        "--protocol 2025-11-25 --only-tools --description-bytes 300 --tools {count} --tool echo"
+    );
     let args: Vec<_> = line.split(' ').collect();
     sandbox.add_server("many", json!({"command": binary("fixture"), "args": args, "shared": true}));
 }

@@ -110,11 +110,11 @@ fn servers(report: &mut Report) {
 
 fn tools(report: &mut Report) {
     let pair = Pair::new(1000, "tools", add_many_tools);
-    pair.run(report, "mcp tools", "tool_999", LINEAR);
-    pair.run(report, "mcp tools --json", "tool_999", LINEAR);
-    pair.run(report, "mcp tools --search tool_999", "tool_999", LINEAR);
+    pair.run(report, "mcp tools", "tool_998", LINEAR);
+    pair.run(report, "mcp tools --json", "tool_998", LINEAR);
+    pair.run(report, "mcp tools --search tool_998", "tool_998", LINEAR);
     pair.run(report, CALL, "hello", FLAT);
-    pair.run(report, "mcp call many.tool_999", "tool_999", FLAT);
+    pair.run(report, "mcp call many.echo text=hello", "hello", FLAT);
     pair.list_through_bridge(report);
 }
 

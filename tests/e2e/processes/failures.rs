@@ -24,6 +24,14 @@ fn a_call_that_is_cut_off_is_not_repeated() {
     }
 }
 
+#[test]
+fn half_a_reply_before_a_death_is_an_unknown_outcome() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &[], json!({}));
+    let cut_off = sandbox.call("fx.count", &["then=exit-mid-reply"]);
+    cut_off.exits(3).stderr_has("unknown").stderr_has("code 1");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn every_call_in_flight_learns_why_the_server_died() {
     let sandbox = Sandbox::new();

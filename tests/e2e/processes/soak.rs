@@ -182,7 +182,7 @@ async fn user(
                 Ok(token) => confirmed.extend(token),
                 // The daemon has gone, and this session with it.
                 Err(problem) if problem.kind() == Unspecified => break,
-                Err(problem) if problem.message.contains(&session.id) => break,
+                Err(problem) if problem.message.contains("no session") => break,
                 Err(problem) => {
                     let expected = [OutcomeUnknown, TimedOut, Unreachable];
                     assert!(expected.contains(&problem.kind()), "{problem:?}");
