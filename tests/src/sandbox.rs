@@ -24,6 +24,7 @@ const TEARDOWN: Duration = Duration::from_secs(40);
 pub struct Sandbox {
     root: PathBuf,
     env: BTreeMap<String, String>,
+    binaries: Option<PathBuf>,
     _directory: TempDir,
 }
 
@@ -43,7 +44,8 @@ impl Sandbox {
         for made in ["home", "tmp", "journals", "work/.git"] {
             fs::create_dir_all(root.join(made)).expect("a directory");
         }
-        let mut sandbox = Self { root, env: BTreeMap::new(), _directory: directory };
+        let mut sandbox =
+            Self { root, env: BTreeMap::new(), binaries: None, _directory: directory };
         let (home, temp) = (sandbox.user_home(), sandbox.path("tmp"));
         sandbox.set_env("HOME", &home);
         if cfg!(windows) {
@@ -62,6 +64,12 @@ impl Sandbox {
             sandbox.set_env("DBUS_SESSION_BUS_ADDRESS", nowhere);
         }
         sandbox
+    }
+
+    /// Takes `clarvis` and `clarvisd` from another directory, such as a copy to be upgraded.
+    pub fn with_binaries(mut self, directory: &Path) -> Self {
+        self.binaries = Some(directory.to_owned());
+        self
     }
 
     pub fn root(&self) -> &Path {
@@ -187,7 +195,7 @@ impl Sandbox {
 
     /// The path of `clarvis` or `clarvisd`.
     pub fn program(&self, name: &str) -> PathBuf {
-        binary(name)
+        self.binaries.as_ref().map_or_else(|| binary(name), |directory| directory.join(name))
     }
 
     pub fn clarvis(&self, arguments: &[&str]) -> Cmd {
