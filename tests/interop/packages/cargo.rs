@@ -10,11 +10,9 @@ use tempfile::TempDir;
 
 use crate::{tool, users};
 
-const REPOSITORY: &str = "clarvis-test-source";
-
 /// One commit with every file that is not ignored.
 fn repository() -> TempDir {
-    let directory = tempfile::Builder::new().prefix(REPOSITORY).tempdir().unwrap();
+    let directory = tempfile::Builder::new().prefix("clarvis-test-source").tempdir().unwrap();
     let git = || tool("git").cwd(directory.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
     git().args(["init", "--quiet"]).run().success();
     git().arg("--work-tree").arg(installed::source("")).args(["add", "--all"]).run().success();
@@ -65,18 +63,21 @@ impl Drop for Cargo {
     }
 }
 
-/// What cargo's home holds of these tests' repositories and packages.
+/// What cargo keeps of Clarvis: copies in its home, and its records of builds. It never looks for
+/// changes in those copies, so a record that stayed would pass an old build off as a later one.
 fn copies() -> Vec<PathBuf> {
     let usual = || env::home_dir().unwrap().join(".cargo");
     let home = env::var_os("CARGO_HOME").map_or_else(usual, PathBuf::from);
-    let kept = ["git/db", "git/checkouts", "registry/src"].map(|at| fs::read_dir(home.join(at)));
+    let places = ["git/db", "git/checkouts", "registry/src"].map(|place| home.join(place));
+    let places = places.into_iter().chain([binary("clarvis").with_file_name(".fingerprint")]);
     let is_ours = |copy: &fs::DirEntry| {
         let name = copy.file_name().to_string_lossy().into_owned();
         // A registry on disk has no host to name it by.
         let proto = copy.path().join(concat!("clarvis-proto-", env!("CARGO_PKG_VERSION")));
-        name.starts_with(REPOSITORY) || name.starts_with('-') && proto.exists()
+        name.starts_with("clarvis") || name.starts_with('-') && proto.exists()
     };
-    kept.into_iter().flatten().flatten().flatten().filter(is_ours).map(|copy| copy.path()).collect()
+    let kept = places.flat_map(fs::read_dir).flatten().flatten();
+    kept.filter(is_ours).map(|copy| copy.path()).collect()
 }
 
 #[test]
