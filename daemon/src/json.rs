@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
+use sonic_rs::LazyValue;
 
 /// One valid JSON value, without white space around it. Cloning is cheap.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ impl Json {
     pub fn new(text: impl Into<Bytes>) -> serde_json::Result<Self> {
         let text = text.into();
         let raw: &RawValue = serde_json::from_slice(&text)?;
-        Ok(Self::within(&text, raw))
+        Ok(Self(text.slice_ref(raw.get().as_bytes())))
     }
 
     /// Serializes a value whose maps have string keys.
@@ -27,9 +27,9 @@ impl Json {
         Self(serde_json::to_vec(value).expect("maps have string keys").into())
     }
 
-    /// The part of `text` that `raw` was parsed from.
-    pub fn within(text: &Bytes, raw: &RawValue) -> Self {
-        Self(text.slice_ref(raw.get().as_bytes()))
+    /// The part of `text` that `value` was found in.
+    fn within(text: &Bytes, value: &LazyValue<'_>) -> Self {
+        Self(text.slice_ref(value.as_raw_str().trim_ascii().as_bytes()))
     }
 
     pub fn array<'a>(items: impl IntoIterator<Item = &'a Json>) -> Self {
@@ -49,7 +49,7 @@ impl Json {
     }
 
     pub fn as_str(&self) -> &str {
-        // SAFETY: every constructor takes its bytes from a `str` or from serde_json's writer.
+        // SAFETY: every constructor takes its bytes from a parser that checked them, or a writer.
         unsafe { std::str::from_utf8_unchecked(&self.0) }
     }
 
@@ -72,7 +72,9 @@ impl Json {
 
     /// The members, if this is an object.
     pub fn members(&self) -> Option<Members> {
-        Members::scan(&self.0)
+        // SAFETY: a `Json` is valid. Skipping is ten times as fast as checking it again.
+        let found = self.is_object().then(|| unsafe { sonic_rs::to_object_iter_unchecked(self.as_str()) })?;
+        Members::collect(&self.0, found)
     }
 
     /// One member of an object. Use [`Json::members`] to read several.
@@ -82,8 +84,10 @@ impl Json {
 
     /// The elements, if this is an array.
     pub fn elements(&self) -> Option<Vec<Json>> {
-        let elements: Vec<&RawValue> = self.parse().ok()?;
-        Some(elements.into_iter().map(|raw| Self::within(&self.0, raw)).collect())
+        self.0.starts_with(b"[").then_some(())?;
+        // SAFETY: a `Json` is valid.
+        let found = unsafe { sonic_rs::to_array_iter_unchecked(self.as_str()) };
+        found.map(|element| Some(Self::within(&self.0, &element.ok()?))).collect()
     }
 
     /// The text, if this is a string.
@@ -113,39 +117,44 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-/// The members of an object in their order, each name and value as raw JSON.
-#[derive(Clone, Debug, Default)]
-pub struct Members(Vec<(Json, Json)>);
+/// The members of an object in their order: each name as UTF-8 text, and each value as raw JSON.
+#[derive(Clone, Default)]
+pub struct Members(Vec<(Bytes, Json)>);
+
+impl fmt::Debug for Members {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Members({})", self.0.len())
+    }
+}
 
 impl Members {
+    fn collect(text: &Bytes, found: sonic_rs::ObjectJsonIter<'_>) -> Option<Self> {
+        let mut members = Vec::with_capacity(4);
+        for member in found {
+            let (name, value) = member.ok()?;
+            let name = match name {
+                Cow::Borrowed(name) => text.slice_ref(name.as_bytes()),
+                Cow::Owned(unescaped) => unescaped.into(),
+            };
+            members.push((name, Json::within(text, &value)));
+        }
+        Some(Self(members))
+    }
+
     /// Checks that `text` is one JSON object, and splits it in the same pass.
     pub fn scan(text: &Bytes) -> Option<Self> {
-        struct Split<'a>(&'a Bytes);
-
-        impl<'de> Visitor<'de> for Split<'de> {
-            type Value = Members;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members, A::Error> {
-                let mut members = Vec::with_capacity(4);
-                while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                    members.push((Json::within(self.0, name), Json::within(self.0, value)));
-                }
-                Ok(Members(members))
-            }
-        }
-
-        let mut parser = serde_json::Deserializer::from_slice(text);
-        let members = parser.deserialize_map(Split(text)).ok()?;
-        parser.end().ok().map(|()| members)
+        let members = Self::collect(text, sonic_rs::to_object_iter(&text[..]))?;
+        // The parser stops at the closing brace, and does not look at what follows.
+        let end = match members.0.last() {
+            Some((_, last)) => last.0.as_ptr_range().end.addr() - text.as_ptr().addr(),
+            None => memchr::memchr(b'{', text)? + 1,
+        };
+        (text[end..].trim_ascii() == b"}").then_some(members)
     }
 
     /// When a name repeats the last one counts, as it does for JavaScript and Python peers.
     fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().rposition(|(key, _)| key.text().is_some_and(|key| key == name))
+        self.0.iter().rposition(|(key, _)| key == name)
     }
 
     pub fn get(&self, name: &str) -> Option<&Json> {
@@ -159,15 +168,14 @@ impl Members {
 
     /// Removes every member of that name, and returns the one that counted.
     pub fn take(&mut self, name: &str) -> Option<Json> {
-        let named = |(key, _): &mut (Json, Json)| key.text().is_some_and(|key| key == name);
-        self.0.extract_if(.., named).last().map(|(_, value)| value)
+        self.0.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value)
     }
 
     /// Replaces the member in place, or adds it at the end.
     pub fn set(&mut self, name: &str, value: Json) {
         match self.position(name) {
             Some(index) => self.0[index].1 = value,
-            None => self.0.push((Json::of(name), value)),
+            None => self.0.push((Bytes::copy_from_slice(name.as_bytes()), value)),
         }
     }
 
@@ -186,16 +194,17 @@ impl Members {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Cow<'_, str>, &Json)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.text()?, value)))
+        self.0.iter().map(|(name, value)| (String::from_utf8_lossy(name), value))
     }
 
     /// Appends `"name":value,` for each member.
     pub fn write_each(&self, out: &mut Vec<u8>) {
-        out.reserve(self.0.iter().map(|(name, value)| name.0.len() + value.0.len() + 2).sum());
-        for (name, value) in &self.0 {
-            for part in [&name.0[..], b":", &value.0[..], b","] {
-                out.extend_from_slice(part);
-            }
+        out.reserve(self.0.iter().map(|(name, value)| name.len() + value.0.len() + 4).sum());
+        for (name, value) in self.iter() {
+            serde_json::to_writer(&mut *out, &name).expect("a `Vec` takes any string");
+            out.push(b':');
+            out.extend_from_slice(&value.0);
+            out.push(b',');
         }
     }
 
@@ -205,5 +214,31 @@ impl Members {
         text.pop_if(|last| *last == b',');
         text.push(b'}');
         Json(text.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 4000, ..Config::default() })]
+
+        /// What `scan` accepts is later skipped without checks, so it must be no laxer than serde_json.
+        #[test]
+        fn scanning_agrees_with_serde_json(
+            text in r#" ?\{("(a|\\n|é)" ?: ?(1|-|01|1e999|"\\ud800"|"\\x"|nul|null|\[\]|\[1 ,"\]"\]|\{"a":\}|\{\}) ?,?){0,3}\}?[ x}]?"#,
+        ) {
+            let expected = serde_json::from_str::<&RawValue>(&text).is_ok();
+            let members = Members::scan(&Bytes::from(text.clone()));
+            prop_assert_eq!(members.is_some(), expected, "{}", text);
+            if let Some(members) = members {
+                let again = Json::new(members.to_json().into_bytes()).unwrap().members().unwrap();
+                prop_assert_eq!(again.0, members.0);
+            }
+        }
     }
 }
