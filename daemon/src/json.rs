@@ -73,7 +73,9 @@ impl Json {
     /// The members, if this is an object.
     pub fn members(&self) -> Option<Members> {
         // SAFETY: a `Json` is valid. Skipping is ten times as fast as checking it again.
-        let found = self.is_object().then(|| unsafe { sonic_rs::to_object_iter_unchecked(self.as_str()) })?;
+        let found = self
+            .is_object()
+            .then(|| unsafe { sonic_rs::to_object_iter_unchecked(self.as_str()) })?;
         Members::collect(&self.0, found)
     }
 

@@ -23,7 +23,8 @@ fn block(address: *mut libc::c_void) -> *mut u8 {
 }
 
 fn map(length: usize) -> *mut u8 {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: a new anonymous mapping overlaps nothing, and the advice concerns it alone. A kernel
     // that refuses the advice is only slower.
     unsafe {
@@ -67,7 +68,9 @@ unsafe impl GlobalAlloc for Heap {
         unsafe {
             match (mapping(layout.size(), layout), mapping(size, layout)) {
                 (None, None) => System.realloc(old, layout, size),
-                (Some(from), Some(to)) => block(libc::mremap(old.cast(), from, to, libc::MREMAP_MAYMOVE)),
+                (Some(from), Some(to)) => {
+                    block(libc::mremap(old.cast(), from, to, libc::MREMAP_MAYMOVE))
+                }
                 _ => {
                     let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                     if !new.is_null() {

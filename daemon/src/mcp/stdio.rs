@@ -20,10 +20,13 @@ use super::log::{self, Log};
 use super::transport::{Inbox, Outgoing, Transport};
 use super::wire;
 use crate::error::{Error, Kind, Result};
+use crate::platform;
 use crate::process::{Process, Spawned};
 use crate::secret::Redactor;
 
 const QUEUED_MESSAGES: usize = 256;
+/// What a pipe holds at first. The OS rations larger ones, so they are for servers that need them.
+const SMALL_PIPE: usize = 64 << 10;
 /// How long an oversized line may take to end before the stream counts as broken.
 const SKIP_PATIENCE: Duration = Duration::from_secs(3);
 /// How long to wait for the last output and the exit status, which may come in either order.
@@ -89,6 +92,9 @@ async fn write(
                 wire::append_on_one_line(&mut lines, &body);
                 lines.push(b'\n');
             }
+            if lines.len() > SMALL_PIPE {
+                platform::enlarge_pipe(&stdin);
+            }
             if stdin.write_all(&lines).await.is_err() {
                 closing.cancel();
                 return;
@@ -148,6 +154,7 @@ fn too_long() -> Error {
 /// that it ends and says which request it answers.
 async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
     let mut framer = Framer::new(MAX_MCP_MESSAGE);
+    let mut enlarged = false;
     let mut skipping: Option<(Vec<u8>, tokio::time::Instant)> = None;
     loop {
         let reading = stdout.read_buf(framer.input());
@@ -174,8 +181,7 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
                     skipping = Some((head[..256].to_vec(), deadline));
                 }
                 Frame::Skipped(tail) => {
-                    let (head, _) =
-                        skipping.take().unwrap_or((Vec::new(), tokio::time::Instant::now()));
+                    let head = skipping.take().map(|(head, _)| head).unwrap_or_default();
                     let id = id_of_fragments(&head, &tail).and_then(|id| id.parse().ok());
                     inbox.fail(id.ok_or_else(too_long)?, too_long());
                 }
@@ -185,7 +191,10 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
             return if skipping.is_some() { Err(too_long()) } else { Ok(()) };
         }
         // A flood or a long line must not keep other sessions waiting.
-        if delivered + framer.held() > 64 << 10 {
+        if delivered + framer.held() > SMALL_PIPE {
+            if !std::mem::replace(&mut enlarged, true) {
+                platform::enlarge_pipe(stdout);
+            }
             tokio::task::yield_now().await;
         }
     }
