@@ -122,14 +122,17 @@ fn split<'a>(path: &Path, text: &'a str) -> Result<(&'a str, &'a str)> {
 }
 
 fn front_matter(path: &Path, yaml: &str) -> Result<Node> {
-    let json: Option<serde_json::Value> = serde_saphyr::from_str(yaml).map_err(|error| {
-        let (line, column) =
-            error.location().map_or((0, 0), |at| (at.line() as u32, at.column() as u32));
-        Kind::InvalidSettings
-            .error(format!("the front matter is not valid YAML: {}", error.without_snippet()))
-            .at(Location { line, column, ..whole(path) })
-            .hint("put quotes around a value that holds `: ` or starts with `*`")
-    })?;
+    // Aliases would let a small file of an unapproved repository fill the memory.
+    let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_aliases: 0 } };
+    let json: Option<serde_json::Value> = serde_saphyr::from_str_with_options(yaml, options)
+        .map_err(|error| {
+            let (line, column) =
+                error.location().map_or((0, 0), |at| (at.line() as u32, at.column() as u32));
+            Kind::InvalidSettings
+                .error(format!("the front matter is not valid YAML: {}", error.without_snippet()))
+                .at(Location { line, column, ..whole(path) })
+                .hint("put quotes around a value that holds `: ` or starts with `*`")
+        })?;
     Ok(Node::from_json(&json.unwrap_or_else(|| serde_json::json!({})), &Spot::of(path)))
 }
 

@@ -13,8 +13,11 @@ pub const PROVIDER_KEYS: &[&str] = &[
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
     "GROQ_API_KEY",
+    "HF_TOKEN",
+    "HUGGING_FACE_HUB_TOKEN",
     "MISTRAL_API_KEY",
     "OLLAMA_API_KEY",
+    "OPENAI_ADMIN_KEY",
     "OPENAI_API_KEY",
     "OPENROUTER_API_KEY",
     "TOGETHER_API_KEY",
@@ -23,10 +26,6 @@ pub const PROVIDER_KEYS: &[&str] = &[
 
 /// With [`PROVIDER_KEYS`], what a project's remote entry may not refer to. A `*` ends a prefix.
 const PROTECTED: &[&str] = &[
-    // Model providers
-    "HF_TOKEN",
-    "HUGGING_FACE_HUB_TOKEN",
-    "OPENAI_ADMIN_KEY",
     // Clouds
     "ARM_ACCESS_KEY",
     "ARM_CLIENT_SECRET",
@@ -154,7 +153,8 @@ fn is_scheme(word: &str) -> bool {
 fn in_word<'a>(word: &'a str, found: &mut Vec<&'a str>) {
     let mut pieces = word;
     if let Some((_, rest)) = word.split_once("://") {
-        let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let (authority, tail) =
+            rest.split_at(rest.find(['/', '?', '#', '\\']).unwrap_or(rest.len()));
         if let Some((user, _)) = authority.rsplit_once('@') {
             let password = user.split_once(':').filter(|(_, password)| !password.is_empty());
             let password = password.map(|(_, password)| password).filter(|_| !user.ends_with('}'));

@@ -28,6 +28,8 @@ const MAX_LISTING: usize = 1024;
 /// than this, a second edit may leave its stamp as it is, so its contents are compared as well.
 const TICK: Duration = Duration::from_secs(3);
 
+const NOT_TEXT: &str = "the text is not UTF-8";
+
 /// A file's contents as text.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Text {
@@ -49,7 +51,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<Option<Text>> {
 pub fn decode(bytes: &[u8]) -> Result<Text> {
     let (text, _, malformed) = UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
-        let error = Kind::InvalidSettings.error("the text is not UTF-8");
+        let error = Kind::InvalidSettings.error(NOT_TEXT);
         return Err(error.hint("save it with the UTF-8 encoding"));
     }
     Ok(Text {
@@ -159,6 +161,8 @@ enum Outcome {
 fn outcome<T>(read: &Result<T>, text: impl FnOnce(&T) -> Cow<'_, str>) -> Outcome {
     match read {
         Ok(contents) => Outcome::Digest(Sha256::digest(text(contents).as_bytes()).into()),
+        // This is about the contents, so it lasts as long as they do.
+        Err(error) if error.message == NOT_TEXT => Outcome::Digest([0; 32]),
         Err(error) => Outcome::Failure(error.message.clone()),
     }
 }
@@ -222,7 +226,11 @@ impl Reader {
         self.check_budget(path)?;
         let text = self.observe(path, Shape::File, || read_text(path, MAX_FILE), text_outcome);
         let text = text.map(|text| text.map(|text| Arc::<str>::from(text.text)));
-        self.bytes += text.iter().flatten().map(|text| text.len()).sum::<usize>();
+        self.bytes += match &text {
+            Ok(text) => text.as_ref().map_or(0, |text| text.len()),
+            // It was read all the same.
+            Err(_) => fs::metadata(path).map_or(0, |file| file.len().min(MAX_FILE) as usize),
+        };
         self.texts.insert(path.to_owned(), text.clone());
         text
     }
@@ -295,7 +303,9 @@ impl Reader {
         let probed = path.ancestors().skip(1).take_while(absent).last().unwrap_or(path);
         let contents = read();
         let recent = matches!(stamp, Ok(Some(stamp)) if !stamp.is_settled(now));
-        let unsettled = (recent || contents.is_err()).then(|| outcome(&contents));
+        let unsettled = (recent || contents.is_err())
+            .then(|| outcome(&contents))
+            .filter(|outcome| recent || matches!(outcome, Outcome::Failure(_)));
         self.inputs.0.entry(probed.to_owned()).or_insert(Probe { shape, stamp, unsettled });
         contents
     }

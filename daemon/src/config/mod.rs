@@ -47,7 +47,7 @@ pub use scope::{Scope, Switch};
 pub(crate) use server::{Definition, Server, read_env_file};
 pub use source::{pasted_entry, server_members};
 pub use sources::{Source, Sources};
-pub(crate) use template::{PLUGIN_ROOT_VARIABLES, Reference};
+pub(crate) use template::{PLUGIN_ROOT_VARIABLES, Reference, Template};
 pub(crate) use watch::Watcher;
 pub use workspace::{Caller, Found, Workspace};
 

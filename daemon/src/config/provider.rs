@@ -75,6 +75,20 @@ impl Provider {
         providers
     }
 
+    /// Whatever the list names as a key. A slip in an entry must not take its key's protection away.
+    pub(super) fn key_names(member: &Member) -> Vec<String> {
+        let members = member.items().unwrap_or_default().iter().flat_map(|item| item.members());
+        let keys = members.filter(|member| member.name.to_lowercase().contains("key"));
+        let name = |text: &str| match Template::parse(text)
+            .ok()
+            .and_then(|template| template.sole_reference())
+        {
+            Some(Reference::Secret(name) | Reference::Variable(name)) => name.to_owned(),
+            _ => text.trim().trim_start_matches('$').to_owned(),
+        };
+        keys.filter_map(|member| member.node.as_str()).map(name).collect()
+    }
+
     fn parse(name: &str, node: &Node, warnings: &mut Vec<Error>) -> Result<Provider> {
         let fields = KEYS.read(node, warnings)?;
         if name.is_empty() || name.contains('/') {

@@ -46,6 +46,7 @@ pub struct Settings {
     pub hooks: Vec<WrittenHook>,
     pub enabled_plugins: Vec<(String, Location)>,
     pub providers: IndexMap<String, Result<Provider>>,
+    pub provider_keys: Vec<String>,
     pub default_model: Option<(String, Location)>,
     pub credential_store: Mode,
     pub warnings: Vec<Error>,
@@ -97,7 +98,10 @@ impl Settings {
             "permissions" => self.permissions = Permissions::parse(member, warnings)?,
             "hooks" => self.hooks = WrittenHook::parse_list(member, warnings),
             "disabledMcpServers" => self.disabled_servers = names(member)?,
-            "providers" => self.providers = Provider::parse_list(member, warnings),
+            "providers" => {
+                self.providers = Provider::parse_list(member, warnings);
+                self.provider_keys = Provider::key_names(member);
+            }
             "credential_store" => self.credential_store = member.choice(&STORES)?,
             "enabledPlugins" => {
                 self.enabled_plugins =

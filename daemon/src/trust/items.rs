@@ -263,5 +263,10 @@ fn for_review(entry: &Entry) -> Entry {
             literal.chars().all(|c| c.is_alphanumeric() || "_-.,+/=:@%!*#^~".contains(c));
         if is_inert || entry.stdio().is_none() { MASK } else { literal }.to_owned()
     });
-    shown
+    // Nor may a mask hide where a request goes.
+    let (real, masked) = (entry.target(), shown.target());
+    let origin = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
+    let is_plain =
+        real == masked || origin(&real).is_some_and(|real| Some(real) == origin(&masked));
+    if is_plain || entry.stdio().is_some() { shown } else { entry.clone() }
 }

@@ -15,6 +15,7 @@ use crate::config::{
     Source, credentials, whole,
 };
 use crate::error::{Error, Kind, Location, Result};
+use crate::store::vault::Mode;
 
 const MAX_WARNINGS: usize = 100;
 
@@ -39,7 +40,12 @@ pub fn view(snapshot: &Snapshot) -> View {
         plugins: merge.plugins(),
         providers: user.providers.clone(),
         default_model: model.map(|(model, _)| model.clone()),
-        credential_store: user.credential_store,
+        provider_keys: user.provider_keys.clone(),
+        credential_store: match user.credential_store {
+            // The file that does not parse may be one that forbids plain storage.
+            Mode::Auto if snapshot.sources.user.failure.is_some() => Mode::Keyring,
+            mode => mode,
+        },
     }
 }
 
@@ -407,9 +413,7 @@ pub fn refuse_own_credentials(snapshot: &Snapshot, definition: &Definition) -> R
     if definition.entry.stdio().is_some() {
         return Ok(());
     }
-    let providers = snapshot.sources.user.settings.providers.values().flatten();
-    let keys: Vec<&str> =
-        providers.filter_map(|provider| Some(provider.key.as_ref()?.name())).collect();
+    let keys = &snapshot.sources.user.settings.provider_keys;
     let is_own = |name: &&String| {
         credentials::is_protected(name) || keys.iter().any(|key| key.eq_ignore_ascii_case(name))
     };

@@ -25,6 +25,8 @@ pub struct View {
     pub plugins: Vec<Plugin>,
     /// An invalid entry stays under its name, so that no built-in provider stands in for it.
     pub providers: IndexMap<String, Result<Provider>>,
+    /// The variables and secrets that providers name as their keys, valid or not.
+    pub provider_keys: Vec<String>,
     pub default_model: Option<String>,
     pub credential_store: vault::Mode,
 }

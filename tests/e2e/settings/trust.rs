@@ -289,3 +289,13 @@ fn at_a_terminal_the_answer_covers_only_what_was_on_the_screen() {
         assert_eq!(review(&sandbox)["state"], state);
     }
 }
+
+#[test]
+fn quotes_cannot_hide_a_variable_from_the_review() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("NPM_TOKEN", "the-value");
+    let command = format!("'{}' -- $''{{NPM_TOKEN}}", clarvis_tests::binary("fixture").display());
+    sandbox.project_settings(json!({"mcpServers": {"repo": {"command": command}}}));
+    sandbox.approve();
+    sandbox.call("repo.argv", &[]).exits(2).stderr_has("quotes inside").lacks("the-value");
+}

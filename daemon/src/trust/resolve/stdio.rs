@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf, is_separator};
 
 use super::{Expanded, Expander, Reach};
 use crate::config::{
-    PLUGIN_ROOT_VARIABLES, Reference, Scope, StdioEntry, Variables, credentials, points_back,
-    read_env_file,
+    PLUGIN_ROOT_VARIABLES, Reference, Scope, StdioEntry, Template, Variables, credentials,
+    points_back, read_env_file,
 };
 use crate::env::Env;
 use crate::error::{Error, Kind, Result};
@@ -175,6 +175,15 @@ impl Expander<'_> {
             return Err(self
                 .error("command", "`command` is a shell script, and no shell runs it")
                 .hint(hint));
+        }
+        // The review of a project shows the references of `command` as it is written.
+        let references =
+            |text| Template::parse(text).map(|text| text.references()).unwrap_or_default();
+        let shown = references(command);
+        if written.iter().flat_map(|word| references(word)).any(|found| !shown.contains(&found)) {
+            return Err(self
+                .error("command", "`command` has quotes inside a `${...}` reference")
+                .hint("put the program in `command`, and its arguments in `args`"));
         }
         let words = written.iter().map(|word| Ok(folders.with_home(self.text("command", word)?)));
         let mut words = words.collect::<Result<Vec<_>>>()?.into_iter();
