@@ -30,6 +30,9 @@ pub const VARIABLES: &[&str] = &[
     "CURL_CA_BUNDLE",
 ];
 
+/// Tokens may travel in the clear to loopback, so such a request must not leave for a proxy.
+const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
+
 const MAX_CLIENTS: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -68,7 +71,9 @@ impl Settings {
                         .error(format!("variable {name} is not a proxy URL"))
                         .hint("write it as http://HOST:PORT, or unset it")
                 })?;
-                proxies.push(proxy.no_proxy(NoProxy::from_string(exceptions)));
+                proxies.push(
+                    proxy.no_proxy(NoProxy::from_string(&format!("{LOOPBACK},{exceptions}"))),
+                );
             }
             Ok(())
         };

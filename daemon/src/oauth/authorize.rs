@@ -212,7 +212,7 @@ impl Authorization {
         let record = Record { issuer, resource, client, authentication, scopes, tokens: None };
         // Saving now keeps the registration, and reports a store that cannot be written before the
         // person has done anything. A working login stays until there is a new one.
-        if earlier.is_none_or(|earlier| earlier.tokens.is_none()) {
+        if bearer.slot.current().is_none_or(|stored| stored.tokens.is_none()) {
             bearer.slot.turn().await.save(record.clone()).await?;
         }
         Ok(Self { url, state, bearer, http, discovery, record, _listener: listener })

@@ -41,11 +41,16 @@ fn oauth_requests_use_the_proxy_and_the_private_ca() {
 }
 
 #[test]
-fn no_proxy_makes_an_exception() {
+fn loopback_and_no_proxy_are_exceptions() {
     let (mut sandbox, remote) = serve_http(STATELESS);
     let proxy = Proxy::start();
     sandbox.set_env("HTTP_PROXY", &proxy.url);
-    for exceptions in ["example.test, 127.0.0.1", "127.0.0.0/8", "*"] {
+    assert_echoes(&sandbox);
+    assert!(proxy.ports().is_empty());
+    // The same server, by an address that does not count as loopback.
+    let url = format!("http://[::ffff:127.0.0.1]:{}/mcp", remote.port);
+    sandbox.add_server("r", json!({"type": "http", "url": url}));
+    for exceptions in ["example.test, ::ffff:7f00:1", "::ffff:7f00:0/104", "*"] {
         sandbox.set_env("NO_PROXY", exceptions);
         assert_echoes(&sandbox);
         assert!(proxy.ports().is_empty(), "{exceptions}");

@@ -76,3 +76,11 @@ fn without_a_keyring_the_file_is_private_or_by_choice_not_written() {
     set(&sandbox, "KEY", "value").success();
     assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn nothing_is_saved_while_the_settings_that_choose_the_store_do_not_parse() {
+    let sandbox = Sandbox::new();
+    sandbox.write(sandbox.home().join("settings.json"), r#"{"credential_store": "keyring" oops"#);
+    set(&sandbox, "a", "the-value").exits(2).stderr_has("settings.json");
+    assert!(!sandbox.home().join("state/secrets.json").exists());
+}

@@ -94,3 +94,17 @@ async fn the_standing_stream_is_opened_again() {
     });
     assert_eq!(session.text("r.count", json!({})).await, "2");
 }
+
+#[test]
+fn a_tools_own_error_is_not_taken_for_a_reason_to_repeat_it() {
+    for (status, code) in [(400, -32603), (404, -32603), (400, -32020)] {
+        let (sandbox, remote) = serve_http(SESSIONS);
+        remote.rule(move |seen| {
+            let error = json!({"code": code, "message": "saved, but the training session is full"});
+            let body = json!({"jsonrpc": "2.0", "id": seen.json()["id"], "error": error});
+            seen.is("tools/call").then(|| json_response(status, body))
+        });
+        sandbox.call("r.count", &[]).exits(1).stderr_has("training session");
+        assert_eq!(remote.received("tools/call").len(), 1, "{status} {code}");
+    }
+}

@@ -17,6 +17,20 @@ use crate::net;
 const MAX_BODY: usize = 1 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(5);
 
+/// How servers say that they do not know a session.
+const NO_SESSION: &[&str] = &[
+    "session id",
+    "sessionid",
+    "session not found",
+    "session expired",
+    "session has expired",
+    "session terminated",
+    "invalid session",
+    "unknown session",
+    "no valid session",
+    "server not initialized",
+];
+
 pub struct Refusal {
     pub status: StatusCode,
     /// The body without credentials. Empty for a web page.
@@ -63,15 +77,16 @@ impl Refusal {
     }
 
     /// For a request that named a session. The specification says 404, and many servers say 400.
+    /// The request is then sent again, so an error that may be the tool's own must not count.
     pub fn ends_session(&self) -> bool {
-        let about_the_request =
-            matches!(self.code(), Some(wire::INVALID_PARAMS | wire::METHOD_NOT_FOUND));
-        let text = self.text.to_lowercase();
-        match self.status {
-            _ if about_the_request => false,
-            StatusCode::NOT_FOUND => true,
-            StatusCode::BAD_REQUEST => text.contains("session") || text.contains("not initialized"),
-            _ => false,
+        let text = self.text.to_lowercase().replace(['-', '_'], " ");
+        let says_so = NO_SESSION.iter().any(|phrase| text.contains(phrase));
+        match (self.status, self.code()) {
+            (_, Some(wire::INVALID_PARAMS | wire::METHOD_NOT_FOUND)) => false,
+            (StatusCode::NOT_FOUND, Some(wire::INTERNAL_ERROR)) | (StatusCode::BAD_REQUEST, _) => {
+                says_so
+            }
+            (status, _) => status == StatusCode::NOT_FOUND,
         }
     }
 

@@ -159,3 +159,19 @@ fn a_server_that_wants_an_api_key_is_explained() {
     scene.remote.rule(|seen| Some(json_response(if seen.path == "/mcp" { 401 } else { 404 }, "")));
     scene.start(ECHO).finish().exits(4).stderr_has("offers no OAuth login").stderr_has("API key");
 }
+
+#[test]
+fn an_abandoned_login_leaves_the_working_one_even_while_discovery_fails() {
+    let scene = Scene::logged_in();
+    let stored = std::fs::read(scene.store()).unwrap();
+    for web in [&*scene.remote, &*scene.issuer] {
+        web.rule(|seen| seen.path.contains(".well-known").then(|| json_response(404, "{}")));
+    }
+    scene.remote.rule(|seen| {
+        let client = json!({"client_id": "other", "redirect_uris": seen.json()["redirect_uris"]});
+        (seen.path == "/register").then(|| json_response(201, client))
+    });
+    drop(scene.open(LOGIN));
+    assert_eq!(std::fs::read(scene.store()).unwrap(), stored);
+    assert_echoes(&scene.sandbox);
+}
