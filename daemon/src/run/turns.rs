@@ -13,6 +13,7 @@ use super::toolbox::Toolbox;
 use super::{Event, Events, Finished, Model};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::{Activity, Audience};
+use crate::json::Json;
 use crate::session::Session;
 
 const MAX_PARALLEL_CALLS: usize = 16;
@@ -61,6 +62,13 @@ impl Run<'_> {
             };
             for call in &mut reply.calls {
                 call.target = self.toolbox.target(&call.name);
+            }
+            // Arguments that were cut off before they began must not pass for none at all.
+            if let Some(last) = reply.calls.last_mut()
+                && matches!(stop, Some(StopReason::MaxTokens(_)))
+                && last.arguments == Json::EMPTY_OBJECT
+            {
+                last.arguments = Json::of("cut off at the model's limit");
             }
             let (calls, usage) = (reply.calls.clone(), reply.usage);
             self.conversation.record(Record::Reply(reply))?;

@@ -1,6 +1,7 @@
 //! The one path of a tool call, and the other requests that go to a server.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::guard::{Guard, Origin};
 use super::identity::look_up;
@@ -13,6 +14,9 @@ use crate::mcp::catalog::{Entry, ListKind};
 use crate::mcp::connection::UpdateSink;
 use crate::mcp::wire::Reply;
 use crate::pool::Lease;
+
+/// A call that a start, a login or a hook has held up this long meets the rules as they are now.
+const STALE_PERMIT: Duration = Duration::from_millis(10);
 
 pub struct Call {
     pub server: String,
@@ -105,6 +109,7 @@ impl Session {
             tool: &id,
         };
         guard.permit()?;
+        let permitted = Instant::now();
 
         let mut tool = look_up(&lease, ListKind::Tools, &call.tool, audience).await?;
         let arguments = match prepare(&id, &tool, &call).await {
@@ -120,6 +125,10 @@ impl Session {
         if passage.arguments != arguments {
             let rewritten = Box::pin(check(&id, &tool, &passage.arguments)).await;
             rewritten.map_err(|error| error.context("a hook rewrote the call"))?;
+        }
+
+        if permitted.elapsed() > STALE_PERMIT {
+            guard.current_view()?;
         }
 
         let reply = if resource_tools::is_one(&tool) {

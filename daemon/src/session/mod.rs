@@ -193,7 +193,7 @@ impl Session {
     }
 
     /// Fails while a settings file does not parse, since it may hold deny rules.
-    fn sound_view(&self) -> Result<Arc<View>> {
+    pub fn sound_view(&self) -> Result<Arc<View>> {
         let view = self.view();
         view.broken.clone().map_or(Ok(view), Err)
     }

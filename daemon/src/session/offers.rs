@@ -36,9 +36,10 @@ impl Session {
         launch: &Launch,
     ) -> Offer {
         let shared = declared.options.shared;
+        let roots_are_personal = declared.options.roots && abilities.has_roots && !shared;
         let roots = if !declared.options.roots || (shared && launch.workspace.is_none()) {
             None
-        } else if abilities.has_roots && !shared {
+        } else if roots_are_personal {
             Some(self.host_roots.subscribe())
         } else {
             caller.workspace.as_root(&self.core.home).and_then(|root| {
@@ -48,13 +49,19 @@ impl Session {
             })
         };
         if shared {
-            return Offer { elicitation: Elicitation::Shared, roots, extensions: None };
+            return Offer {
+                elicitation: Elicitation::Shared,
+                roots,
+                roots_are_personal,
+                extensions: None,
+            };
         }
         // A later command of a named session may have a terminal although the first had none.
         let modes = if self.name.is_empty() { abilities.elicitation } else { Modes::ALL };
         Offer {
             elicitation: Elicitation::Private(modes),
             roots,
+            roots_are_personal,
             extensions: abilities.extensions.clone(),
         }
     }

@@ -8,6 +8,8 @@ use crate::error::{Kind, Result, closest};
 use crate::json::Json;
 use crate::mcp::catalog::Entry;
 
+const MAX_EXPANDED: usize = 100_000;
+const MAX_DEPTH: usize = 256;
 const SHOWN_FAULTS: usize = 5;
 const SHOWN_VALUE: usize = 60;
 
@@ -15,10 +17,40 @@ pub fn input_schema(tool: &Entry) -> Value {
     tool.json.get("inputSchema").and_then(|schema| schema.parse().ok()).unwrap_or(Value::Bool(true))
 }
 
+/// Walks a schema with its references expanded. False when that takes more than `budget` steps, or
+/// leads where we cannot follow: a few references can stand for billions of checks.
+fn is_modest<'a>(
+    root: &'a Value,
+    node: &'a Value,
+    path: &mut Vec<&'a Value>,
+    budget: &mut usize,
+) -> bool {
+    if path.iter().any(|outer| std::ptr::eq(*outer, node)) {
+        return true;
+    }
+    if *budget == 0 || path.len() > MAX_DEPTH {
+        return false;
+    }
+    *budget -= 1;
+    let target =
+        node.get("$ref").and_then(Value::as_str).map(|to| root.pointer(to.strip_prefix('#')?));
+    if target == Some(None) || node.get("$dynamicRef").is_some() {
+        return false;
+    }
+    let members = node.as_object().into_iter().flat_map(|members| members.values());
+    let mut inner = members.chain(node.as_array().into_iter().flatten()).chain(target.flatten());
+    path.push(node);
+    let modest = inner.all(|inner| is_modest(root, inner, path, budget));
+    path.pop();
+    modest
+}
+
 /// A schema that does not compile is the server's to enforce. Formats are annotations, which
 /// servers read more generously than a validator does.
 fn compile(tool: &Entry) -> Option<Validator> {
-    jsonschema::options().should_validate_formats(false).build(&input_schema(tool)).ok()
+    let (schema, mut budget) = (input_schema(tool), MAX_EXPANDED);
+    is_modest(&schema, &schema, &mut Vec::new(), &mut budget).then_some(())?;
+    jsonschema::options().should_validate_formats(false).build(&schema).ok()
 }
 
 fn describe(fault: &ValidationError<'_>, given: &[&str]) -> String {
@@ -87,5 +119,7 @@ pub fn check(id: &str, tool: &Entry, arguments: &Json) -> Result<()> {
 
 /// True when [`check`] will be quick.
 pub fn is_ready(tool: &Entry, arguments: &Json) -> bool {
-    tool.validator.get().is_some() && arguments.as_bytes().len() < 64 << 10
+    let may_branch =
+        || [r#""$ref""#, r#""pattern"#].iter().any(|word| tool.json.as_str().contains(word));
+    tool.validator.get().is_some() && arguments.as_bytes().len() < 64 << 10 && !may_branch()
 }

@@ -137,3 +137,18 @@ fn ctrl_c_cancels_the_call_upstream() {
         assert_eq!(cancel["params"]["requestId"], request["id"]);
     }
 }
+
+#[test]
+fn a_schema_that_stands_for_billions_of_checks_is_left_to_its_server() {
+    let next = |n: usize| json!({"$ref": format!("#/$defs/d{}", n + 1)});
+    let mut definitions: serde_json::Map<_, _> =
+        (0..60).map(|n| (format!("d{n}"), json!({"anyOf": [next(n), next(n)]}))).collect();
+    definitions.insert("d60".into(), json!({"type": "integer"}));
+    let schema = json!({"type": "object", "properties": {"x": next(0)}, "$defs": definitions});
+    let tool = json!({"name": "deep", "inputSchema": schema}).to_string();
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &["--tool-json", &tool], json!({"shared": true}));
+    for _ in 0..2 {
+        assert_eq!(sandbox.call("fx.deep", &[r#"x:="a""#]).text(), r#"deep {"x":"a"}"#);
+    }
+}

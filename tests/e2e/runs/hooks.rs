@@ -207,3 +207,35 @@ fn hooks_and_deny_rules_bind_the_bridge() {
     bridge.finish();
     assert!(journal.calls("count").is_empty() && journal.calls("pid").is_empty());
 }
+
+#[test]
+fn an_escape_in_a_nested_argument_does_not_get_past_a_hook() {
+    let mut hook = printing("pre_tool_use", json!({"kind": "deny", "message": "no chains"}));
+    hook["match"] = json!({"args": {"extra": "&&"}});
+    let (sandbox, journal) = hooked(json!([hook]));
+    let arguments = r#"{"text": "hi", "extra": {"line": "a \u0026\u0026 b"}}"#;
+    sandbox.call("fx.echo", &["--args", arguments]).exits(4).stderr_has("no chains");
+    assert_eq!(journal.calls("echo").len(), 0);
+}
+
+#[test]
+fn a_failed_post_hook_does_not_quote_the_result_to_the_model() {
+    let model = echoing();
+    let (sandbox, _) = with_fixture(&model, Api::Chat);
+    set(&sandbox, "hooks", json!([{"event": "post_tool_use", "command": "cat"}]));
+    let told = go(&sandbox, &[]).stderr_has("tool_response").text();
+    assert_has(&told, "withheld because a hook failed");
+    assert!(!told.contains("tool_response"), "{told}");
+}
+
+#[test]
+fn a_deny_rule_saved_while_a_hook_runs_binds_that_call() {
+    let (sandbox, journal) =
+        hooked(json!([before("touch began; until [ -e go ]; do sleep 0.05; done")]));
+    let call = sandbox.clarvis(&["mcp", "call", "fx.count"]).spawn();
+    clarvis_tests::wait_until("the hook", || sandbox.workspace().join("began").exists());
+    set(&sandbox, "permissions", json!({"deny": ["fx.*"]}));
+    sandbox.write("go", "");
+    call.finish().exits(4);
+    assert_eq!(journal.calls("count").len(), 0);
+}

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use regex::Regex;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Guard, Passage, covers};
-use crate::config::{Hook, HookEvent, HookStanding, OnFailure, PROVIDER_KEYS, ProviderKey};
-use crate::error::{Error, Kind, Location, Result};
+use crate::config::{Hook, HookEvent, HookStanding, OnFailure, PROVIDER_KEYS};
+use crate::error::{Kind, Location, Result};
 use crate::frontend::Activity;
 use crate::json::{Json, Members};
 use crate::process::{Job, Program};
@@ -84,17 +85,22 @@ impl Verdict {
     }
 }
 
-/// A string matches by its text, a list by any element, and everything by its JSON.
-fn value_matches(pattern: &Regex, value: &Json) -> bool {
-    let string_matches = |value: &Json| {
-        // A lone surrogate makes a string unreadable, which must not take it past a hook.
-        value.as_str().starts_with('"') && value.text().is_none_or(|text| pattern.is_match(&text))
-    };
-    if value.as_str().starts_with('"') {
-        return string_matches(value);
+fn holds_match(pattern: &Regex, value: &Value) -> bool {
+    match value {
+        Value::String(text) => pattern.is_match(text),
+        Value::Array(elements) => elements.iter().any(|inner| holds_match(pattern, inner)),
+        Value::Object(members) => members.values().any(|inner| holds_match(pattern, inner)),
+        _ => false,
     }
-    pattern.is_match(value.as_str())
-        || value.elements().is_some_and(|elements| elements.iter().any(string_matches))
+}
+
+/// A string matches by its text, and anything else by its JSON or by any string within it. Neither
+/// an escape nor a value that cannot be read, such as a lone surrogate, gets past a hook.
+fn value_matches(pattern: &Regex, json: &Json) -> bool {
+    let Ok(value) = json.parse::<Value>() else { return true };
+    holds_match(pattern, &value)
+        || (!value.is_string()
+            && (pattern.is_match(json.as_str()) || pattern.is_match(&value.to_string())))
 }
 
 fn matches(hook: &Hook, tool: &str, arguments: &Json) -> bool {
@@ -155,9 +161,17 @@ impl Guard<'_> {
                     let warning = error.context(format_args!("a hook on `{}` failed", self.tool));
                     self.audience.report(Activity::Warning(warning.at(at)));
                 }
-                Err(Error { message, .. }) => {
+                Err(error) => {
+                    let why = match event {
+                        HookEvent::PreToolUse => format!(": {}", error.message),
+                        // What it printed may quote the result, so only the person sees it.
+                        HookEvent::PostToolUse => {
+                            self.audience.report(Activity::Warning(error.context("a hook failed")));
+                            String::new()
+                        }
+                    };
                     return Err(self
-                        .refusal(format_args!("{refused} because a hook failed: {message}"))
+                        .refusal(format_args!("{refused} because a hook failed{why}"))
                         .at(at)
                         .hint("mend the hook, or set its `on_failure` to \"pass\""));
                 }
@@ -231,11 +245,7 @@ impl Guard<'_> {
     }
 
     fn is_provider_key(&self, variable: &str) -> bool {
-        let providers = self.view.providers.values().flatten();
-        let configured = providers.filter_map(|provider| match &provider.key {
-            Some(ProviderKey::Variable(name)) => Some(name.as_str()),
-            _ => None,
-        });
+        let configured = self.view.provider_keys.iter().map(String::as_str);
         let mut keys = PROVIDER_KEYS.iter().copied().chain(configured);
         keys.any(|key| key.eq_ignore_ascii_case(variable))
     }

@@ -128,7 +128,7 @@ impl Guard<'_> {
     }
 
     /// The settings as they are now: a question may have been open for hours.
-    fn current_view(&self) -> Result<Arc<View>> {
+    pub fn current_view(&self) -> Result<Arc<View>> {
         let view = self.gate.view(&self.caller.workspace);
         match &view.broken {
             Some(broken) => Err(broken.clone()),
