@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use clarvis_proto::v1::{BridgeInput, BridgeOpen, Checkpoint};
 use futures::{Stream, stream};
 
-use super::stdio::Stdin;
+use crate::platform::stdio::Stdin;
 
 const READ_SIZE: usize = 64 << 10;
 

@@ -4,7 +4,6 @@
 //! state. The next daemon works out from those which requests to answer, and how.
 
 mod input;
-mod stdio;
 
 use std::env;
 use std::time::Duration;
@@ -18,11 +17,13 @@ use self::input::Input;
 use crate::connect::{self, Link};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
+use crate::platform::{pipe, stdio};
 use crate::{follow, output};
 
 /// How many streams in a row may end without any output before the bridge gives up.
 const MAX_FRUITLESS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const DRAIN_PAUSE: Duration = Duration::from_millis(250);
 /// How often an idle bridge looks for a daemon that somebody else restarts, at doubling intervals.
 const LOOKS: u32 = 11;
 
@@ -94,16 +95,19 @@ impl Relay {
     async fn carry(&mut self, link: Link) -> Result<()> {
         self.fruitless += 1;
         let requests = self.input.stream(self.open.clone());
+        let was_doubtful = std::mem::replace(&mut self.open.pending_is_doubtful, true);
         let mut outputs = match BridgeClient::new(link).serve(requests).await {
             Ok(response) => response.into_inner(),
             Err(status) => {
                 let Some(problem) = problem::attached(&status) else { return Ok(()) };
+                if problem.kind() != ProblemKind::Unreachable {
+                    return Err(problem.into());
+                }
+                // It is draining, for as long as other clients' calls take.
                 self.input.refused();
-                return if problem.kind() == ProblemKind::Unreachable {
-                    Ok(())
-                } else {
-                    Err(problem.into())
-                };
+                (self.open.pending_is_doubtful, self.fruitless) = (was_doubtful, 0);
+                tokio::time::sleep(DRAIN_PAUSE).await;
+                return Ok(());
             }
         };
         self.fruitless -= u32::from(!self.is_awaited());
@@ -115,7 +119,7 @@ impl Relay {
             }
             if let Some(checkpoint) = next.checkpoint {
                 self.input.confirm(&checkpoint);
-                self.open.pending = checkpoint.pending;
+                (self.open.pending, self.open.pending_is_doubtful) = (checkpoint.pending, false);
             }
             next.activity.into_iter().for_each(show);
         }
@@ -129,7 +133,7 @@ impl Relay {
     async fn write(&mut self, data: &[u8]) -> Result<()> {
         let Some(last) = data.last() else { return Ok(()) };
         self.mid_line = *last != b'\n';
-        stdio::make_room(data.len());
+        pipe::make_room(data.len());
         let written = self.stdout.write_all(data).await;
         output::written(written.and(self.stdout.flush().await))
     }

@@ -6,6 +6,7 @@ pub mod job;
 mod os;
 pub mod pipe;
 pub mod service;
+pub mod stdio;
 
 use std::ffi::OsStr;
 use std::process::Command;

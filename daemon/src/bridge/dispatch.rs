@@ -178,6 +178,8 @@ pub async fn answer(exchange: Arc<Exchange>, method: &str, params: Members, meta
             bridge.outbox.send_result(&id, &required_members(method, &reply), reply.json);
         }
         Ok(reply) => bridge.outbox.send_result(&id, &Members::default(), reply.json),
-        Err(error) => bridge.outbox.send_error(&id, &error_object(&error, exchange.era)),
+        Err(error) => {
+            bridge.outbox.send_error(&id, &bridge.fitting_error(error_object(&error, exchange.era)))
+        }
     }
 }

@@ -50,6 +50,7 @@ pub struct Resumption {
     pub pending: Bytes,
     /// How many bytes at the start of the input the earlier stream may have acted on.
     pub doubtful: u64,
+    pub pending_is_doubtful: bool,
 }
 
 pub struct Opening {
@@ -141,5 +142,6 @@ pub fn serve(
         patience: OnceLock::new(),
         closed: CancellationToken::new(),
     });
+    bridge.clear_old_results();
     Ok(pump::run(bridge, opening.resumption, input))
 }

@@ -7,12 +7,13 @@ use super::dispatch::Asked;
 use super::host::{Host, Listener};
 use super::outbox::Outbox;
 use super::{Bridge, Tools, lists};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::frontend::{Audience, LoginMode};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
 use crate::mcp::wire;
 use crate::session::{State, Wanted};
+use crate::trust::Declared;
 
 const UPDATED: &str = "notifications/resources/updated";
 
@@ -55,16 +56,21 @@ impl Bridge {
 
     /// Lists the servers that were added, approved or logged in to. It opens no browser, or a
     /// logout would bring the login page straight back.
-    async fn list_newcomers(self: &Arc<Self>) {
+    /// `tried` keeps a server whose list fails from being started again and again.
+    async fn list_newcomers(self: &Arc<Self>, tried: &mut Vec<Arc<Declared>>) {
+        let earlier = std::mem::take(tried);
         for server in self.unlisted(ListKind::Tools).await {
             let Ok(declared) = self.session.declared(&server) else { continue };
-            if matches!(
-                self.session.status(&declared).await.state,
-                State::Declared | State::Connected
-            ) {
+            let status = self.session.status(&declared).await;
+            if status.problem.is_some_and(|problem| problem.kind == Kind::NeedsLogin) {
+                continue;
+            }
+            let is_new = !earlier.iter().any(|tried| Arc::ptr_eq(tried, &declared));
+            tried.push(declared);
+            if is_new && matches!(status.state, State::Declared | State::Connected) {
                 let (session, audience) = (self.session.clone(), self.onlooker(LoginMode::Refuse));
                 self.in_background(async move {
-                    // A failure shows in the server's state, and is not tried again from here.
+                    // A failure shows in the server's state or its log.
                     let _ =
                         session.catalogs(Wanted::One(&server), ListKind::Tools, &audience).await;
                 });
@@ -76,6 +82,7 @@ impl Bridge {
     pub(super) async fn follow_changes(self: Arc<Self>) {
         // The host's roots may move the workspace, whose files are then the ones to watch.
         let mut settled = self.settled.subscribe();
+        let mut tried = Vec::new();
         let (mut workspace, mut changes) =
             (self.session.caller().workspace.clone(), self.session.changes());
         loop {
@@ -94,7 +101,7 @@ impl Bridge {
                 }
             }
             if served.iter().any(Option::is_some) {
-                self.list_newcomers().await;
+                self.list_newcomers(&mut tried).await;
             }
             tokio::select! {
                 () = changes.next() => {}

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::exchange::{Era, Exchange, Ticket};
 use super::{Bridge, Checkpoint, Output, Resumption, dispatch};
 use crate::json::{Json, Members};
-use crate::mcp::framing::{Frame, Framer, id_of_fragments};
+use crate::mcp::framing::{Frame, Framer, member_of_fragments};
 use crate::mcp::wire::{self, Message};
 
 const MAX_IN_FLIGHT: usize = 4096;
@@ -75,15 +75,27 @@ impl Pump {
         if let Ok(host) = serde_json::from_slice(&resumption.state) {
             *self.bridge.host.lock() = host;
             self.bridge.apply_host();
+            // The last answer may not have been saved.
+            self.ask_for_roots();
             self.bridge.in_background(self.bridge.clone().subscribe_again());
         }
         self.bridge.in_background(self.bridge.clone().follow_changes());
         let pending: Pending = serde_json::from_slice(&resumption.pending).unwrap_or_default();
         pending.begun.iter().for_each(|id| self.cut_off(id));
+        let certainty =
+            if resumption.pending_is_doubtful { Certainty::Doubtful } else { Certainty::Fresh };
         pending
             .deferred
             .into_iter()
-            .for_each(|request| self.accept(request.into_bytes(), Certainty::Fresh));
+            .for_each(|request| self.accept(request.into_bytes(), certainty));
+    }
+
+    fn ask_for_roots(&self) {
+        let host = self.bridge.host.lock();
+        if host.initialized && host.has_roots() {
+            self.bridge.settled.send_replace(false);
+            self.bridge.in_background(self.bridge.clone().fetch_roots());
+        }
     }
 
     fn cut_off(&self, id: &Json) {
@@ -123,7 +135,8 @@ impl Pump {
                 },
                 Frame::TooLong(head) => self.skipping = Bytes::copy_from_slice(&head[..256]),
                 Frame::Skipped(tail) => {
-                    let id = id_of_fragments(&self.skipping, &tail).unwrap_or(Json::of(&()));
+                    let id =
+                        member_of_fragments("id", &self.skipping, &tail).unwrap_or(Json::of(&()));
                     self.refuse(
                         &id,
                         wire::INVALID_REQUEST,
@@ -172,14 +185,7 @@ impl Pump {
                 }
             }
             "notifications/initialized" | "notifications/roots/list_changed" => {
-                let asks = {
-                    let host = self.bridge.host.lock();
-                    host.initialized && host.has_roots()
-                };
-                if asks {
-                    self.bridge.settled.send_replace(false);
-                    self.bridge.in_background(self.bridge.clone().fetch_roots());
-                }
+                self.ask_for_roots()
             }
             _ => {}
         }

@@ -18,7 +18,8 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 /// For the JSON-RPC envelope, and for the next message in the same read of the host's.
 const MARGIN: usize = 128 << 10;
 
-fn save(directory: &Path, id: &str, json: &Json) -> Result<PathBuf> {
+/// Leaves room for one more.
+fn prune(directory: &Path) {
     let age = |file: &fs_err::DirEntry| file.metadata().ok()?.modified().ok()?.elapsed().ok();
     let mut older: Vec<_> = fs_err::read_dir(directory).into_iter().flatten().flatten().collect();
     older.sort_by_cached_key(age);
@@ -28,6 +29,10 @@ fn save(directory: &Path, id: &str, json: &Json) -> Result<PathBuf> {
             let _ = fs_err::remove_file(file.path());
         }
     }
+}
+
+fn save(directory: &Path, id: &str, json: &Json) -> Result<PathBuf> {
+    prune(directory);
     let path = directory.join(format!("{id}.json"));
     private::write_cache(&path, json.as_bytes()).map(|()| path)
 }
@@ -49,6 +54,27 @@ impl Bridge {
 
     fn directory(&self) -> PathBuf {
         self.session.core().home.state().join("results")
+    }
+
+    pub(super) fn clear_old_results(&self) {
+        let directory = self.directory();
+        if directory.exists() {
+            tokio::task::spawn_blocking(move || prune(&directory));
+        }
+    }
+
+    /// An `error` object, or its code and the start of its message if it is too long.
+    pub(super) fn fitting_error(&self, error: Json) -> Json {
+        if error.as_bytes().len() <= self.room() {
+            return error;
+        }
+        let members = error.members().unwrap_or_default();
+        let code = members.get("code").and_then(|code| code.parse().ok());
+        let message = members.text("message").unwrap_or_default();
+        wire::error(
+            code.unwrap_or(wire::INTERNAL_ERROR),
+            &message[..message.floor_char_boundary(self.part_bytes() / 2)],
+        )
     }
 
     /// Saves the result, and answers with where it is.

@@ -149,7 +149,12 @@ impl Connection {
                 Err(error) => self.overcome(&request, error).await?,
                 done => return done,
             }
-            outcome = self.line.ask(&request, tool.as_ref()).await;
+            outcome =
+                self.line.ask(&request, tool.as_ref()).await.map_err(|error| match error.kind {
+                    // An earlier round did run, so the request must not start over.
+                    Kind::Unreachable => Error { kind: Kind::OutcomeUnknown, cause: None, ..error },
+                    _ => error,
+                });
         }
         Err(Kind::Failed.error(format!("it still asks for input after {MAX_ROUNDS} rounds")))
     }
@@ -229,6 +234,13 @@ impl Connection {
             }
             _ => Err(error),
         }
+    }
+
+    /// Only stateless HTTP gives this code that meaning. Elsewhere it may be a tool's own.
+    pub fn is_header_mismatch(&self, error: &Error) -> bool {
+        self.line.is_stateless()
+            && self.line.transport.cancels_by_closing()
+            && wire::error_code(error) == Some(wire::HEADER_MISMATCH)
     }
 
     /// Why the connection is lost, if it is.

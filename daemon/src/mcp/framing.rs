@@ -2,6 +2,8 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use crate::json::{Json, Members};
+
 const READ_SIZE: usize = 8 << 10;
 /// After a line this long the buffer is given up, so that an idle stream holds little.
 const SHRINK_ABOVE: usize = 256 << 10;
@@ -83,16 +85,16 @@ impl Framer {
     }
 }
 
-/// The `id` of a message that was too long to read, when it stands at its start or its end, where
-/// the SDKs put it.
-pub fn id_of_fragments(head: &[u8], tail: &[u8]) -> Option<crate::json::Json> {
-    let id_in = |text: Vec<u8>| crate::json::Members::scan(&text.into())?.take("id");
+/// A short member of a message that was too long to read, when it stands at its start or its end, where
+/// the SDKs put the `id` and the `method`.
+pub fn member_of_fragments(name: &str, head: &[u8], tail: &[u8]) -> Option<Json> {
+    let found_in = |text: Vec<u8>| Members::scan(&text.into())?.take(name);
     let head = &head[..head.len().min(TAIL)];
     // The members before a comma of the head, or after one of the tail, parse as an object only
     // when that comma is at the top level.
     let mut heads = memchr::memchr_iter(b',', head).map(|end| [&head[..end], b"}"].concat());
     let mut tails = memchr::memchr_iter(b',', tail).map(|at| [b"{", &tail[at + 1..]].concat());
-    heads.find_map(id_in).or_else(|| tails.find_map(id_in))
+    heads.find_map(found_in).or_else(|| tails.find_map(found_in))
 }
 
 #[cfg(test)]
@@ -130,7 +132,8 @@ mod tests {
     #[test]
     fn only_a_top_level_id_names_a_skipped_message() {
         let id = |head: &str, tail: &str| {
-            id_of_fragments(head.as_bytes(), tail.as_bytes()).map(|id| id.as_str().to_owned())
+            member_of_fragments("id", head.as_bytes(), tail.as_bytes())
+                .map(|id| id.as_str().to_owned())
         };
         assert_eq!(id(r#"{"jsonrpc":"2.0","id":7,"result":{"a"#, "").as_deref(), Some("7"));
         assert_eq!(id(r#"{"result":{"a"#, r#"x"},"jsonrpc":"2.0","id":8}"#).as_deref(), Some("8"));

@@ -31,6 +31,8 @@ pub struct Offer {
     pub elicitation: Elicitation,
     /// The `roots` array of a `roots/list` result, once a host has told it.
     pub roots: Option<watch::Receiver<Option<Json>>>,
+    /// The roots are those of one session's host, and must reach no other session's server.
+    pub roots_are_personal: bool,
     /// The `extensions` capability.
     pub extensions: Option<Json>,
 }

@@ -1,7 +1,7 @@
 //! The receiving half of a connection: matches replies to requests, and handles what the server
 //! sends of its own accord.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
@@ -43,16 +43,16 @@ struct Pending {
     reply: oneshot::Sender<Result<Reply>>,
     audience: Option<Audience>,
     last_sign: Instant,
-    /// The server's questions during this request, by their ids. Dropping one withdraws it.
-    questions: Vec<(Json, DropGuard)>,
+    /// The questions that its audience is looking at, which are withdrawn when it ends.
+    questions: Vec<DropGuard>,
 }
 
 #[derive(Default)]
 struct Table {
     last_id: u64,
     pending: BTreeMap<u64, Pending>,
-    /// How many questions a person is looking at. Timeouts pause meanwhile.
-    asking: usize,
+    /// The server's open questions, by their ids. Timeouts pause while there is one.
+    asking: HashMap<Json, DropGuard>,
 }
 
 pub(super) struct Peer {
@@ -110,7 +110,7 @@ impl Peer {
     /// When the server last showed that it is working on this request.
     pub fn last_sign(&self, id: u64) -> Instant {
         let table = self.table.lock();
-        let pending = table.pending.get(&id).filter(|_| table.asking == 0);
+        let pending = table.pending.get(&id).filter(|_| table.asking.is_empty());
         pending.map_or_else(Instant::now, |pending| pending.last_sign)
     }
 
@@ -165,9 +165,7 @@ impl Peer {
             }
             "notifications/cancelled" => {
                 let Some(id) = params.get("requestId") else { return };
-                for pending in self.table.lock().pending.values_mut() {
-                    pending.questions.retain(|(question, _)| question != id);
-                }
+                self.table.lock().asking.remove(id);
                 // In the stateless era this ends a `subscriptions/listen` of ours.
                 if self.version.get().is_some_and(|version| version == wire::STATELESS)
                     && let Some(id) = our_id(id)
@@ -194,7 +192,23 @@ impl Peer {
     }
 
     /// A request of the `initialize` era does not say which call it belongs to. A private
-    /// connection has one session, so its newest call stands in.
+    /// connection has one session, so its newest call stands in, and the next when that one ends.
+    async fn put_to_a_caller(&self, params: Json) -> Option<Json> {
+        let Setup { server, offer, .. } = &self.setup;
+        loop {
+            let ended = CancellationToken::new();
+            let audience = self.table.lock().pending.values_mut().rev().find_map(|call| {
+                let audience = call.audience.clone()?;
+                call.questions.push(ended.clone().drop_guard());
+                Some(audience)
+            })?;
+            let asking = questions::elicit(server, offer, &audience, params.clone());
+            if let Some(answer) = ended.run_until_cancelled(asking).await {
+                return answer.map_err(|refusal| audience.report(Activity::Warning(refusal))).ok();
+            }
+        }
+    }
+
     async fn elicit(&self, id: &Json, params: Members) -> Result<Json, Json> {
         let Setup { server, offer, .. } = &self.setup;
         if offer.elicitation == Elicitation::Shared {
@@ -210,28 +224,12 @@ impl Peer {
             return Err(wire::error(wire::METHOD_NOT_FOUND, &refusal.to_string()));
         }
         let withdrawn = CancellationToken::new();
-        let audience = {
-            let mut table = self.table.lock();
-            let newest = table.pending.values_mut().rev().find(|call| call.audience.is_some());
-            let Some(call) = newest else { return Ok(questions::dismissed()) };
-            call.questions.push((id.detached(), withdrawn.clone().drop_guard()));
-            let audience = call.audience.clone().expect("the call was chosen for its audience");
-            table.asking += 1;
-            audience
-        };
-        let asking = questions::elicit(server, offer, &audience, params.to_json());
-        let answer = withdrawn.run_until_cancelled(asking).await;
+        self.table.lock().asking.insert(id.detached(), withdrawn.clone().drop_guard());
+        let answer = withdrawn.run_until_cancelled(self.put_to_a_caller(params.to_json())).await;
         let mut table = self.table.lock();
-        table.asking -= 1;
-        for call in table.pending.values_mut() {
-            call.last_sign = Instant::now();
-            call.questions.retain(|(question, _)| question != id);
-        }
-        drop(table);
-        let answer = answer.and_then(|answer| {
-            answer.map_err(|refusal| audience.report(Activity::Warning(refusal))).ok()
-        });
-        Ok(answer.unwrap_or_else(questions::dismissed))
+        table.asking.remove(id);
+        table.pending.values_mut().for_each(|call| call.last_sign = Instant::now());
+        Ok(answer.flatten().unwrap_or_else(questions::dismissed))
     }
 
     async fn answer(&self, id: Json, method: &str, params: Members) {
@@ -283,7 +281,8 @@ impl Peer {
         let has = |word: &[u8]| memchr::memmem::find(&ends, word).is_some();
         if has(br#""jsonrpc""#)
             && has(br#""result""#)
-            && let Some(id) = super::framing::id_of_fragments(&text, tail).as_ref().and_then(our_id)
+            && let Some(id) =
+                super::framing::member_of_fragments("id", &text, tail).as_ref().and_then(our_id)
         {
             let error = Kind::Failed.error("its reply is not valid JSON in UTF-8");
             let hint = format!("`clarvis mcp logs {}` shows the reply", self.setup.server);
@@ -329,10 +328,7 @@ impl Receiver for Peer {
             first
         });
         if first {
-            let kind = match reason.kind {
-                Kind::LimitExceeded => Kind::LimitExceeded,
-                _ => Kind::OutcomeUnknown,
-            };
+            let kind = Kind::OutcomeUnknown;
             let pending = std::mem::take(&mut self.table.lock().pending);
             for call in pending.into_values() {
                 let _ = call.reply.send(Err(Error { kind, cause: None, ..reason.clone() }));

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::framing::{Frame, Framer, id_of_fragments};
+use super::framing::{Frame, Framer, member_of_fragments};
 use super::log::{self, Log};
 use super::transport::{Inbox, Outgoing, Transport};
 use super::wire;
@@ -182,7 +182,14 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
                 }
                 Frame::Skipped(tail) => {
                     let head = skipping.take().map(|(head, _)| head).unwrap_or_default();
-                    let id = id_of_fragments(&head, &tail).and_then(|id| id.parse().ok());
+                    if member_of_fragments("method", &head, &tail).is_some() {
+                        inbox.log(&format!(
+                            "dropped a notification or a request: {}",
+                            too_long().message
+                        ));
+                        continue;
+                    }
+                    let id = member_of_fragments("id", &head, &tail).and_then(|id| id.parse().ok());
                     inbox.fail(id.ok_or_else(too_long)?, too_long());
                 }
             }

@@ -26,7 +26,7 @@ pub struct Failure {
     pub stage: Stage,
     pub error: Error,
     in_a_row: u32,
-    at: Instant,
+    pub at: Instant,
     /// A connection has been made since.
     pub overcome: bool,
 }

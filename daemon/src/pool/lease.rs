@@ -71,6 +71,9 @@ impl Lease {
         };
         let subscriptions = self.with_user(|user| user.subscriptions.clone());
         lease.with_user(|user| user.subscriptions = subscriptions);
+        if lease.slot.key != self.slot.key {
+            lease.slot.serve_subscribers();
+        }
         lease
     }
 
@@ -242,7 +245,7 @@ impl Lease {
             if expired {
                 self.slot.retire(&life, Ending::Gently);
             }
-            let mismatch = wire::error_code(&error) == Some(wire::HEADER_MISMATCH);
+            let mismatch = connection.is_header_mismatch(&error);
             let repeatable = expired
                 || mismatch
                 || error.kind == Kind::Unreachable
@@ -396,8 +399,11 @@ impl Drop for Lease {
                 self.drop_unwanted_subscriptions();
             }
         } else if self.slot.life().is_some_and(|life| life.is_spare()) {
-            // It holds nothing of this session's, so the next one may have it.
-            self.slot.pool.slots.lock().joinable.insert(self.slot.key, Arc::downgrade(&self.slot));
+            // The start goes on. Unless it has this session's roots, the next session may have it.
+            if !self.demand.offer.roots_are_personal {
+                let spare = Arc::downgrade(&self.slot);
+                self.slot.pool.slots.lock().joinable.insert(self.slot.key, spare);
+            }
         } else {
             self.slot.end(Ending::Gently);
         }

@@ -24,7 +24,6 @@ use tokio_util::task::TaskTracker;
 use self::cache::Cache;
 use self::failures::Failures;
 pub use self::lease::{Condition, Lease};
-use self::life::Ending;
 pub use self::logs::Logs;
 use self::slot::Slot;
 use crate::config::Caller;
@@ -136,6 +135,7 @@ impl Pool {
         let mut slots = self.slots.lock();
         let joinable = match demand.is_shared() {
             true => slots.joinable.get(&key).cloned(),
+            false if demand.offer.roots_are_personal => None,
             false => slots.joinable.remove(&key),
         };
         let slot = joinable.and_then(|slot| slot.upgrade()).unwrap_or_else(|| {
@@ -172,7 +172,7 @@ impl Pool {
     /// Ends every connection, and waits for the processes.
     pub async fn shutdown(&self) {
         for slot in self.all_slots() {
-            slot.end(Ending::Now(Kind::Unreachable.error("the daemon is stopping")));
+            slot.cut_off(&Kind::Unreachable.error("the daemon is stopping"), |_| true);
         }
         self.supervisors.close();
         self.supervisors.wait().await;
@@ -189,9 +189,8 @@ async fn follow_logins(pool: Weak<Pool>, mut logins: broadcast::Receiver<Change>
             Err(broadcast::error::RecvError::Closed) => return,
             Ok(Change::LoggedOut { login }) => {
                 for slot in pool.all_slots() {
-                    if slot.life().is_some_and(|life| life.login.lock().as_ref() == Some(&login)) {
-                        slot.end(Ending::Now(Kind::NeedsLogin.error("you logged out")));
-                    }
+                    let reason = Kind::NeedsLogin.error("you logged out");
+                    slot.cut_off(&reason, |life| life.login.lock().as_ref() == Some(&login));
                 }
                 pool.cache.forget_login(&login);
             }

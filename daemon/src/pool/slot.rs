@@ -1,12 +1,13 @@
 //! The place of one connection, and the sessions that use it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use super::life::{Ending, Life};
 use super::{Demand, Key, Pool, Running, Tenant, supervisor};
+use crate::error::Error;
 use crate::json::Members;
 use crate::mcp::connection::UpdateSink;
 
@@ -21,13 +22,22 @@ pub struct Slot {
     pub key: Key,
     id: u64,
     life: Mutex<Option<Arc<Life>>>,
+    /// Also those that have been retired, and are finishing their calls.
+    lives: Mutex<Vec<Weak<Life>>>,
     /// By the id of their lease.
     pub users: Mutex<BTreeMap<u64, User>>,
 }
 
 impl Slot {
     pub fn new(pool: Arc<Pool>, id: u64, key: Key) -> Self {
-        Self { pool, key, id, life: Mutex::default(), users: Mutex::default() }
+        Self {
+            pool,
+            key,
+            id,
+            life: Mutex::default(),
+            lives: Mutex::default(),
+            users: Mutex::default(),
+        }
     }
 
     /// The life that is starting or connected.
@@ -43,6 +53,10 @@ impl Slot {
         self.life().unwrap_or_else(|| {
             let life = Arc::new(Life::new(demand.clone()));
             *self.life.lock() = Some(life.clone());
+            let mut lives = self.lives.lock();
+            lives.retain(|life| life.strong_count() > 0);
+            lives.push(Arc::downgrade(&life));
+            drop(lives);
             self.pool.supervisors.spawn(supervisor::supervise(self.clone(), life.clone()));
             self.announce();
             life
@@ -61,6 +75,25 @@ impl Slot {
         let life = self.life.lock().clone()?;
         self.retire(&life, ending);
         Some(life)
+    }
+
+    /// Ends at once each life that is `chosen`, whether it is current or finishing.
+    pub fn cut_off(&self, reason: &Error, chosen: impl Fn(&Life) -> bool) {
+        let lives: Vec<_> = self.lives.lock().iter().filter_map(Weak::upgrade).collect();
+        for life in lives.iter().filter(|life| chosen(life)) {
+            self.retire(life, Ending::Now(reason.clone()));
+        }
+    }
+
+    /// Connects, if a user is waiting for resource updates and so would never send a request.
+    pub fn serve_subscribers(self: &Arc<Self>) {
+        let users = self.users.lock();
+        let subscriber = users.values().find(|user| !user.subscriptions.is_empty());
+        let demand = subscriber.map(|user| user.demand.clone());
+        drop(users);
+        if let Some(demand) = demand.filter(|_| self.pool.services.work.begin().is_ok()) {
+            self.start(&demand);
+        }
     }
 
     /// Tells the users that the state or the catalog has changed.

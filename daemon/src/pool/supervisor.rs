@@ -12,13 +12,14 @@ use super::failures::Stage;
 use super::life::{Ending, Life};
 use super::slot::Slot;
 use super::{Demand, Pool};
+use crate::config::Scope;
 use crate::error::{Error, Kind, Result};
 use crate::mcp::catalog::ListKind;
 use crate::mcp::connection::{Connection, Era, Setup};
 use crate::mcp::remote;
 use crate::mcp::stdio::Stdio;
 use crate::mcp::transport::{Inbox, Transport};
-use crate::trust::Standing;
+use crate::trust::{Standing, TrustState};
 
 /// How long a start may take when `startup_timeout_sec` is not set.
 const LONGEST_START: Duration = Duration::from_secs(300);
@@ -42,6 +43,11 @@ impl Pool {
     /// `Some` when the settings no longer ask for this launch.
     async fn objection(&self, demand: &Demand) -> Option<Ending> {
         let view = self.services.gate.view(&demand.caller.workspace);
+        if demand.declared.scope == Scope::Project && view.trust != TrustState::Approved {
+            return Some(Ending::Now(
+                Kind::NeedsTrust.error("its workspace is no longer approved"),
+            ));
+        }
         let Some(declared) = view.servers.get(&demand.declared.name) else {
             return Some(Ending::Gently);
         };
@@ -248,7 +254,12 @@ async fn live(slot: &Arc<Slot>, life: &Arc<Life>) {
     connection.close(reason).await;
 }
 
-pub async fn supervise(slot: Arc<Slot>, life: Arc<Life>) {
+/// Boxed, since one life may start the next.
+pub fn supervise(slot: Arc<Slot>, life: Arc<Life>) -> futures::future::BoxFuture<'static, ()> {
+    Box::pin(supervising(slot, life))
+}
+
+async fn supervising(slot: Arc<Slot>, life: Arc<Life>) {
     let _over = life.over.clone().drop_guard();
     let private_process = !life.demand.is_shared() && !life.demand.is_remote();
     let _hold = private_process.then(|| slot.pool.services.work.hold());
@@ -256,5 +267,10 @@ pub async fn supervise(slot: Arc<Slot>, life: Arc<Life>) {
         biased;
         never = follow_settings(&slot, &life) => match never {},
         () = live(&slot, &life) => {}
+    }
+    // The back-off paces this. It does not pace a missing login, which no retry would bring.
+    let failure = slot.pool.failures.last(&slot.key).filter(|failure| failure.at >= life.began);
+    if failure.is_some_and(|failure| failure.error.kind != Kind::NeedsLogin) {
+        slot.serve_subscribers();
     }
 }

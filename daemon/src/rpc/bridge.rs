@@ -59,6 +59,7 @@ impl Bridge for Service {
                 state: open.state,
                 pending: open.pending,
                 doubtful: open.doubtful,
+                pending_is_doubtful: open.pending_is_doubtful,
             },
         };
         let rest = input.map(|message| message.map(|message| message.data).ok());

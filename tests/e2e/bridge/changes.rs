@@ -63,3 +63,15 @@ fn an_update_reaches_only_the_host_that_subscribed() {
         assert_eq!(other.notification("notifications/resources/updated")["uri"], "fixture://pixel");
     }
 }
+
+#[test]
+fn a_subscription_outlives_a_crash_of_its_server_without_a_request() {
+    let sandbox = Sandbox::new();
+    let journal = sandbox.add_fixture("fx", &["--protocol", "2025-11-25"], json!({"shared": true}));
+    let mut host = Host::start(&sandbox, ERAS[0], &["fx"]);
+    host.listen(&["fixture://note"]);
+    process::signal(journal.starts()[0], process::Signal::Kill);
+    journal.wait_received("resources/subscribe", 2);
+    sandbox.call("fx.touch", &["uri=fixture://note"]).success();
+    assert_eq!(host.notification("notifications/resources/updated")["uri"], "fixture://note");
+}

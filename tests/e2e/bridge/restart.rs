@@ -71,3 +71,35 @@ fn a_call_made_during_a_drain_runs_once_on_the_next_daemon() {
     assert_eq!(text_of(&host.response(late)["result"]), "1");
     assert_eq!((journal.calls("count").len(), journal.starts().len()), (1, 2));
 }
+
+#[test]
+fn a_deferred_call_does_not_run_again_when_the_next_daemon_dies_too() {
+    let sandbox = Sandbox::new();
+    let journal = sandbox.add_fixture("fx", &[], json!({}));
+    let mut host = Host::start(&sandbox, Era::Handshake, &["fx"]);
+    let gate = sandbox.path("gate");
+    host.send("tools/call", json!({"name": "wait", "arguments": {"file": gate}}));
+    journal.wait_call("wait", 1);
+    process::signal(sandbox.daemon_pid(), Signal::Term);
+    wait_until("the drain", || sandbox.daemon_log().contains("stopping"));
+    let late = host.send("tools/call", json!({"name": "count", "arguments": {"then": "hang"}}));
+    sandbox.write(&gate, "");
+    journal.wait_call("count", 1);
+    process::signal(sandbox.daemon_pid(), Signal::Kill);
+
+    assert!(host.response(late)["error"]["message"].as_str().unwrap().contains("outcome unknown"));
+    host.text("pid", json!({}));
+    assert_eq!(journal.calls("count").len(), 1);
+}
+
+#[test]
+fn an_idle_bridge_sits_out_a_long_drain() {
+    let sandbox = Sandbox::new();
+    let journal = sandbox.add_fixture("fx", &[], json!({}));
+    let mut host = Host::start(&sandbox, Era::Handshake, &["fx"]);
+    let slow = sandbox.clarvis(&["mcp", "call", "fx.sleep", "ms=7000"]).spawn();
+    journal.wait_call("sleep", 1);
+    process::signal(sandbox.daemon_pid(), Signal::Term);
+    slow.finish().success();
+    assert_eq!(host.text("echo", json!({"text": "back"})), "back");
+}

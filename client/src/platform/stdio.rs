@@ -1,4 +1,4 @@
-//! The bridge's standard streams. On Unix, pipes and sockets are polled on the runtime's own
+//! Standard streams for the runtime. On Unix, pipes and sockets are polled on the runtime's own
 //! thread, which saves two thread hops a message.
 
 use std::io;
@@ -38,18 +38,6 @@ pub fn streams() -> io::Result<(Stdin, Stdout)> {
 #[cfg(not(unix))]
 pub fn streams() -> io::Result<(Stdin, Stdout)> {
     Ok((Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout())))
-}
-
-/// Enlarges the stdout pipe before the first write that would not fit. Linux rations pipe memory
-/// per user, so a bridge that carries only small messages takes none.
-pub fn make_room(bytes: usize) {
-    static ENLARGED: std::sync::Once = std::sync::Once::new();
-    if bytes > 64 << 10 {
-        ENLARGED.call_once(|| {
-            #[cfg(target_os = "linux")]
-            let _ = rustix::pipe::fcntl_setpipe_size(rustix::stdio::stdout(), 1 << 20);
-        });
-    }
 }
 
 /// 0 where there are no process groups, or the leader is outside this PID namespace.
