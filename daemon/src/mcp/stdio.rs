@@ -20,6 +20,7 @@ use super::log::{self, Log};
 use super::transport::{Inbox, Outgoing, Transport};
 use super::wire;
 use crate::error::{Error, Kind, Result};
+use crate::json::Members;
 use crate::platform;
 use crate::process::{Process, Spawned};
 use crate::secret::Redactor;
@@ -172,6 +173,10 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
         let mut delivered = 0;
         while let Some(frame) = framer.next_frame() {
             match frame {
+                // The server died in the middle of it, which is what its caller must hear.
+                Frame::Line(line) if ended && Members::scan(&line).is_none() => {
+                    inbox.log(&String::from_utf8_lossy(&line));
+                }
                 Frame::Line(line) => {
                     delivered += line.len() + 1;
                     inbox.deliver(line).await;
