@@ -1,6 +1,7 @@
 //! Telling live sessions that their view has changed.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,14 +56,14 @@ impl Gate {
             tokio::time::sleep(SETTLE).await;
             let gate = self.clone();
             match tokio::task::spawn_blocking(move || gate.look(watcher)).await {
-                Ok(Round::Continue(kept)) => watcher = kept,
-                Ok(Round::Done) | Err(_) => return,
+                Ok(ControlFlow::Continue(kept)) => watcher = kept,
+                Ok(ControlFlow::Break(())) | Err(_) => return,
             }
         }
     }
 
     /// Watches first and looks afterwards, so that no edit falls between the two.
-    fn look(&self, watcher: Option<Watcher>) -> Round {
+    fn look(&self, watcher: Option<Watcher>) -> ControlFlow<(), Option<Watcher>> {
         let (mut workspaces, mut paths) = (Vec::new(), HashSet::new());
         {
             let mut cache = self.cache.lock();
@@ -72,7 +73,7 @@ impl Gate {
             }
             if workspaces.is_empty() {
                 cache.is_watching = false;
-                return Round::Done;
+                return ControlFlow::Break(());
             }
         }
         let mut watcher = watcher.or_else(|| {
@@ -85,11 +86,6 @@ impl Gate {
         for workspace in &workspaces {
             self.view(workspace);
         }
-        Round::Continue(watcher)
+        ControlFlow::Continue(watcher)
     }
-}
-
-enum Round {
-    Continue(Option<Watcher>),
-    Done,
 }

@@ -35,12 +35,14 @@ pub enum Replies {
     Resumed,
 }
 
+type Session = (Arc<Server>, Option<Sink>);
+
 struct Host {
     switches: Switches,
     replies: Replies,
     stateless: Arc<Server>,
     /// By id. A session of `/sse` also has the stream for its replies.
-    sessions: Mutex<HashMap<String, (Arc<Server>, Option<Sink>)>>,
+    sessions: Mutex<HashMap<String, Session>>,
     interrupted: Mutex<HashMap<String, Outbox>>,
     cut: watch::Sender<()>,
     in_progress: AtomicUsize,

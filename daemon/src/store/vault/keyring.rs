@@ -61,7 +61,7 @@ impl Keyring {
                 State::Unknown => {
                     // Not `spawn_blocking`: an unanswered dialog would hold up the daemon's exit.
                     let (sender, receiver) = oneshot::channel();
-                    std::thread::spawn(move || sender.send(fetch(if_missing)));
+                    std::thread::spawn(move || drop(sender.send(fetch(if_missing))));
                     *state = State::Asking(if_missing, receiver);
                 }
                 State::Asking(asked, receiver) => {

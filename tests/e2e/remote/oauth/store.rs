@@ -85,9 +85,8 @@ async fn kills_during_refreshes_tear_nothing_and_lose_no_other_login() {
     scene.sandbox.add_server("other", other.entry("http", json!({})));
     scene.approving(&["mcp", "login", "other"]).success();
     // A kill between the issuer's answer and the save spends a single-use token in any client.
-    let mut ledger = scene.issuer.ledger();
-    (ledger.reusable_refresh, ledger.padding) = (true, 32 << 10);
-    drop(ledger);
+    scene.issuer.ledger().reusable_refresh = true;
+    scene.issuer.ledger().padding = 32 << 10;
 
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..20 {
