@@ -20,6 +20,9 @@ const MAX_IN_FLIGHT: usize = 4096;
 /// The bridge process keeps input until a checkpoint covers it, so one is sent at least this often.
 const UNCONFIRMED: u64 = 64 << 10;
 
+/// Requests this close together share one look at the settings files.
+const BURST: std::time::Duration = std::time::Duration::from_millis(1);
+
 /// What the host is waiting for, as a checkpoint hands it to the next daemon.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -115,12 +118,10 @@ impl Pump {
     fn feed(&mut self, data: &[u8]) {
         self.received += data.len() as u64;
         self.framer.input().extend_from_slice(data);
-        // Once for all the requests of a chunk, which were all sent by now.
-        let mut refreshed = false;
+        if self.bridge.session.last_used().elapsed() > BURST {
+            self.bridge.session.refresh();
+        }
         while let Some(frame) = self.framer.next_frame() {
-            if !std::mem::replace(&mut refreshed, true) {
-                self.bridge.session.refresh();
-            }
             let certainty = if self.consumed() <= self.doubtful {
                 Certainty::Doubtful
             } else {
