@@ -27,6 +27,10 @@ async fn keyring(session: &Session) -> Verdict {
         KeyringState::Absent if mode == Mode::Auto => {
             Verdict::Fine(format!("there is no OS keyring, so {PLAIN}"))
         }
+        // A file that does not parse may be what rules out plain files, and has its own finding.
+        KeyringState::Absent if session.view().broken.is_some() => {
+            Verdict::Fine("there is no OS keyring".into())
+        }
         KeyringState::Absent => Verdict::Error(
             Kind::NeedsLogin
                 .error("`credential_store` is \"keyring\", and there is no OS keyring")

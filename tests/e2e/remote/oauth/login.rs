@@ -165,7 +165,10 @@ fn an_abandoned_login_leaves_the_working_one_even_while_discovery_fails() {
     let scene = Scene::logged_in();
     let stored = std::fs::read(scene.store()).unwrap();
     for web in [&*scene.remote, &*scene.issuer] {
-        web.rule(|seen| seen.path.contains(".well-known").then(|| json_response(404, "{}")));
+        web.rule(|seen| {
+            (seen.path.contains(".well-known") || seen.path.contains("metadata"))
+                .then(|| json_response(404, "{}"))
+        });
     }
     scene.remote.rule(|seen| {
         let client = json!({"client_id": "other", "redirect_uris": seen.json()["redirect_uris"]});
