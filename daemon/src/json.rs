@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use sonic_rs::LazyValue;
@@ -121,7 +122,7 @@ impl<'de> Deserialize<'de> for Json {
 
 /// The members of an object in their order: each name as UTF-8 text, and each value as raw JSON.
 #[derive(Clone, Default)]
-pub struct Members(Vec<(Bytes, Json)>);
+pub struct Members(Vec<(CompactString, Json)>);
 
 impl fmt::Debug for Members {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -134,11 +135,7 @@ impl Members {
         let mut members = Vec::with_capacity(4);
         for member in found {
             let (name, value) = member.ok()?;
-            let name = match name {
-                Cow::Borrowed(name) => text.slice_ref(name.as_bytes()),
-                Cow::Owned(unescaped) => unescaped.into(),
-            };
-            members.push((name, Json::within(text, &value)));
+            members.push((name.into(), Json::within(text, &value)));
         }
         Some(Self(members))
     }
@@ -177,7 +174,7 @@ impl Members {
     pub fn set(&mut self, name: &str, value: Json) {
         match self.position(name) {
             Some(index) => self.0[index].1 = value,
-            None => self.0.push((Bytes::copy_from_slice(name.as_bytes()), value)),
+            None => self.0.push((name.into(), value)),
         }
     }
 
@@ -196,25 +193,35 @@ impl Members {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Cow<'_, str>, &Json)> {
-        self.0.iter().map(|(name, value)| (String::from_utf8_lossy(name), value))
+        self.0.iter().map(|(name, value)| (name.as_str().into(), value))
+    }
+
+    /// How much [`Members::write_each`] appends, unless a name needs escapes.
+    pub fn written_length(&self) -> usize {
+        self.0.iter().map(|(name, value)| name.len() + value.0.len() + 4).sum()
     }
 
     /// Appends `"name":value,` for each member.
     pub fn write_each(&self, out: &mut Vec<u8>) {
-        out.reserve(self.0.iter().map(|(name, value)| name.len() + value.0.len() + 4).sum());
-        for (name, value) in self.iter() {
-            serde_json::to_writer(&mut *out, &name).expect("a `Vec` takes any string");
+        for (name, value) in &self.0 {
+            serde_json::to_writer(&mut *out, name.as_str()).expect("a `Vec` takes any string");
             out.push(b':');
             out.extend_from_slice(&value.0);
             out.push(b',');
         }
     }
 
+    /// Appends the object.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        self.write_each(out);
+        out.pop_if(|last| *last == b',');
+        out.push(b'}');
+    }
+
     pub fn to_json(&self) -> Json {
-        let mut text = vec![b'{'];
-        self.write_each(&mut text);
-        text.pop_if(|last| *last == b',');
-        text.push(b'}');
+        let mut text = Vec::with_capacity(self.written_length() + 2);
+        self.write(&mut text);
         Json(text.into())
     }
 }

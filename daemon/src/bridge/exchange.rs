@@ -109,7 +109,7 @@ impl Bridge {
         // Ids are random, so that a late answer to an earlier daemon matches nothing.
         let (id, (asker, answer)) = (Json::of(&random_id()), oneshot::channel());
         self.exchanges.asked.lock().insert(id.clone(), asker);
-        self.outbox.send(wire::request(&id, method, params));
+        self.outbox.send(wire::request(&id, method, &params.members()?, &Members::default()));
         let _withdrawal = Withdrawal(self, id);
         answer.await.ok().flatten()
     }

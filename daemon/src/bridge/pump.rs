@@ -20,6 +20,9 @@ const MAX_IN_FLIGHT: usize = 4096;
 /// The bridge process keeps input until a checkpoint covers it, so one is sent at least this often.
 const UNCONFIRMED: u64 = 64 << 10;
 
+/// How many messages are begun before other tasks run. The server then works on these while we read
+/// the next, and a flood from one host holds up no other.
+const TURN: usize = 16;
 /// Requests this close together share one look at the settings files.
 const BURST: std::time::Duration = std::time::Duration::from_millis(1);
 
@@ -121,7 +124,12 @@ impl Pump {
         if self.bridge.session.last_used().elapsed() > BURST {
             self.bridge.session.refresh();
         }
-        while let Some(frame) = self.framer.next_frame() {
+    }
+
+    /// Begins up to [`TURN`] messages. True when there may be more.
+    fn take_turn(&mut self) -> bool {
+        for _ in 0..TURN {
+            let Some(frame) = self.framer.next_frame() else { return false };
             let certainty = if self.consumed() <= self.doubtful {
                 Certainty::Doubtful
             } else {
@@ -146,6 +154,7 @@ impl Pump {
                 }
             }
         }
+        true
     }
 
     fn accept(&mut self, text: Bytes, certainty: Certainty) {
@@ -251,9 +260,13 @@ impl Pump {
         if self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
             self.draining = None;
         }
-        while let Some(Poll::Ready(next)) =
-            self.input.as_mut().map(|input| input.poll_next_unpin(context))
-        {
+        loop {
+            if self.take_turn() {
+                context.waker().wake_by_ref();
+                break;
+            }
+            let polled = self.input.as_mut().map(|input| input.poll_next_unpin(context));
+            let Some(Poll::Ready(next)) = polled else { break };
             match next {
                 Some(Some(data)) => self.feed(&data),
                 Some(None) => return false,

@@ -111,11 +111,7 @@ impl Line {
         if stateless {
             meta.append(&self.stateless_meta);
         }
-        let mut params = request.params.clone();
-        if !meta.is_empty() {
-            params.set("_meta", meta.to_json());
-        }
-        let body = wire::request(&raw_id, request.method, &params.to_json());
+        let body = wire::request(&raw_id, request.method, &request.params, &meta);
         if body.len() > MAX_MCP_MESSAGE {
             let message = format!("the request is over the limit of {} MiB", MAX_MCP_MESSAGE >> 20);
             return Err(Kind::InvalidArgument.error(message).hint("send less at a time"));

@@ -123,11 +123,24 @@ fn message(parts: &[&[u8]]) -> Bytes {
     parts.concat().into()
 }
 
-/// `method` is one of ours, and so needs no escaping.
-pub fn request(id: &Json, method: &str, params: &Json) -> Bytes {
-    let head = br#"{"jsonrpc":"2.0","id":"#;
-    let (id, method, params) = (id.as_bytes(), method.as_bytes(), params.as_bytes());
-    message(&[head, id, br#","method":""#, method, br#"","params":"#, params, b"}"])
+/// `method` is one of ours, and so needs no escaping. `meta` becomes the `_meta` of `params`.
+pub fn request(id: &Json, method: &str, params: &Members, meta: &Members) -> Bytes {
+    let mut out = Vec::with_capacity(128 + params.written_length() + meta.written_length());
+    let start = br#"{"jsonrpc":"2.0","id":"#;
+    for part in [start, id.as_bytes(), br#","method":""#, method.as_bytes(), br#"","params":"#] {
+        out.extend_from_slice(part);
+    }
+    if meta.is_empty() {
+        params.write(&mut out);
+    } else {
+        out.push(b'{');
+        params.write_each(&mut out);
+        out.extend_from_slice(br#""_meta":"#);
+        meta.write(&mut out);
+        out.push(b'}');
+    }
+    out.push(b'}');
+    out.into()
 }
 
 pub fn notification(method: &str, params: &Json) -> Bytes {
