@@ -15,7 +15,8 @@ pub fn is_root() -> bool {
     let is_root = rustix::process::geteuid().is_root();
     if !is_root {
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(io::stderr(), "NOT RUN, since it needs root: {test}").unwrap();
+        assert!(std::env::var_os("CI").is_none(), "{test} needs root");
+        let _ = writeln!(io::stderr(), "NOT RUN, since it needs root: {test}");
     }
     is_root
 }
