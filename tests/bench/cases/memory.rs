@@ -9,7 +9,7 @@ use serde_json::json;
 use super::LARGE;
 use crate::echo;
 use crate::measure::{MIB, command, has, memory, wakeups};
-use crate::report::{Figure, Report};
+use crate::report::{Figure, Goal, Report};
 
 pub fn daemon(report: &mut Report) {
     let sandbox = Sandbox::new();
@@ -28,6 +28,8 @@ pub fn daemon(report: &mut Report) {
     let resident = || Figure::Bytes(memory(daemon, "Rss"));
     sleep(Duration::from_secs(2));
     report.limit("Idle daemon with ten servers, RSS", resident(), Figure::Bytes(12 * MIB as u64));
+    let private = Figure::Bytes(memory(daemon, "Anonymous"));
+    report.compare("Idle daemon, private memory", private, "its RSS", resident(), Goal::None);
 
     std::thread::scope(|scope| {
         for (server, tool) in (0..8).zip(["text", "structured"].into_iter().cycle()) {
