@@ -34,10 +34,13 @@ pub async fn look_up(
     find(lease, &catalog, kind, name).ok_or_else(|| {
         let offered = Offered { declared: lease.demand.declared.clone(), catalog };
         let (server, noun) = (&offered.declared.name, noun(kind));
-        let known = match kind {
-            ListKind::Tools => closest(name, offered.tools().map(|tool| tool.name.as_str())),
-            _ => closest(name, offered.own(kind).map(|entry| entry.name.as_str())),
+        let entries: Vec<_> = match kind {
+            ListKind::Tools => offered.tools().collect(),
+            _ => offered.own(kind).collect(),
         };
+        let names = || entries.iter().map(|entry| entry.name.as_str());
+        let longer = || names().find(|known| name.len() >= 4 && known.starts_with(name));
+        let known = closest(name, names()).or_else(longer);
         let hint = match known {
             Some(known) => format!("did you mean `{server}.{known}`?"),
             None => format!("`clarvis mcp {noun}s {server}` lists them"),

@@ -59,7 +59,7 @@ fn describe(fault: &ValidationError<'_>, given: &[&str]) -> String {
     if let ValidationErrorKind::Required { property: Value::String(name) } = fault.kind() {
         let field = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
         return match closest(name, given.iter().copied()).filter(|_| path.is_empty()) {
-            Some(slip) => format!("`{field}` is required (did you mean it by `{slip}`?)"),
+            Some(slip) => format!("`{field}` is required (is `{slip}` a slip for it?)"),
             None => format!("`{field}` is required"),
         };
     }

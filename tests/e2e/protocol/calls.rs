@@ -152,3 +152,8 @@ fn a_schema_that_stands_for_billions_of_checks_is_left_to_its_server() {
         assert_eq!(sandbox.call("fx.deep", &[r#"x:="a""#]).text(), r#"deep {"x":"a"}"#);
     }
 }
+
+#[test]
+fn the_start_of_a_name_suggests_the_whole() {
+    Sandbox::new().call("sample.explain", &[]).exits(2).stderr_has("`sample.explain_exit_code`?");
+}
