@@ -70,8 +70,9 @@ pub fn svg(screen: &Screen, palette: &Palette) -> String {
     for row in 0..rows {
         let cells: Vec<_> =
             (0..columns).filter_map(|column| Some((column, screen.cell(row, column)?))).collect();
-        let same =
-            |(_, a): &(u16, &Cell), (_, b): &(u16, &Cell)| look(a, palette) == look(b, palette);
+        // A run ends at a space too, since some viewers place only its first character.
+        let kind = |cell: &Cell| (look(cell, palette), cell.contents().trim().is_empty());
+        let same = |(_, a): &(u16, &Cell), (_, b): &(u16, &Cell)| kind(a) == kind(b);
         for run in cells.chunk_by(same) {
             let (ink, attributes) = look(run[0].1, palette);
             if run[0].1.inverse() {
