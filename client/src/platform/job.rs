@@ -45,11 +45,10 @@ mod os {
     }
 
     /// Stops our job, and returns when the shell continues it. The session leader's own group has
-    /// no shell above it to do that, so it is never stopped.
-    pub fn suspend() {
-        if process::getsid(None).is_ok_and(|session| session != process::getpgrp()) {
-            let _ = process::kill_current_process_group(Signal::STOP);
-        }
+    /// no shell above it to do that, so it is never stopped. True when a `Continue` will follow.
+    pub fn suspend() -> bool {
+        process::getsid(None).is_ok_and(|session| session != process::getpgrp())
+            && process::kill_current_process_group(Signal::STOP).is_ok()
     }
 }
 
@@ -78,5 +77,7 @@ mod os {
     }
 
     /// Windows has no job control.
-    pub fn suspend() {}
+    pub fn suspend() -> bool {
+        false
+    }
 }

@@ -64,7 +64,7 @@ async fn interact(app: &mut App) -> Result<()> {
                 #[cfg(unix)]
                 Request::Suspend => terminal.suspend()?,
                 #[cfg(unix)]
-                Request::Continue => terminal.reclaim()?,
+                Request::Continue => terminal.continued()?,
             },
             event = events.next() => {
                 let Some(event) = event else { return Ok(()) };

@@ -35,6 +35,9 @@ type Canvas = ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>;
 pub struct Terminal {
     canvas: Canvas,
     mouse: Mouse,
+    /// The terminal has been taken again for the next `Continue` already.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    resumed: bool,
 }
 
 impl Terminal {
@@ -44,7 +47,7 @@ impl Terminal {
             give_back();
             report(panic);
         }));
-        let mut terminal = Self { canvas: canvas()?, mouse: Mouse::Captured };
+        let mut terminal = Self { resumed: false, canvas: canvas()?, mouse: Mouse::Captured };
         terminal.take()?;
         Ok(terminal)
     }
@@ -72,8 +75,15 @@ impl Terminal {
 
     pub fn suspend(&mut self) -> io::Result<()> {
         give_back();
-        job::suspend();
+        self.resumed = job::suspend();
         self.reclaim()
+    }
+
+    /// Takes the terminal again after a stop that was not ours. Doing so twice would leave raw mode
+    /// for a moment, and lose a key typed just then.
+    #[cfg(unix)]
+    pub fn continued(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.resumed) { Ok(()) } else { self.reclaim() }
     }
 
     pub fn set_mouse(&mut self, mouse: Mouse) -> io::Result<()> {

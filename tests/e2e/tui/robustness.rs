@@ -85,6 +85,7 @@ fn ctrl_z_gives_the_terminal_back_until_fg() {
         .wait("› draft")
         .wait("keys and commands")
         .send(key::CTRL_C)
+        .wait("Ask anything")
         .send(key::CTRL_D);
     terminal.wait_gone("keys and commands");
 }
