@@ -36,7 +36,10 @@ impl Default for Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let directory = tempfile::Builder::new().prefix("clv").tempdir().expect("a directory");
+        // `TMPDIR` may be long, which would move the socket and wrap the rows of a snapshot.
+        let parent = if cfg!(unix) { "/tmp".into() } else { std::env::temp_dir() };
+        let directory =
+            tempfile::Builder::new().prefix("clv").tempdir_in(parent).expect("a directory");
         // On macOS the temporary directory is behind a symlink. On Windows a canonical path has a
         // prefix that users never type.
         let path = directory.path();

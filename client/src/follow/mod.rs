@@ -7,43 +7,18 @@ use std::collections::VecDeque;
 use std::future::pending;
 use std::pin::pin;
 
+use clarvis_proto::v1::activity::Kind;
 use clarvis_proto::v1::sessions_client::SessionsClient;
-use clarvis_proto::v1::{self, Activity, AnswerRequest, LoginPrompt, Question, activity::Kind};
+use clarvis_proto::v1::{Activity, AnswerRequest, LoginPrompt, Question};
 use futures::future::LocalBoxFuture;
 use tonic::{Response, Status, Streaming};
 
 use self::spinner::Spinner;
+use crate::clients::Event;
 use crate::connect::Link;
 use crate::failure::{Failure, Result};
 use crate::output::{self, BOLD, paint};
 use crate::{browser, escape};
-
-/// A message of a stream that sends activity and then one result.
-pub trait Event {
-    type Result;
-    fn split(self) -> (Option<Activity>, Option<Self::Result>);
-}
-
-/// Implements [`Event`] for messages with the fields `activity` and `result`.
-macro_rules! events {
-    ($($event:ty => $result:ty),+ $(,)?) => {$(
-        impl $crate::follow::Event for $event {
-            type Result = $result;
-            fn split(self) -> (Option<clarvis_proto::v1::Activity>, Option<$result>) {
-                (self.activity, self.result)
-            }
-        }
-    )+};
-}
-pub(crate) use events;
-
-events! {
-    v1::ServersEvent => v1::ServerList,
-    v1::ToolsEvent => v1::ToolList,
-    v1::PromptsEvent => v1::PromptList,
-    v1::ResourcesEvent => v1::ResourceList,
-    v1::ResultEvent => v1::RawResult,
-}
 
 /// Drives `request` to its result. `label` is shown beside a spinner if that takes a while.
 pub async fn follow<E: Event>(

@@ -120,6 +120,11 @@ impl App {
         self.advance();
     }
 
+    /// True until the daemon has said which models there are, or has failed to.
+    pub fn awaits_options(&self) -> bool {
+        self.world.options.is_none() && self.options.is_waiting()
+    }
+
     pub fn disconnected(&mut self) {
         self.world.session = None;
         self.notices.say("The daemon went away. Reconnecting…");
@@ -255,8 +260,9 @@ impl App {
             let request = RunOptionsRequest { session: call.session() };
             Ok(clients::runs(&call.link).get_run_options(request).await?.into_inner())
         });
-        if let Some(Ok(options)) = options {
-            self.world.options = Some(options);
+        if let Some(answer) = options {
+            self.world.options = answer.ok().or(self.world.options.take());
+            self.advance();
         }
         self.drop_questions(|_, request| request.strong_count() == 0);
         if self.interruption.is_none()

@@ -19,9 +19,8 @@ mod world;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use crossterm::event::EventStream;
+use futures::StreamExt;
 use futures::stream::SelectAll;
-use futures::{FutureExt, StreamExt};
 
 use self::app::{App, Effect};
 use self::terminal::Terminal;
@@ -50,7 +49,7 @@ async fn interact(app: &mut App) -> Result<()> {
     let mut signals = Signals::listen()?;
     let mut terminal = Terminal::enter()?;
     terminal.draw(|frame| app.draw(frame))?;
-    let mut events = EventStream::new();
+    let mut events = terminal::events();
     let mut updates = SelectAll::new();
     let mut drawn = Instant::now();
     let mut due: Option<Instant> = None;
@@ -66,15 +65,15 @@ async fn interact(app: &mut App) -> Result<()> {
                 #[cfg(unix)]
                 Request::Continue => terminal.continued()?,
             },
-            event = events.next() => {
+            event = events.recv() => {
                 let Some(event) = event else { return Ok(()) };
-                if !app.input(event?) {
-                    continue;
+                let mut changed = app.input(event?);
+                // Type-ahead shares a frame.
+                while let Ok(event) = events.try_recv() {
+                    changed |= app.input(event?);
                 }
-                // Type-ahead shares a frame. A poll that finds nothing would lose our waker.
-                while crossterm::event::poll(Duration::ZERO)? {
-                    let Some(Some(event)) = events.next().now_or_never() else { break };
-                    app.input(event?);
+                if !changed {
+                    continue;
                 }
             }
             () = sleep_until(wake) => {}
@@ -90,7 +89,7 @@ async fn interact(app: &mut App) -> Result<()> {
             match effect {
                 Effect::Quit(outcome) => return outcome,
                 Effect::Suspend => terminal.suspend()?,
-                Effect::Redraw => terminal.reclaim()?,
+                Effect::Redraw => terminal.forget_screen(),
                 Effect::Copy(text) => terminal.copy(&text)?,
                 Effect::Mouse(mouse) => terminal.set_mouse(mouse)?,
             }

@@ -25,6 +25,9 @@ pub enum Purpose {
 
 /// Handles a line that starts with `/` and names no built-in command.
 pub fn command(app: &mut App, line: String) {
+    if app.world.session.is_none() {
+        app.chat.composer.restore(&line);
+    }
     app.perform(async move |call| {
         let request = ListRequest { session: call.session(), ..ListRequest::default() };
         let prompts = call.result(clients::mcp(&call.link).list_prompts(request)).await?.prompts;

@@ -10,10 +10,10 @@ use futures::{FutureExt, SinkExt, StreamExt};
 use tonic::{Response, Status, Streaming};
 
 use super::app::App;
+use crate::clients::{self, Event};
 use crate::connect::Link;
 use crate::context;
-use crate::failure::{Failure, Result};
-use crate::follow::Event;
+use crate::failure::Result;
 
 pub type Update = Box<dyn FnOnce(&mut App)>;
 
@@ -107,13 +107,7 @@ impl Call {
         &self,
         request: impl Future<Output = Result<Response<Streaming<E>>, Status>>,
     ) -> Result<E::Result> {
-        let mut events = request.await?.into_inner();
-        loop {
-            match events.message().await?.ok_or_else(Failure::cut_off)?.split() {
-                (_, Some(result)) => return Ok(result),
-                (Some(activity), None) => self.post.clone().activity(activity).await,
-                (None, None) => {}
-            }
-        }
+        let mut post = self.post.clone();
+        clients::result(request.await?, async |activity| post.activity(activity).await).await
     }
 }

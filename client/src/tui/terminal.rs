@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::Engine;
 use crossterm::event::{
-    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event,
     KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::style::Colored;
@@ -17,6 +17,7 @@ use crossterm::{cursor, execute, queue};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
+use tokio::sync::mpsc;
 
 use crate::platform::job;
 
@@ -38,6 +39,8 @@ pub struct Terminal {
     /// The terminal has been taken again for the next `Continue` already.
     #[cfg_attr(not(unix), allow(dead_code))]
     resumed: bool,
+    /// Something else may have written on the screen.
+    stale: bool,
 }
 
 impl Terminal {
@@ -47,7 +50,8 @@ impl Terminal {
             give_back();
             report(panic);
         }));
-        let mut terminal = Self { resumed: false, canvas: canvas()?, mouse: Mouse::Captured };
+        let mut terminal =
+            Self { resumed: false, stale: false, canvas: canvas()?, mouse: Mouse::Captured };
         terminal.take()?;
         Ok(terminal)
     }
@@ -66,10 +70,14 @@ impl Terminal {
         self.set_mouse(self.mouse)
     }
 
-    /// Sets the terminal up afresh, so that the next frame is drawn in full.
-    pub fn reclaim(&mut self) -> io::Result<()> {
+    /// Makes the next frame be drawn in full.
+    pub fn forget_screen(&mut self) {
+        self.stale = true;
+    }
+
+    fn reclaim(&mut self) -> io::Result<()> {
         give_back();
-        self.canvas = canvas()?;
+        self.forget_screen();
         self.take()
     }
 
@@ -102,6 +110,11 @@ impl Terminal {
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
         queue!(self.canvas.backend_mut(), BeginSynchronizedUpdate)?;
+        if std::mem::take(&mut self.stale) {
+            // ratatui's own `clear` would wait for the terminal to report its cursor.
+            execute!(self.canvas.backend_mut(), Clear(ClearType::All))?;
+            self.canvas = canvas()?;
+        }
         self.canvas.draw(|frame| {
             draw(frame);
             // crossterm honours NO_COLOR with an empty sequence, which would also reset bold and
@@ -119,6 +132,13 @@ impl Drop for Terminal {
         let _ = self.canvas.backend_mut().flush();
         give_back();
     }
+}
+
+/// Keys, pastes, clicks and resizes.
+pub fn events() -> mpsc::Receiver<io::Result<Event>> {
+    let (sender, events) = mpsc::channel(256);
+    std::thread::spawn(move || while sender.blocking_send(crossterm::event::read()).is_ok() {});
+    events
 }
 
 fn canvas() -> io::Result<Canvas> {

@@ -59,7 +59,7 @@ fn a_card_shows_progress_failure_and_a_result_that_expands() {
         .wait("1/1 connected");
     scene.snapshot("cards", &terminal);
     terminal.send(key::ESC).wait("Cancelled.").wait("no result");
-    terminal.send(key::CTRL_O).send(key::CTRL_HOME).wait("│   row 8");
+    terminal.send(key::CTRL_O).send(key::CTRL_HOME).wait("│   row 8").wait("back to the latest");
     scene.snapshot("cards_expanded", &terminal);
     let click_on_the_fourth_row = "\x1b[<0;10;4M\x1b[<0;10;4m";
     terminal.send(click_on_the_fourth_row).wait("8 lines in all");

@@ -87,7 +87,9 @@ fn ctrl_z_gives_the_terminal_back_until_fg() {
         .send(key::CTRL_C)
         .wait("Ask anything")
         .send(key::CTRL_D);
-    terminal.wait_gone("keys and commands");
+    terminal.wait_gone("keys and commands").wait("shell>");
+    // Taking it twice after `fg` would leave raw mode for a moment, and could lose a key.
+    assert_eq!(terminal.received().matches("\x1b[?1049h").count(), 2);
 }
 
 #[test]
@@ -125,6 +127,26 @@ fn every_screen_survives_every_size() {
     shake(&format!("{}/mcp\r", key::ESC), "MCP servers");
     shake(key::ENTER, "Arguments");
     shake(key::ENTER, "Input schema");
+    assert!(!terminal.received().contains("\x1b[?1049l"), "Ctrl-L let go of the terminal");
+}
+
+#[test]
+fn a_burst_of_keys_is_read_to_its_end() {
+    let scene = Scene::without_model();
+    scene.open(&[]).send(&format!("{} omega", "word ".repeat(600))).wait("omega");
+}
+
+#[test]
+fn a_command_typed_before_the_daemon_answers_is_kept() {
+    let scene = Scene::without_model();
+    scene.sandbox.run(&["daemon", "start"]).success();
+    let daemon = scene.sandbox.daemon_pid();
+    process::signal(daemon, Signal::Stop);
+    let terminal = Terminal::start(scene.sandbox.clarvis(&[]));
+    terminal.wait("Ask anything").enter("/fx.greet Ada").wait("Not connected");
+    terminal.wait("› /fx.greet Ada").send(key::CTRL_C).enter("early").wait("next: early");
+    process::signal(daemon, Signal::Continue);
+    terminal.wait("Choose a model first");
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn a_workspace_is_approved_reviewed_after_a_change_and_revoked() {
     let scene = Scene::without_model();
     let terminal = asked(&scene);
     scene.snapshot("trust", &terminal);
-    terminal.enter(key::RIGHT).wait("Approved.");
+    terminal.enter(key::RIGHT).wait("Approved.").wait_gone("not trusted");
     assert_eq!(review(&scene)["state"], "approved");
 
     declare(&scene, "production");

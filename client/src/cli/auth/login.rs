@@ -10,11 +10,9 @@ use serde_json::json;
 use crate::connect::{Link, connect};
 use crate::context::{Context, by_options};
 use crate::failure::{Failure, Result};
-use crate::follow::{self, follow};
+use crate::follow::follow;
 use crate::output::{self, BOLD, paint};
 use crate::{ask, escape};
-
-follow::events! { v1::LoginEvent => v1::LoginResult }
 
 pub async fn in_browser(context: &Context, server: String) -> Result<()> {
     let link = connect().await?;

@@ -9,10 +9,10 @@ use clap_complete::CompletionCandidate;
 use clarvis_proto::v1::{ListRequest, ListServersRequest};
 use tonic::{Response, Streaming};
 
+use crate::clients::Event;
 use crate::connect::connect;
 use crate::context::Context;
-use crate::failure::{Failure, Result};
-use crate::follow::Event;
+use crate::failure::Result;
 use crate::json::Json;
 use crate::{cli, clients, escape, form, words};
 
@@ -122,12 +122,7 @@ fn typed_so_far() -> ArgMatches {
 }
 
 async fn result<E: Event>(events: Response<Streaming<E>>) -> Result<E::Result> {
-    let mut events = events.into_inner();
-    loop {
-        if let (_, Some(result)) = events.message().await?.ok_or_else(Failure::cut_off)?.split() {
-            return Ok(result);
-        }
-    }
+    clients::result(events, async |_| {}).await
 }
 
 /// Servers and project files choose these names, and bash puts one on the line without quoting it.

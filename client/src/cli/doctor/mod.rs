@@ -7,10 +7,10 @@ mod permissions;
 mod report;
 
 use clarvis_proto::endpoint::Places;
-use clarvis_proto::v1::doctor_client::DoctorClient;
 use clarvis_proto::v1::{DiagnoseRequest, Finding, ProblemKind};
 
 use self::report::Report;
+use crate::clients;
 use crate::connect::{Link, connect};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
@@ -41,8 +41,7 @@ pub async fn run(context: &Context, _args: Args) -> Result<()> {
 }
 
 async fn diagnose(context: &Context, link: &Link) -> Result<Vec<Finding>> {
-    let mut client =
-        DoctorClient::new(link.clone()).max_decoding_message_size(clarvis_proto::MAX_GRPC_MESSAGE);
+    let mut client = clients::doctor(&link);
     let request = client.diagnose(DiagnoseRequest { session: context.one_shot()? });
     Ok(Attendant::new(link, "Checking").during(request).await?.into_inner().findings)
 }

@@ -6,7 +6,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use clap::{ValueEnum, ValueHint};
-use clarvis_proto::MAX_GRPC_MESSAGE;
 use clarvis_proto::endpoint::canonicalize;
 use clarvis_proto::v1::hosts_client::HostsClient;
 use clarvis_proto::v1::{
@@ -18,7 +17,7 @@ use self::report::{Move, Tense};
 use crate::connect::{Link, connect};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::{output, words};
+use crate::{clients, output, words};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -139,7 +138,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
 }
 
 async fn client() -> Result<HostsClient<Link>> {
-    Ok(HostsClient::new(connect().await?).max_decoding_message_size(MAX_GRPC_MESSAGE))
+    Ok(clients::hosts(&connect().await?))
 }
 
 /// A host's name wins over a file of that name, which `./NAME` still reaches.

@@ -105,10 +105,15 @@ fn save(base64: &str, media_type: &str) -> Result<String> {
 }
 
 fn extension(media_type: &str) -> &'static str {
-    let essence = media_type.split(';').next().unwrap_or_default().trim();
-    let known = mime_guess::get_mime_extensions_str(essence).filter(|_| !essence.contains('*'));
-    let subtype = essence.rsplit('/').next().unwrap_or_default();
-    // The table is alphabetical, so its first entry is often an obscure one.
-    let usual = |name: &&&str| subtype.starts_with(**name) || ["bin", "mp3", "txt"].contains(name);
-    known.and_then(|known| known.iter().find(usual).or(known.first())).copied().unwrap_or("bin")
+    let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    mime2ext::mime2ext(essence).unwrap_or("bin")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_file_gets_the_usual_extension() {
+        let types = ["Image/PNG", "image/jpeg", "audio/mpeg", "text/plain ; charset=utf-8", "*/*"];
+        assert_eq!(types.map(super::extension), ["png", "jpg", "mp3", "txt", "bin"]);
+    }
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 use clarvis_proto::v1::install_plugin_request::Source;
 use clarvis_proto::v1::plugins_client::PluginsClient;
 use clarvis_proto::v1::{
-    InstallPluginRequest, ListPluginsRequest, Plugin, ProblemKind, RemovePluginRequest, Scope,
+    InstallPluginRequest, ListPluginsRequest, Plugin, ProblemKind, RemovePluginRequest,
     SetPluginEnabledRequest,
 };
 use serde_json::{Value, json};
 
+use super::settings::Scope;
 use crate::connect::connect;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
@@ -54,26 +55,14 @@ struct Switch {
     name: String,
     /// Whose `enabledPlugins` to change
     #[arg(long, short, value_enum)]
-    scope: Option<SettingsScope>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum SettingsScope {
-    Local,
-    Project,
-    User,
+    scope: Option<Scope>,
 }
 
 impl Switch {
     fn request(self, context: &Context) -> Result<SetPluginEnabledRequest> {
-        let scope = match self.scope {
-            None => Scope::Unspecified,
-            Some(SettingsScope::Local) => Scope::Local,
-            Some(SettingsScope::Project) => Scope::Project,
-            Some(SettingsScope::User) => Scope::User,
-        };
+        let scope = Scope::wire(self.scope);
         let (session, name) = (context.one_shot()?, self.name);
-        Ok(SetPluginEnabledRequest { session, name, scope: scope.into(), enabled: false })
+        Ok(SetPluginEnabledRequest { session, name, scope, enabled: false })
     }
 }
 

@@ -63,7 +63,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    fn wire(scope: Option<Self>) -> i32 {
+    pub fn wire(scope: Option<Self>) -> i32 {
         scope.map_or(v1::Scope::Unspecified, |scope| match scope {
             Self::Local => v1::Scope::Local,
             Self::Project => v1::Scope::Project,

@@ -1,7 +1,5 @@
 //! `clarvis trust`.
 
-use clarvis_proto::MAX_GRPC_MESSAGE;
-use clarvis_proto::v1::trust_client::TrustClient;
 use clarvis_proto::v1::{ApproveRequest, ReviewItem, TrustRequest, TrustReview, TrustState};
 use serde_json::{Value, json};
 
@@ -10,7 +8,7 @@ use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, paint};
 use crate::review::{self, Tone};
-use crate::{ask, words};
+use crate::{ask, clients, words};
 
 /// The exit code of a refusal.
 const REFUSED: u8 = 4;
@@ -37,7 +35,7 @@ enum Command {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let mut client = TrustClient::new(connect().await?).max_decoding_message_size(MAX_GRPC_MESSAGE);
+    let mut client = clients::trust(&connect().await?);
     let request = TrustRequest { session: context.one_shot()? };
     let (review, outcome) = match args.command.unwrap_or(Command::Show) {
         Command::Show => return show(context, &client.show(request).await?.into_inner()),

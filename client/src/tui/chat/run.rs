@@ -127,8 +127,9 @@ impl App {
 
     /// Starts what has been waiting for a session, a conversation or the end of a run.
     pub fn advance(&mut self) {
+        let connecting = self.world.session.is_none() || self.awaits_options();
         let chat = &mut self.chat;
-        if self.world.session.is_none() || chat.run.is_some() || chat.loading.is_some() {
+        if connecting || chat.run.is_some() || chat.loading.is_some() {
             return;
         }
         if let Some(id) = chat.wanted.take() {

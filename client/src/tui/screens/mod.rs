@@ -1,6 +1,7 @@
 //! What opens over the conversation.
 
 mod catalog;
+mod contents;
 mod form;
 mod hub;
 mod log;

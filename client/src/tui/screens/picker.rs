@@ -71,6 +71,8 @@ pub struct Picker {
     choose: fn(&mut App, &str),
     fetched: HashMap<String, (Fetch<Vec<Choice>>, Vec<Choice>)>,
     list: List<Choice>,
+    /// Until the person selects something, the first row is selected, whichever part came first.
+    moved: bool,
 }
 
 fn picker(
@@ -89,6 +91,7 @@ fn picker(
         choose,
         fetched: HashMap::new(),
         list,
+        moved: false,
     }
 }
 
@@ -172,8 +175,7 @@ impl Screen for Picker {
             let mut choices: Vec<_> =
                 parts.iter().flat_map(|part| self.fetched[part].1.clone()).collect();
             choices.sort_by_key(|choice| choice.problem.is_some());
-            // A provider that fails at once is first for a moment, and should not keep the selection.
-            if self.list.selected().is_some_and(|choice| choice.problem.is_some()) {
+            if !self.moved {
                 self.list.set(Vec::new());
             }
             self.list.set(choices);
@@ -208,6 +210,7 @@ impl Screen for Picker {
                 typed => Step::finish(move |app| choose(app, &typed)),
             },
             _ => {
+                self.moved |= widgets::motion(key, 1).is_some() && widgets::typed(key).is_none();
                 self.list.key(key);
                 Step::Stay
             }

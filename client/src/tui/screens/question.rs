@@ -1,8 +1,9 @@
 //! The daemon's questions: may the model call this tool, and what a server wants to know.
 
 use clarvis_proto::v1::answer_request::Answer;
+use clarvis_proto::v1::question::Kind;
 use clarvis_proto::v1::sessions_client::SessionsClient;
-use clarvis_proto::v1::{AnswerRequest, Approval, ApprovalRequest, Question, question::Kind};
+use clarvis_proto::v1::{AnswerRequest, Approval, ApprovalRequest, Question};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::Rect;

@@ -1,6 +1,5 @@
 //! The review of what a workspace's own files would run.
 
-use clarvis_proto::v1::trust_client::TrustClient;
 use clarvis_proto::v1::{ApproveRequest, TrustRequest, TrustReview, TrustState};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
@@ -8,6 +7,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::{LOADING, Screen, Step};
+use crate::clients;
 use crate::review::{self, Tone};
 use crate::tui::app::App;
 use crate::tui::widgets::buttons::Buttons;
@@ -79,7 +79,7 @@ impl Screen for Trust {
     fn update(&mut self, world: &World) {
         let answer = self.fetch.poll(world, world.revision, async |call| {
             let request = TrustRequest { session: call.session() };
-            Ok(TrustClient::new(call.link).show(request).await?.into_inner())
+            Ok(clients::trust(&call.link).show(request).await?.into_inner())
         });
         match answer {
             // A review that changes under the person's eyes takes the focus off Approve.
@@ -130,7 +130,7 @@ impl Screen for Trust {
 
 fn decide(app: &mut App, decision: Decision, fingerprint: String) {
     app.perform(async move |call| {
-        let (session, mut client) = (call.session(), TrustClient::new(call.link));
+        let (session, mut client) = (call.session(), clients::trust(&call.link));
         let message = match decision {
             Decision::Approve => {
                 client.approve(ApproveRequest { session, fingerprint }).await?;
