@@ -21,3 +21,6 @@ mod review;
 mod table;
 mod tui;
 mod words;
+
+#[cfg(target_os = "linux")]
+pub use platform::heap::Heap;

@@ -7,10 +7,9 @@ mod upgrade;
 use std::io;
 use std::time::{Duration, Instant};
 
+pub use autostart::daemon_program;
 use clarvis_proto::endpoint::{self, Lock, Places, Presence, Stream};
 use clarvis_proto::v1::ProblemKind;
-
-pub use autostart::daemon_program;
 pub use link::Link;
 
 use crate::failure::{Failure, Result};
@@ -29,7 +28,7 @@ pub async fn connect() -> Result<Link> {
             Some(stream) => stream,
             None => autostart::start(&places).await?,
         };
-        let Some(link) = Link::over(stream).await else { continue };
+        let Some(link) = Link::over(stream).await? else { continue };
         match upgrade::outgoing_daemon(&places).await {
             Some(pid) if upgrade::retire(&link, pid).await? => {}
             _ => return Ok(link),
@@ -47,7 +46,7 @@ pub async fn connect_if_running() -> Result<Option<Link>> {
         return Ok(None);
     }
     match dial(&places).await? {
-        Some(stream) => Ok(Link::over(stream).await),
+        Some(stream) => Link::over(stream).await,
         None => Ok(None),
     }
 }

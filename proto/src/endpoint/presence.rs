@@ -1,9 +1,8 @@
 //! What clients learn about the daemon without asking it: its locks and its published state.
 
-use std::fmt;
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use super::{Places, failed_to, os};
 

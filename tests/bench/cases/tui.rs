@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use clarvis_proto::v1::{RunRequest, runs_client::RunsClient};
+use clarvis_proto::v1::RunRequest;
+use clarvis_proto::v1::runs_client::RunsClient;
 use clarvis_tests::Sandbox;
 use clarvis_tests::model::{Api, Model, Reply};
 use clarvis_tests::terminal::{Terminal, key};

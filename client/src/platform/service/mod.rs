@@ -12,9 +12,8 @@ mod unsupported;
 
 #[cfg(target_os = "macos")]
 use launchd as manager;
+pub use manager::{NAME, activate, files, is_installed, remove, start, write};
 #[cfg(target_os = "linux")]
 use systemd as manager;
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
 use unsupported as manager;
-
-pub use manager::{NAME, activate, files, is_installed, remove, start, write};

@@ -1,7 +1,8 @@
-//! An allocator for both ends of the API, whose messages reach 64 MiB.
+//! An allocator for a process that starts often, and may get a message of 64 MiB.
 //!
 //! Touching 8 MiB of fresh 4 KiB pages takes ten times as long as copying it. So a large block gets
 //! a mapping of its own in huge pages, which also goes back to the OS the moment that it is freed.
+//! Small blocks stay with the system's allocator, which has nothing to set up.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
