@@ -1,7 +1,8 @@
 //! The one error type: what failed, where the setting is, and how to fix it.
 
+use std::borrow::Cow;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::json::Json;
 
@@ -44,6 +45,13 @@ pub struct Location {
     pub file: PathBuf,
     pub line: u32,
     pub column: u32,
+}
+
+impl Location {
+    /// A file as a whole.
+    pub fn whole(file: &Path) -> Self {
+        Self { file: file.to_owned(), line: 0, column: 0 }
+    }
 }
 
 impl fmt::Display for Location {
@@ -101,6 +109,14 @@ impl Error {
         self
     }
 
+    /// Hints at the name in `known` that `unknown` may be a slip for. Without one, the hint stays.
+    pub fn suggest<'a>(self, unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match closest(unknown, known) {
+            Some(name) => self.hint(format!("did you mean `{name}`?")),
+            None => self,
+        }
+    }
+
     /// Puts `context: ` in front of the message.
     pub fn context(mut self, context: impl fmt::Display) -> Self {
         self.message = format!("{context}: {}", self.message);
@@ -132,6 +148,11 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Kind::Failed.error(error.to_string())
     }
+}
+
+/// A name as one word of a command in a hint.
+pub fn shell_word(name: &str) -> Cow<'_, str> {
+    shlex::try_quote(name).unwrap_or("NAME".into())
 }
 
 /// The name in `known` that `unknown` is most likely a slip for.

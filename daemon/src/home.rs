@@ -1,6 +1,7 @@
 //! Everything that the daemon takes from its own environment, read once at start-up.
 
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ struct Facts {
     os_user: String,
     managed_settings: PathBuf,
     executable: PathBuf,
+    path: Option<OsString>,
 }
 
 impl Home {
@@ -37,7 +39,8 @@ impl Home {
     fn new(places: Places, managed_settings: PathBuf) -> Result<Self> {
         let executable = env::current_exe()?;
         let os_user = platform::user_name();
-        Ok(Self(Arc::new(Facts { places, os_user, managed_settings, executable })))
+        let path = env::var_os("PATH");
+        Ok(Self(Arc::new(Facts { places, os_user, managed_settings, executable, path })))
     }
 
     pub fn places(&self) -> &Places {
@@ -56,10 +59,6 @@ impl Home {
         self.root().join("state")
     }
 
-    pub fn logs(&self) -> PathBuf {
-        self.0.places.logs()
-    }
-
     pub fn run(&self) -> PathBuf {
         self.0.places.run()
     }
@@ -70,6 +69,11 @@ impl Home {
 
     pub fn managed_settings(&self) -> &Path {
         &self.0.managed_settings
+    }
+
+    /// The daemon's own `PATH`. A server gets its caller's instead.
+    pub fn search_path(&self) -> Option<&OsStr> {
+        self.0.path.as_deref()
     }
 
     /// Where `clarvisd` was when it started. After an upgrade, the new version is there.

@@ -60,9 +60,13 @@ impl Redactor {
     }
 }
 
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the OS provides random bytes");
+    bytes
+}
+
 /// 128 random bits in hexadecimal, for ids that must not be guessed or repeat across restarts.
 pub fn random_id() -> String {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).expect("the OS provides random bytes");
-    hex::encode(bytes)
+    hex::encode(random::<16>())
 }

@@ -1,4 +1,4 @@
-//! Counts what a stop or an upgrade would cut short.
+//! Work in progress: counting what a stop or an upgrade would cut short, and doing what blocks.
 
 use std::sync::Arc;
 
@@ -99,4 +99,11 @@ impl Work {
         // `self` keeps the sender alive, so waiting cannot fail.
         let _ = self.counts.subscribe().wait_for(condition).await;
     }
+}
+
+/// Does `work` off the daemon's thread. It runs to its end even if the future is dropped.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
 }

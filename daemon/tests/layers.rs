@@ -11,6 +11,7 @@ const LAYERS: &[&str] = &[
     "rpc",
     "doctor",
     "hosts",
+    "plugins",
     "bridge",
     "run",
     "session",

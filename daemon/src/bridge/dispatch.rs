@@ -2,63 +2,16 @@
 
 use std::sync::Arc;
 
+use super::asked::Asked;
 use super::exchange::{Era, Exchange};
-use super::{lists, resources, tools};
+use super::{Tools, lists, resources, search, tools};
 use crate::error::{Cause, Error, Kind, Result};
-use crate::frontend::Audience;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
 use crate::mcp::wire::{self, Reply};
 
 /// "Resource not found", which the stateless era replaced with "invalid params".
 const OLD_NOT_FOUND: i64 = -32002;
-
-/// A request of the host, without what concerns only the hop to us.
-pub struct Asked {
-    pub exchange: Arc<Exchange>,
-    pub params: Members,
-    pub meta: Members,
-}
-
-impl Asked {
-    pub fn text(&self, name: &str) -> Result<String> {
-        let text = self.params.text(name).map(Into::into);
-        text.ok_or_else(|| {
-            Kind::InvalidArgument.error(format!("`{name}` is missing, or not a string"))
-        })
-    }
-
-    pub fn audience(&self) -> Audience {
-        self.exchange.clone()
-    }
-
-    /// A stateless host can be asked for its roots only while it waits for an answer.
-    pub async fn learn_roots(&self, server: &str) {
-        let bridge = &self.exchange.bridge;
-        let takes_roots = || {
-            bridge
-                .session
-                .declared(server)
-                .is_ok_and(|declared| declared.options.roots && !declared.options.shared)
-        };
-        if self.exchange.era == Era::Stateless && takes_roots() && bridge.host.lock().has_roots() {
-            bridge.take_roots(Box::pin(self.exchange.ask("roots/list", Json::EMPTY_OBJECT)).await);
-        }
-    }
-
-    /// Passes the request to a server as it now stands.
-    pub async fn forward(self, server: &str, method: &'static str) -> Result<Reply> {
-        if method != "completion/complete" {
-            self.learn_roots(server).await;
-        }
-        let audience = self.audience();
-        self.exchange
-            .bridge
-            .session
-            .request(server, method, self.params, self.meta, &audience)
-            .await
-    }
-}
 
 async fn get_prompt(mut asked: Asked) -> Result<Reply> {
     let (server, name) =
@@ -162,6 +115,7 @@ pub async fn answer(exchange: Arc<Exchange>, method: &str, params: Members, meta
     }
     let asked = Asked { exchange: exchange.clone(), params, meta };
     let outcome = match method {
+        "tools/call" if bridge.tools == Tools::Searched => Box::pin(search::call(asked)).await,
         "tools/call" => tools::call(asked).await,
         _ => match Box::pin(route(method, asked)).await.transpose() {
             Some(outcome) => outcome,

@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::dispatch::Asked;
+use super::asked::Asked;
 use super::exchange::Era;
 use super::{Bridge, Route, Tools, resources, search};
-use crate::error::{Kind, Result, closest};
+use crate::error::{Kind, Result};
 use crate::frontend::{Activity, LoginMode};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Entry, ListKind};
 use crate::mcp::wire::Reply;
 use crate::session::guard::{self, Origin};
 use crate::session::{Offered, Wanted, qualified_names};
+use crate::trust::Declared;
 
 /// How long the first lists wait for servers that have never been listed. Some hosts never ask
 /// again, and some give up on a server after ten seconds.
@@ -48,13 +49,15 @@ impl Bridge {
         }
     }
 
+    pub(super) fn serves(&self, declared: &Declared) -> bool {
+        self.server.as_ref().map_or(declared.listed, |server| *server == declared.name)
+    }
+
     /// The usable servers whose list of this kind is not known.
     pub(super) async fn unlisted(&self, kind: ListKind) -> Vec<String> {
         let mut unlisted = Vec::new();
         for declared in self.session.view().servers.values() {
-            let served =
-                self.server.as_ref().map_or(declared.listed, |server| *server == declared.name);
-            if served
+            if self.serves(declared)
                 && self.session.lease(&declared.name).await.is_ok()
                 && self.session.cached(&declared.name, kind).await.is_none()
             {
@@ -156,10 +159,7 @@ impl Bridge {
         let shown = self.shown(kind).await;
         listed().or_else(spelled_out).ok_or_else(|| {
             let error = Kind::NotFound.error(format!("there is nothing named `{name}`"));
-            match closest(name, shown.iter().map(|shown| shown.name.as_str())) {
-                Some(known) => error.hint(format!("did you mean `{known}`?")),
-                None => error,
-            }
+            error.suggest(name, shown.iter().map(|shown| shown.name.as_str()))
         })
     }
 }

@@ -3,6 +3,7 @@
 //! `clarvis mcp serve` only moves bytes. `pump` reads them as requests, `dispatch` answers each
 //! through the session, and `outbox` holds what is on its way back.
 
+mod asked;
 mod dispatch;
 mod exchange;
 mod greeting;

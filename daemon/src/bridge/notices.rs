@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::dispatch::Asked;
+use super::asked::Asked;
 use super::host::{Host, Listener};
 use super::outbox::Outbox;
 use super::{Bridge, Tools, lists};

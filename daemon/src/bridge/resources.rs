@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::dispatch::Asked;
+use super::asked::Asked;
 use super::{Bridge, Route, spill};
 use crate::error::{Kind, Result};
 use crate::json::Json;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::dispatch::Asked;
+use super::asked::Asked;
 use super::{Bridge, tools};
 use crate::error::{Kind, Result};
 use crate::json::{Json, Members};
@@ -20,9 +20,7 @@ const NAMES_BYTES: usize = 800;
 
 pub fn tools(bridge: &Bridge) -> [Value; 2] {
     let view = bridge.session.view();
-    let served = view.servers.values().filter(|declared| {
-        bridge.server.as_ref().map_or(declared.listed, |server| *server == declared.name)
-    });
+    let served = view.servers.values().filter(|declared| bridge.serves(declared));
     let mut names = served.map(|declared| declared.name.as_str()).collect::<Vec<_>>().join(", ");
     if names.len() > NAMES_BYTES {
         names.truncate(names.floor_char_boundary(NAMES_BYTES));
@@ -98,9 +96,10 @@ async fn run(mut asked: Asked) -> Result<Reply> {
     tools::run(asked, (server.to_owned(), tool.to_owned()), arguments).await
 }
 
-pub async fn call(mut asked: Asked, name: &str, arguments: Option<Json>) -> Result<Reply> {
+pub async fn call(mut asked: Asked) -> Result<Reply> {
+    let (name, arguments) = (asked.text("name")?, asked.params.take("arguments"));
     asked.params = arguments.and_then(|arguments| arguments.members()).unwrap_or_default();
-    let outcome = match name {
+    let outcome = match &*name {
         SEARCH => search(&asked).await,
         CALL => run(asked).await,
         _ => {

@@ -10,7 +10,8 @@ use crate::error::{Kind, Result};
 use crate::json::{Json, Members};
 use crate::mcp::wire::{self, Reply};
 use crate::secret::random_id;
-use crate::store::private;
+use crate::store::{excerpt, private};
+use crate::work::blocking;
 
 pub const SCHEME: &str = "clarvis://result/";
 const KEPT_FILES: usize = 16;
@@ -81,14 +82,13 @@ impl Bridge {
     pub(super) async fn spill(&self, method: &str, reply: Reply) -> Result<Reply> {
         let (id, bytes) = (random_id(), reply.json.as_bytes().len());
         let (directory, name) = (self.directory(), id.clone());
-        let saved = tokio::task::spawn_blocking(move || save(&directory, &name, &reply.json)).await;
+        let saved = blocking(move || save(&directory, &name, &reply.json)).await;
         let ran = format!(
             "The request ran, but its result of {bytes} bytes is over this host's limit of {} bytes",
             self.max_message
         );
-        let path = saved
-            .map_err(std::io::Error::other)?
-            .map_err(|error| error.context(format_args!("{ran}, and cannot be saved")))?;
+        let path =
+            saved.map_err(|error| error.context(format_args!("{ran}, and cannot be saved")))?;
         let (path, parts) = (path.display(), bytes.div_ceil(self.part_bytes()));
         let text = format!(
             "{ran}. Its JSON is in the file {path}, and in the resources {SCHEME}{id}/1 to \
@@ -115,10 +115,9 @@ impl Bridge {
             .ok()
             .and_then(|part| part.checked_sub(1)?.checked_mul(size))
             .ok_or_else(gone)?;
-        let whole = tokio::fs::read_to_string(self.directory().join(format!("{id}.json"))).await;
-        let whole = whole.ok().filter(|whole| start < whole.len()).ok_or_else(gone)?;
-        let text =
-            &whole[whole.floor_char_boundary(start)..whole.floor_char_boundary(start + size)];
+        let path = self.directory().join(format!("{id}.json"));
+        let part = blocking(move || Ok(excerpt::read(&path, start as u64, size)?)).await.ok();
+        let text = part.filter(|part| (start as u64) < part.file_length).ok_or_else(gone)?.text;
         let contents = json!([{ "uri": uri, "mimeType": "text/plain", "text": text }]);
         Ok(Members::default().with("contents", Json::of(&contents)).into())
     }

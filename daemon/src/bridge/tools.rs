@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::dispatch::Asked;
-use super::{Route, Tools, search};
+use super::Route;
+use super::asked::Asked;
 use crate::error::{Cause, Error, Kind, Result};
 use crate::json::Json;
 use crate::mcp::catalog::ListKind;
@@ -37,9 +37,6 @@ pub async fn run(asked: Asked, (server, tool): Route, arguments: Option<Json>) -
 
 pub async fn call(mut asked: Asked) -> Result<Reply> {
     let (name, arguments) = (asked.text("name")?, asked.params.take("arguments"));
-    if asked.exchange.bridge.tools == Tools::Searched {
-        return Box::pin(search::call(asked, &name, arguments)).await;
-    }
     let route = asked.exchange.bridge.route(ListKind::Tools, &name).await?;
     run(asked, route, arguments).await.or_else(|error| {
         // The protocol has these as errors. The rest a model can read, and act on or pass on.

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::Scope;
 use super::document::{Member, Node, Spot, Value};
 use super::fields::Keys;
-use super::files::{Reader, whole};
 use super::permissions::never_matches;
+use super::reader::Reader;
 use crate::error::{Error, Kind, Location, Result};
 
 const KEYS: Keys = Keys {
@@ -68,7 +68,7 @@ impl AgentFile {
             Agent::parse(path, &text, scope, warnings)
         });
         let agent = agent.map_err(|error| error.context(format!("agent `{name}` is invalid")));
-        Some(Self { name, source: whole(path), agent })
+        Some(Self { name, source: Location::whole(path), agent })
     }
 }
 
@@ -99,7 +99,7 @@ impl Agent {
             tools,
             prompt: prompt.trim().to_owned(),
             scope,
-            source: whole(path),
+            source: Location::whole(path),
         })
     }
 }
@@ -130,7 +130,7 @@ fn front_matter(path: &Path, yaml: &str) -> Result<Node> {
                 error.location().map_or((0, 0), |at| (at.line() as u32, at.column() as u32));
             Kind::InvalidSettings
                 .error(format!("the front matter is not valid YAML: {}", error.without_snippet()))
-                .at(Location { line, column, ..whole(path) })
+                .at(Location { line, column, ..Location::whole(path) })
                 .hint("put quotes around a value that holds `: ` or starts with `*`")
         })?;
     Ok(Node::from_json(&json.unwrap_or_else(|| serde_json::json!({})), &Spot::of(path)))

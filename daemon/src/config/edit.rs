@@ -7,10 +7,10 @@ use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstObjectProp, CstRoo
 
 use super::document::{Node, SYNTAX, Value};
 use super::fields::Keys;
-use super::files::{Text, read_text, whole};
 use super::source::server_members;
+use super::text::{Text, read_text};
 use super::{Switch, entry, permissions, source};
-use crate::error::{Kind, Result};
+use crate::error::{Kind, Location, Result};
 use crate::store::private;
 
 /// A JSON file that is being edited. Comments, layout, line ends and encoding are kept.
@@ -44,11 +44,6 @@ impl Draft {
             .object_value_or_create()
             .ok_or_else(|| node.mismatch("a settings file", "an object"))?;
         Ok(Self { path: path.to_owned(), limit, original, node, tree, root })
-    }
-
-    /// The top-level object, for edits that have no method here.
-    pub fn root(&self) -> &CstObject {
-        &self.root
     }
 
     pub fn original(&self) -> Option<&str> {
@@ -155,7 +150,7 @@ pub fn replace_text(path: &Path, original: Option<&Text>, text: &str, limit: u64
     };
     if bytes.len() as u64 > limit {
         let message = format!("the edit would take the file over the limit of {} MiB", limit >> 20);
-        return Err(Kind::LimitExceeded.error(message).at(whole(path)));
+        return Err(Kind::LimitExceeded.error(message).at(Location::whole(path)));
     }
     if read_text(path, limit)?.as_ref() != original {
         return Ok(Saved::Overtaken);

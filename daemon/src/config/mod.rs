@@ -9,11 +9,12 @@ mod dotenv;
 pub mod edit;
 mod entry;
 mod fields;
-mod files;
 mod hook;
+mod inputs;
 mod permissions;
 mod plugin;
 mod provider;
+mod reader;
 #[cfg(test)]
 mod schema;
 mod scope;
@@ -21,39 +22,36 @@ mod server;
 mod source;
 mod sources;
 mod template;
+mod text;
 mod watch;
 mod workspace;
 
-pub use agent::Agent;
-pub(crate) use agent::AgentFile;
+pub use agent::{Agent, AgentFile};
 pub use credentials::PROVIDER_KEYS;
-pub use document::{Member, Node, SYNTAX, Spot, Value};
-pub(crate) use dotenv::Variables;
-pub use entry::KEYS as ENTRY_KEYS;
+pub use document::{Member, Node, Spot, Value};
+pub use dotenv::Variables;
 pub use entry::{
-    Entry, Format, Grant, Needs, OAuthEntry, Options, RemoteEntry, Seconds, StdioEntry, Transport,
-    TransportKind,
+    Entry, Format, Grant, KEYS as ENTRY_KEYS, OAuthEntry, Options, RemoteEntry, StdioEntry,
+    Transport, TransportKind, UrlRole, points_back,
 };
-pub(crate) use entry::{UrlRole, points_back};
-pub(crate) use files::{Inputs, Reader, whole};
-pub use files::{MAX_FILE, Text, read_text};
-pub use hook::{Hook, HookEvent, HookStanding, OnFailure};
-pub(crate) use hook::{Matcher, WrittenHook};
+pub use hook::{Hook, HookEvent, HookStanding, Matcher, OnFailure, WrittenHook};
+pub use inputs::Inputs;
 pub use permissions::{Permissions, Rule};
-pub(crate) use plugin::Package;
-pub use plugin::Plugin;
+pub use plugin::{Package, Plugin};
 pub use provider::{Provider, ProviderKey, ProviderKind};
+pub use reader::Reader;
 pub use scope::{Scope, Switch};
-pub(crate) use server::{Definition, Server, read_env_file};
+pub use server::{Definition, Server, read_env_file};
 pub use source::{pasted_entry, server_members};
 pub use sources::{Source, Sources};
-pub(crate) use template::{PLUGIN_ROOT_VARIABLES, Reference, Template};
-pub(crate) use watch::Watcher;
+pub use template::{PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Template};
+pub use text::{MAX_FILE, Text, read_text};
+pub use watch::Watcher;
 pub use workspace::{Caller, Found, Workspace};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]
-pub(crate) fn seeded() -> proptest::test_runner::Config {
+pub fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }

@@ -6,7 +6,7 @@ use super::Scope;
 use super::agent::AgentFile;
 use super::document::{Node, Spot, Value};
 use super::entry::Format;
-use super::files::Reader;
+use super::reader::Reader;
 use super::server::{Origin, Server, climbs_out};
 use super::source::server_members;
 use super::template::{Folders, PLUGIN_ROOT_VARIABLES};

@@ -127,10 +127,4 @@ impl ProviderKey {
                 .hint(r#"run `clarvis secret set NAME`, and write "api_key": "${secret:NAME}""#)),
         }
     }
-
-    /// The name of the variable or secret.
-    pub fn name(&self) -> &str {
-        let (Self::Variable(name) | Self::Secret(name)) = self;
-        name
-    }
 }

@@ -10,8 +10,9 @@ use super::document::{Member, Spot};
 use super::dotenv::{self, Variables};
 use super::entry::{Entry, Format, Spots, Transport, peek_flags};
 use super::fields::is_comment;
-use super::files::{MAX_FILE, Reader, read_text};
+use super::reader::Reader;
 use super::template::{Folders, Reference};
+use super::text::{MAX_FILE, read_text};
 use super::{Options, Scope};
 use crate::error::{Error, Location, Result};
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::agent::AgentFile;
 use super::document::Member;
 use super::entry::{Entry, Format, Spots, StdioEntry, Transport};
-use super::files::{Reader, whole};
 use super::plugin::Package;
+use super::reader::Reader;
 use super::server::{Definition, Origin, Server};
 use super::source::Settings;
 use super::template::Folders;
 use super::workspace::project_files;
 use super::{Scope, Workspace};
-use crate::error::{Error, Result};
+use crate::error::{Error, Location, Result};
 use crate::home::Home;
 
 /// One settings file, which need not exist.
@@ -156,7 +156,7 @@ fn sample(home: &Home, folders: &Folders) -> Server {
     Server {
         name: "sample".to_owned(),
         scope: Scope::Builtin,
-        source: whole(home.executable()),
+        source: Location::whole(home.executable()),
         enabled: true,
         options,
         definition: Ok(Arc::new(Definition {

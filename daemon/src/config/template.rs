@@ -20,6 +20,9 @@ enum Part<'a> {
     Reference(Reference<'a>, Option<Template<'a>>),
 }
 
+/// These name the workspace root.
+pub const PROJECT_VARIABLES: [&str; 2] = ["CLARVIS_PROJECT_DIR", "CLAUDE_PROJECT_DIR"];
+
 pub struct Template<'a>(Vec<Part<'a>>);
 
 /// Why a string is no template. It never quotes the string, which may be a password.
@@ -132,7 +135,7 @@ fn closing_brace(text: &str) -> Option<usize> {
 
 fn reference(name: &str) -> Result<Reference<'_>, Malformed> {
     let variable = |name| match name {
-        "CLARVIS_PROJECT_DIR" | "CLAUDE_PROJECT_DIR" => Ok(Reference::Workspace),
+        _ if PROJECT_VARIABLES.contains(&name) => Ok(Reference::Workspace),
         _ if is_variable_name(name) => Ok(Reference::Variable(name)),
         _ => Err(Malformed::Unknown),
     };

@@ -1,7 +1,7 @@
 //! Whether each server could be started or reached, and how its last attempt went.
 
 use super::{Verdict, masked};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, shell_word};
 use crate::session::{Session, State, Status};
 use crate::trust::{Standing, Target};
 
@@ -38,7 +38,7 @@ async fn examine(session: &Session, status: Status) -> Result<Verdict> {
             // This fails on a proxy or CA variable that cannot be used.
             let client = core.clients.get(&remote.network).await;
             client.map_err(|error| error.context(format!("server `{name}`")).about(name))?;
-            format!("credential: {}", core.oauth.standing(launch).await?.credential)
+            format!("credential: {}", core.oauth.standing(launch).await.credential)
         }
     };
     Ok(Verdict::Fine(format!("{what}: {state}; {needs}")))
@@ -50,7 +50,7 @@ fn last_failure(server: &str, mut error: Error) -> Error {
     if error.kind == Kind::NeedsLogin {
         return error;
     }
-    let server = shlex::try_quote(server).unwrap_or(server.into());
+    let server = shell_word(server);
     let retry = format!(
         "`clarvis mcp logs {server}` has its output, and `clarvis mcp reconnect {server}` tries again"
     );

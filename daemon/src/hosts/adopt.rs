@@ -9,11 +9,12 @@ use super::document::{Change, Document, EntryId, Found, Launch};
 use super::import::{Plan, Purpose};
 use super::pointer::Pointer;
 use super::record::{Record, Replaced};
-use super::{HostFile, Mode, Moved, Outcome, Report, off_thread};
+use super::{HostFile, Mode, Moved, Outcome, Report};
+use crate::config::Caller;
 use crate::config::edit::Saved;
-use crate::config::{Caller, whole};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Location, Result};
 use crate::session::Core;
+use crate::work::blocking;
 
 /// How often a change starts over because the host saved its file first.
 const ATTEMPTS: usize = 8;
@@ -38,7 +39,7 @@ pub async fn adopt(core: &Core, caller: &Caller, adoption: Adoption, mode: Mode)
     let Adoption { file, program, shared } = adoption;
     let pointer = Pointer::new(&core.home, caller, file.host, program)?;
     let (home, for_record) = (core.home.clone(), file.clone());
-    let (record, replaced) = off_thread(move || {
+    let (record, replaced) = blocking(move || {
         let record = Record::of(&home, &for_record);
         record.read().map(|replaced| (record, replaced))
     })
@@ -56,7 +57,7 @@ pub async fn adopt(core: &Core, caller: &Caller, adoption: Adoption, mode: Mode)
         entries.push(step.moved);
     }
 
-    let pointed = off_thread(move || {
+    let pointed = blocking(move || {
         let mut pointed = Vec::new();
         let backup = rewrite(document, &record, mode, |document| {
             let (changes, after);
@@ -108,7 +109,7 @@ fn point(
 /// hosts may be using.
 pub async fn undo(core: &Core, file: HostFile, mode: Mode) -> Result<Report> {
     let home = core.home.clone();
-    off_thread(move || {
+    blocking(move || {
         let record = Record::of(&home, &file);
         let replaced = record.read()?;
         let (mut entries, mut unfinished) = (Vec::new(), Vec::new());
@@ -189,5 +190,5 @@ fn rewrite(
         document = Document::read(&document.file)?;
     }
     let error = Kind::Failed.error("the host keeps rewriting its file");
-    Err(error.at(whole(&document.file.path)).hint("close the host, and try again"))
+    Err(error.at(Location::whole(&document.file.path)).hint("close the host, and try again"))
 }

@@ -7,14 +7,15 @@ use indexmap::IndexMap;
 
 use super::document::{Document, Found};
 use super::secrets::Keeper;
-use super::{HostFile, Mode, Moved, Outcome, Report, off_thread, translate};
+use super::{HostFile, Mode, Moved, Outcome, Report, translate};
 use crate::config::{
     Caller, Entry, Member, Node, Reader, Scope, Sources, Transport, TransportKind, Workspace,
 };
-use crate::error::{Error, Kind, Location, Result, closest};
+use crate::error::{Error, Kind, Location, Result, shell_word};
 use crate::home::Home;
 use crate::platform::canonicalize;
 use crate::session::Core;
+use crate::work::blocking;
 
 /// Without a `scope`, one of the workspace's own files goes to local scope and any other to user
 /// scope: a project's relative paths must not start to apply everywhere.
@@ -162,7 +163,7 @@ impl<'a> Plan<'a> {
         core.view(&caller.workspace);
         let (home, here) = (core.home.clone(), caller.workspace.clone());
         let Survey { document, mut steps, destinations } =
-            off_thread(move || Survey::take(&home, here, &file, scope)).await?;
+            blocking(move || Survey::take(&home, here, &file, scope)).await?;
         let mut plan = Self { steps: Vec::new(), destinations, keeper: Keeper::new(&core.secrets) };
         for (step, found) in steps.iter_mut().zip(&document.entries) {
             if let (Some(entry), Some(place)) = (step.entry.take(), &step.place) {
@@ -246,11 +247,7 @@ impl<'a> Plan<'a> {
         let mut steps = self.steps.iter().filter(|step| step.moved.name == name).peekable();
         if steps.peek().is_none() {
             let names = self.steps.iter().map(|step| step.moved.name.as_str());
-            let error = refuse("is not among the host's servers");
-            return Err(match closest(name, names) {
-                Some(known) => error.hint(format!("did you mean `{known}`?")),
-                None => error,
-            });
+            return Err(refuse("is not among the host's servers").suggest(name, names));
         }
         for step in steps {
             let (Some(entry), Some(place)) = (&step.entry, &step.place) else { continue };
@@ -318,7 +315,7 @@ async fn difference(
 async fn missing_secret(keeper: &Keeper<'_>, entry: &Entry) -> Result<Option<Error>> {
     for name in entry.needs().secrets {
         if keeper.get(&name).await?.is_none() {
-            let quoted = shlex::try_quote(&name).unwrap_or_default();
+            let quoted = shell_word(&name);
             let error = Kind::InvalidSettings.error(format!("it needs the secret `{name}`"));
             return Ok(Some(error.hint(format!("run `clarvis secret set {quoted}`"))));
         }

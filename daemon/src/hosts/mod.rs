@@ -18,7 +18,7 @@ pub use self::adopt::{Adoption, adopt, undo};
 pub use self::host::{Host, HostFile};
 pub use self::import::import;
 pub use self::pointer::{Offer, snippet};
-use crate::error::{Error, Kind, Result};
+use crate::error::Error;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -73,10 +73,4 @@ impl Moved {
         let context = format!("server `{}` was left alone", self.name);
         self.warnings.insert(0, reason.context(context).about(&self.name));
     }
-}
-
-async fn off_thread<T: Send + 'static>(
-    job: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(job).await.map_err(|error| Kind::Failed.error(error.to_string()))?
 }

@@ -9,8 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::HostFile;
 use super::document::{EntryId, Launch};
-use crate::config::whole;
-use crate::error::{Kind, Result};
+use crate::error::{Kind, Location, Result};
 use crate::home::Home;
 use crate::platform::canonicalize;
 use crate::store::private;
@@ -72,7 +71,7 @@ impl Record {
         let stored = stored.filter(|stored| stored.version == VERSION).ok_or_else(|| {
             Kind::Failed
                 .error("nothing was changed: the undo record is damaged, or from a newer Clarvis")
-                .at(whole(&path))
+                .at(Location::whole(&path))
                 .hint("upgrade Clarvis, or move the record away; the backups are beside it")
         })?;
         Ok(stored.entries)

@@ -4,6 +4,8 @@ mod authority;
 mod claim;
 mod connection;
 mod log;
+#[cfg(target_os = "linux")]
+mod rest;
 mod serve;
 mod tether;
 

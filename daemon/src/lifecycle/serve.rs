@@ -54,6 +54,8 @@ pub async fn serve(home: Home, start: Start) -> Result<()> {
             .serve_with_incoming_shutdown(connections, closing.clone().cancelled_owned()),
     );
     tokio::spawn(report_liveness());
+    #[cfg(target_os = "linux")]
+    tokio::spawn(super::rest::between_bursts(work.clone()));
 
     let (pid, socket) = (std::process::id(), claim.socket());
     tracing::info!("clarvisd {VERSION} (pid {pid}) is listening on {}", socket.display());

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::handshake::Era;
 use super::wire;
 use crate::json::Json;
 
@@ -154,6 +153,14 @@ impl List {
             hasher.finish()
         })
     }
+}
+
+/// What an earlier connection showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Era {
+    Unknown,
+    Handshake,
+    Stateless,
 }
 
 /// A list as it was last fetched.

@@ -7,13 +7,13 @@ use std::time::Duration;
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
+pub use super::catalog::Era;
 use super::catalog::{Catalog, Fetched, Hello, ListKind};
-pub use super::handshake::Era;
 use super::peer::Peer;
 pub use super::peer::{Setup, UpdateSink};
 use super::request::{Line, Request};
 use super::subscriptions::Subscriptions;
-use super::transport::{Inbox, Receiver, Transport};
+use super::transport::{Inbox, Medium, Receiver, Transport};
 use super::wire::{self, Reply};
 use super::{handshake, lists, questions};
 use crate::error::{Error, Kind, Result};
@@ -239,7 +239,7 @@ impl Connection {
     /// Only stateless HTTP gives this code that meaning. Elsewhere it may be a tool's own.
     pub fn is_header_mismatch(&self, error: &Error) -> bool {
         self.line.is_stateless()
-            && self.line.transport.cancels_by_closing()
+            && self.line.transport.medium() == Medium::Http
             && wire::error_code(error) == Some(wire::HEADER_MISMATCH)
     }
 

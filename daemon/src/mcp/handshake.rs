@@ -5,19 +5,12 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::catalog::Hello;
+use super::catalog::{Era, Hello};
 use super::request::{Line, Request};
+use super::transport::Medium;
 use super::wire::{self, HANDSHAKE_VERSIONS, Reply, STATELESS};
 use crate::error::{Cause, Error, Kind, Result};
 use crate::json::{Json, Members};
-
-/// What an earlier connection showed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Era {
-    Unknown,
-    Handshake,
-    Stateless,
-}
 
 /// How long `server/discover` goes unanswered before `initialize` is sent too.
 ///
@@ -25,7 +18,7 @@ pub enum Era {
 /// Both requests then wait in its input and its answers tell the two apart, so this is no verdict.
 /// An HTTP server answers every request, so there the wait is long.
 fn patience(line: &Line, era: Era) -> Duration {
-    let answer_expected = era == Era::Stateless || line.transport.cancels_by_closing();
+    let answer_expected = era == Era::Stateless || line.transport.medium() == Medium::Http;
     Duration::from_secs(if answer_expected { 20 } else { 1 })
 }
 
@@ -76,7 +69,7 @@ async fn discover(line: &Line) -> Result<Option<Hello>> {
         Err(error) => match error.cause() {
             Some(Cause::Rpc(_) | Cause::Rejected(_)) => supported(&error).unwrap_or_default(),
             // Some older HTTP servers answer an unknown method with a 500.
-            None if line.transport.isolates_requests()
+            None if line.transport.medium() != Medium::Pipe
                 && matches!(error.kind, Kind::Failed | Kind::OutcomeUnknown) =>
             {
                 Vec::new()

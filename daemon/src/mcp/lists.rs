@@ -22,36 +22,6 @@ const DEFAULT_TTL_MS: i64 = 300_000;
 /// A server that reports a change during every fetch is asked no more often than this.
 const BREATHER: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
-struct Generation {
-    wanted: u64,
-    fetched: u64,
-    failure: Option<Error>,
-}
-
-/// Which lists are waiting for a fetch.
-#[derive(Default)]
-pub(super) struct Freshness([watch::Sender<Generation>; 4]);
-
-impl Freshness {
-    pub fn outdate(&self, kind: ListKind) {
-        self.0[kind as usize].send_modify(|generation| generation.wanted += 1);
-    }
-
-    pub fn has_failed(&self, kind: ListKind) -> bool {
-        let generation = self.0[kind as usize].borrow();
-        generation.failure.is_some() && generation.fetched == generation.wanted
-    }
-
-    /// Waits for the fetches that are due now, and gives the outcome of the last.
-    pub async fn settled(&self, kind: ListKind) -> Result<()> {
-        let mut generation = self.0[kind as usize].subscribe();
-        let wanted = generation.borrow().wanted;
-        let settled = generation.wait_for(|generation| generation.fetched >= wanted).await;
-        settled.ok().and_then(|generation| generation.failure.clone()).map_or(Ok(()), Err)
-    }
-}
-
 fn over_limit(kind: ListKind, limit: &str) -> Error {
     let message = format!("its answer to {} is over the limit of {limit}", kind.method());
     Kind::LimitExceeded.error(message).hint("configure the server to offer less")
@@ -108,11 +78,8 @@ async fn fetch(line: &Line, kind: ListKind) -> Result<Fetched> {
 
 /// Fetches one list whenever it is outdated. A failed fetch keeps the list as it was.
 pub(super) async fn maintain(line: &Line, kind: ListKind, catalog: &watch::Sender<Arc<Catalog>>) {
-    let generations = &line.peer.freshness.0[kind as usize];
-    let mut due = generations.subscribe();
     loop {
-        let wanted = due.wait_for(|due| due.wanted > due.fetched).await.map(|due| due.wanted);
-        let Ok(wanted) = wanted else { return };
+        let number = line.peer.freshness.due(kind).await;
         let failure = match fetch(line, kind).await {
             Ok(mut fetched) => {
                 catalog.send_if_modified(|catalog| {
@@ -131,9 +98,7 @@ pub(super) async fn maintain(line: &Line, kind: ListKind, catalog: &watch::Sende
                 Some(error)
             }
         };
-        generations
-            .send_modify(|generation| (generation.fetched, generation.failure) = (wanted, failure));
-        if generations.borrow().wanted > wanted {
+        if line.peer.freshness.finish(kind, number, failure) {
             tokio::time::sleep(BREATHER).await;
         }
     }

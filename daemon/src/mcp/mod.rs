@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod connection;
 pub mod framing;
+mod freshness;
 mod handshake;
 mod lists;
 pub mod log;

@@ -12,13 +12,13 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::catalog::ListKind;
-use super::lists::Freshness;
+use super::freshness::Freshness;
 use super::log::{self, Log};
 use super::offer::{Elicitation, Offer};
 use super::questions;
 use super::transport::{Outgoing, Receiver, Transport};
 use super::wire::{self, Message, Reply};
-use crate::error::{Cause, Error, Kind, Result};
+use crate::error::{Cause, Error, Kind, Result, shell_word};
 use crate::frontend::{Activity, Audience};
 use crate::json::{Json, Members};
 use crate::secret::Redactor;
@@ -285,7 +285,8 @@ impl Peer {
                 super::framing::member_of_fragments("id", &text, tail).as_ref().and_then(our_id)
         {
             let error = Kind::Failed.error("its reply is not valid JSON in UTF-8");
-            let hint = format!("`clarvis mcp logs {}` shows the reply", self.setup.server);
+            let hint =
+                format!("`clarvis mcp logs {}` shows the reply", shell_word(&self.setup.server));
             self.finish(id, Err(error.hint(hint)));
         }
     }

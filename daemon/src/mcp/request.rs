@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::peer::Peer;
-use super::transport::{Outgoing, Transport};
+use super::transport::{Medium, Outgoing, Transport};
 use super::wire::{self, Reply};
 use crate::error::{Kind, Result};
 use crate::frontend::Audience;
@@ -128,7 +128,7 @@ impl Line {
         });
         // A handshake is never cancelled: the specification forbids it for `initialize`.
         abandon.notice = self.peer.version.get().is_some()
-            && !(stateless && self.transport.cancels_by_closing());
+            && !(stateless && self.transport.medium() == Medium::Http);
         let failed = async {
             match sending.await {
                 Ok(()) => std::future::pending().await,

@@ -17,9 +17,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::framing::{Frame, Framer, member_of_fragments};
 use super::log::{self, Log};
-use super::transport::{Inbox, Outgoing, Transport};
+use super::transport::{Inbox, Medium, Outgoing, Transport, too_large};
 use super::wire;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 use crate::json::Members;
 use crate::platform;
 use crate::process::{Process, Spawned};
@@ -69,8 +69,8 @@ impl Transport for Stdio {
         Ok(())
     }
 
-    fn isolates_requests(&self) -> bool {
-        false
+    fn medium(&self) -> Medium {
+        Medium::Pipe
     }
 
     async fn close(&self) {
@@ -144,13 +144,6 @@ async fn keep_stderr(
     }
 }
 
-fn too_long() -> Error {
-    let limit = MAX_MCP_MESSAGE >> 20;
-    Kind::LimitExceeded
-        .error(format!("it sent a message over the limit of {limit} MiB"))
-        .hint("ask the server for less at a time")
-}
-
 /// Delivers lines until the stream ends. An oversized reply fails its own request alone, provided
 /// that it ends and says which request it answers.
 async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
@@ -161,9 +154,9 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
         let reading = stdout.read_buf(framer.input());
         let count = match &skipping {
             None => reading.await,
-            Some((_, deadline)) if deadline.elapsed() > Duration::ZERO => return Err(too_long()),
+            Some((_, deadline)) if deadline.elapsed() > Duration::ZERO => return Err(too_large()),
             Some((_, deadline)) => {
-                tokio::time::timeout_at(*deadline, reading).await.map_err(|_| too_long())?
+                tokio::time::timeout_at(*deadline, reading).await.map_err(|_| too_large())?
             }
         };
         let ended = count.unwrap_or(0) == 0;
@@ -190,17 +183,17 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
                     if member_of_fragments("method", &head, &tail).is_some() {
                         inbox.log(&format!(
                             "dropped a notification or a request: {}",
-                            too_long().message
+                            too_large().message
                         ));
                         continue;
                     }
                     let id = member_of_fragments("id", &head, &tail).and_then(|id| id.parse().ok());
-                    inbox.fail(id.ok_or_else(too_long)?, too_long());
+                    inbox.fail(id.ok_or_else(too_large)?, too_large());
                 }
             }
         }
         if ended {
-            return if skipping.is_some() { Err(too_long()) } else { Ok(()) };
+            return if skipping.is_some() { Err(too_large()) } else { Ok(()) };
         }
         // A flood or a long line must not keep other sessions waiting.
         if delivered + framer.held() > SMALL_PIPE {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use clarvis_proto::MAX_MCP_MESSAGE;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::json::Json;
 
 /// One JSON-RPC message for the server, with the parts that HTTP mirrors into headers.
@@ -25,6 +26,17 @@ pub struct Outgoing<'a> {
     pub tool: Option<(&'a Json, &'a Json)>,
 }
 
+/// What carries the messages, as far as the protocol's rules depend on it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Medium {
+    /// A failed request means that the server is gone.
+    Pipe,
+    /// SSE or a WebSocket: all replies share one stream.
+    Stream,
+    /// Each request has a response of its own. In the stateless era, closing that cancels it.
+    Http,
+}
+
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Hands over one message. Whatever comes back goes to the [`Inbox`].
@@ -39,21 +51,11 @@ pub trait Transport: Send + Sync {
     /// Called once, when a handshake of the `initialize` era has finished.
     fn initialized(&self, _version: &str) {}
 
-    /// True when dropping `send` tells a server of the stateless era to stop, so that no
-    /// `notifications/cancelled` is due.
-    fn cancels_by_closing(&self) -> bool {
-        false
-    }
+    fn medium(&self) -> Medium;
 
     /// Says why this transport cannot call a tool, which is then left out of the catalog.
     fn objection(&self, _tool: &Json) -> Option<String> {
         None
-    }
-
-    /// True when a failed request says nothing about the next, as over HTTP. Over a pipe, it
-    /// means that the server is gone.
-    fn isolates_requests(&self) -> bool {
-        true
     }
 
     /// Ends the connection politely, in bounded time.
@@ -80,3 +82,9 @@ pub trait Receiver: Send + Sync {
 }
 
 pub type Inbox = Arc<dyn Receiver>;
+
+pub fn too_large() -> Error {
+    Kind::LimitExceeded
+        .error(format!("it sent a message over the limit of {} MiB", MAX_MCP_MESSAGE >> 20))
+        .hint("ask the server for less at a time")
+}

@@ -1,6 +1,8 @@
 //! Pooled HTTP clients that follow a session's proxy and CA variables.
 
+mod address;
 mod body;
+mod retry;
 mod roots;
 
 use std::error::Error as _;
@@ -9,9 +11,12 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect};
 use tokio::sync::Mutex;
 
+pub use self::address::is_loopback;
 pub use self::body::{BodyError, excerpt, read_body};
+pub use self::retry::retry_after;
 use crate::env::Env;
 use crate::error::{Kind, Result};
+use crate::work::blocking;
 
 /// The proxy and CA variables. Where both spellings are set, the lower-case one counts.
 pub const VARIABLES: &[&str] = &[
@@ -120,9 +125,7 @@ impl Clients {
             Some(index) => clients.remove(index).1,
             None => {
                 let key = key.clone();
-                tokio::task::spawn_blocking(move || build(&key))
-                    .await
-                    .map_err(std::io::Error::from)??
+                blocking(move || build(&key)).await?
             }
         };
         if clients.len() == MAX_CLIENTS {

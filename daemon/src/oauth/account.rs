@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
 use crate::config::{Grant, TransportKind};
-use crate::error::{Error, Kind};
+use crate::error::{Error, Kind, shell_word};
 use crate::secret::Redactor;
 use crate::trust::{Launch, Remote, Target};
 
@@ -65,7 +65,7 @@ impl Account {
 
     /// A command of the CLI about this server, such as `clarvis mcp login docs`.
     pub fn command(&self, verb: &str) -> String {
-        let server = shlex::try_quote(&self.server).unwrap_or_default();
+        let server = shell_word(&self.server);
         format!("clarvis mcp {verb} {server}")
     }
 

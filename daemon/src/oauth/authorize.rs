@@ -11,10 +11,11 @@ use super::bearer::Bearer;
 use super::callback::{Listener, Redirect};
 use super::challenge::Challenge;
 use super::discovery::{self, AUTHENTICATION_METHODS, Discovery};
-use super::http::{Http, is_loopback, quietly, secure};
+use super::http::{Http, quietly, secure};
 use super::record::{Authentication, Client, Record, Registration, now};
 use super::token::{self, Denial};
 use crate::error::{Error, Kind, Result};
+use crate::net::is_loopback;
 use crate::trust::OAuthSettings;
 
 /// Where a client that somebody registers by hand is redirected to, unless the entry says otherwise.

@@ -9,26 +9,17 @@ use http::{HeaderValue, Request, Response};
 use parking_lot::Mutex;
 use reqwest::Client;
 use rmcp::transport::auth::{AuthError, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{Error, Kind, Result};
 use crate::json::{Json, Members};
-use crate::net::{self, BodyError};
+use crate::net::{self, BodyError, is_loopback};
 use crate::secret::Redactor;
 
 const MAX_BODY: usize = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Answer = Response<Vec<u8>>;
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
 
 /// Parses the URL of an endpoint that will see codes or tokens.
 pub fn secure(what: &str, url: &str) -> Result<Url> {

@@ -108,8 +108,8 @@ impl OAuth {
     }
 
     /// Sends no request. A store that cannot be read is described, not an error.
-    pub async fn standing(&self, launch: &Launch) -> Result<Standing> {
-        let Target::Remote(remote) = &launch.target else { return Ok(Standing::default()) };
+    pub async fn standing(&self, launch: &Launch) -> Standing {
+        let Target::Remote(remote) = &launch.target else { return Standing::default() };
         let record = match Account::of(launch) {
             Some(account) => self.slot(&account).load().await,
             None => Ok(None),
@@ -126,7 +126,7 @@ impl OAuth {
             _ if !names.is_empty() => format!("configured headers ({})", names.join(", ")),
             _ => "none".into(),
         };
-        Ok(Standing { login: tokens.map(|tokens| tokens.login.clone()), credential })
+        Standing { login: tokens.map(|tokens| tokens.login.clone()), credential }
     }
 
     /// The source of tokens for a connection, if its transport can use OAuth.

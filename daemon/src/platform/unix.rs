@@ -87,15 +87,6 @@ pub fn sync_directory(directory: &Path) -> io::Result<()> {
     }
 }
 
-/// Hands freed heap back to the OS. Only glibc needs to be asked.
-pub fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `malloc_trim` has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 /// Lets a long message pass in fewer steps. Use it sparingly: once a user's pipes add up to 64 MiB,
 /// Linux shrinks every new pipe of that user, in any program.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux can do this"))]

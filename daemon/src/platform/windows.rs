@@ -97,8 +97,6 @@ pub fn sync_directory(_directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub fn release_memory() {}
-
 /// The size of a pipe is fixed when it is created.
 pub fn enlarge_pipe(_pipe: &impl AsRawHandle) {}
 

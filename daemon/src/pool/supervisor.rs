@@ -31,13 +31,8 @@ const STABLE: Duration = Duration::from_secs(30);
 const LAST_LISTS: Duration = Duration::from_secs(1);
 
 impl Pool {
-    /// `None` when the login cannot be read, so that nothing cached under it may be shown.
-    pub(super) async fn cache_name(&self, slot: &Slot, demand: &Demand) -> Option<Name> {
-        let login = match demand.is_remote() {
-            true => self.services.oauth.standing(&demand.launch).await.ok()?.login,
-            false => None,
-        };
-        Some(Name { key: slot.key, login })
+    pub(super) async fn cache_name(&self, slot: &Slot, demand: &Demand) -> Name {
+        Name { key: slot.key, login: self.services.oauth.standing(&demand.launch).await.login }
     }
 
     /// `Some` when the settings no longer ask for this launch.
@@ -113,11 +108,8 @@ async fn connect(slot: &Arc<Slot>, life: &Life) -> Result<Connection> {
         }),
     };
     let name = slot.pool.cache_name(slot, &life.demand).await;
-    let cached = match &name {
-        Some(name) => slot.pool.cache.get(name).await,
-        None => None,
-    };
-    *life.login.lock() = name.and_then(|name| name.login);
+    let cached = slot.pool.cache.get(&name).await;
+    *life.login.lock() = name.login;
     let era = cached.map_or(Era::Unknown, |catalog| catalog.hello.era());
     let connection = match dial(slot, life, &setup, era).await {
         // Some older servers exit when their first request is not `initialize`.
@@ -150,7 +142,7 @@ async fn cache_catalog(slot: &Slot, life: &Life, connection: &Connection) {
     if matches!(*life.ending.borrow(), Some(Ending::Now(_))) {
         return;
     }
-    let Some(name) = slot.pool.cache_name(slot, &life.demand).await else { return };
+    let name = slot.pool.cache_name(slot, &life.demand).await;
     let mut login = life.login.lock();
     if login.is_some() && name.login.is_none() {
         return;

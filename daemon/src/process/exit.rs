@@ -15,13 +15,6 @@ impl Exit {
     pub fn success(self) -> bool {
         self == Self::Code(0)
     }
-
-    pub fn code(self) -> Option<i32> {
-        match self {
-            Self::Code(code) => Some(code),
-            Self::Signal(_) | Self::Unknown => None,
-        }
-    }
 }
 
 impl From<ExitStatus> for Exit {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use exit::{Exit, explain, notable_codes};
-pub use job::{Job, Output, Program};
+pub use job::{Job, Program};
 pub use memory::{own_memory, tree_memory};
 pub use supervisor::Process;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -52,9 +52,9 @@ pub struct Spawned {
 }
 
 impl Spawner {
-    pub fn new(_home: &Home) -> Self {
+    pub fn new(home: &Home) -> Self {
         Self {
-            keeper: Arc::default(),
+            keeper: Arc::new(os::Keeper::new(home.search_path())),
             servers: Arc::new(Semaphore::new(MAX_SERVERS)),
             jobs: Arc::new(Semaphore::new(MAX_JOBS)),
             supervisors: TaskTracker::new(),

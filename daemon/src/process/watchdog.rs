@@ -4,7 +4,7 @@
 //! depend on an executable that an upgrade may replace.
 
 use std::collections::HashMap;
-use std::env;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeWriter, Write};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -19,8 +19,11 @@ use super::{command, within};
 const SCRIPT: &str = include_str!("watchdog.sh");
 
 /// Starts with the first tree, and again with the next one if somebody kills it.
-#[derive(Default)]
-pub struct Watchdog(Mutex<State>);
+pub struct Watchdog {
+    state: Mutex<State>,
+    /// Where the script finds `sleep`.
+    path: Option<OsString>,
+}
 
 #[derive(Default)]
 struct State {
@@ -47,13 +50,17 @@ pub struct Enrolment {
 }
 
 impl Watchdog {
+    pub fn new(path: Option<&OsStr>) -> Self {
+        Self { state: Mutex::default(), path: path.map(OsStr::to_owned) }
+    }
+
     /// Blocks while the watchdog starts.
     pub fn admit(self: &Arc<Self>) -> io::Result<(Ticket, Enrolment)> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.running.take_if(|running| !matches!(running.child.try_wait(), Ok(None)));
         let running = match state.running.take() {
             Some(running) => running,
-            None => start(&state.groups)?,
+            None => start(&state.groups, self.path.as_deref())?,
         };
         let input = state.running.insert(running).input.clone();
         state.last_ticket += 1;
@@ -63,7 +70,7 @@ impl Watchdog {
 
     /// Ends the watchdog and reaps it.
     pub async fn dismiss(&self) {
-        let running = self.0.lock().running.take();
+        let running = self.state.lock().running.take();
         if let Some(Running { mut child, input }) = running {
             drop(input);
             within(GRACE, child.wait()).await;
@@ -71,12 +78,12 @@ impl Watchdog {
     }
 }
 
-fn start(groups: &HashMap<u64, Pid>) -> io::Result<Running> {
+fn start(groups: &HashMap<u64, Pid>, path: Option<&OsStr>) -> io::Result<Running> {
     let (output, input) = io::pipe()?;
     let mut shell = command("/bin/sh");
     // In the environment the script stays out of `ps`.
     shell.args(["-c", "eval \"$SCRIPT\"", "clarvis-watchdog"]);
-    shell.env_clear().env("SCRIPT", SCRIPT).envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    shell.env_clear().env("SCRIPT", SCRIPT).envs(path.map(|path| ("PATH", path)));
     shell.stdin(output).stdout(Stdio::null()).stderr(Stdio::null());
     let child = shell.current_dir("/").process_group(0).spawn().map_err(|error| {
         io::Error::other(format!("cannot start the watchdog with /bin/sh: {error}"))
@@ -100,13 +107,13 @@ impl Enrolment {
 impl Ticket {
     /// Notes the group, for a watchdog that has to be started again.
     pub fn started(&self, group: Pid) {
-        self.watchdog.0.lock().groups.insert(self.number, group);
+        self.watchdog.state.lock().groups.insert(self.number, group);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut state = self.watchdog.0.lock();
+        let mut state = self.watchdog.state.lock();
         state.groups.remove(&self.number);
         if let Some(running) = &state.running {
             // If the watchdog is dead, it has no list to correct.

@@ -11,10 +11,13 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::{Pipes, command};
 
-#[derive(Default)]
-pub struct Keeper {}
+pub struct Keeper;
 
 impl Keeper {
+    pub fn new(_path: Option<&std::ffi::OsStr>) -> Self {
+        Self
+    }
+
     pub async fn dismiss(&self) {}
 }
 

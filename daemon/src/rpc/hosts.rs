@@ -13,7 +13,6 @@ use super::{reply, settings};
 use crate::config::Caller;
 use crate::error::{Kind, Result};
 use crate::hosts::{self, Adoption, Host, HostFile, Mode, Moved, Offer, Outcome, Report};
-use crate::platform;
 use crate::session::Core;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
@@ -44,8 +43,6 @@ impl Service {
         let job = job(self.core.clone(), caller, file);
         let task = tokio::spawn(async move {
             let report = job.await;
-            // A host's file can be many times the size of the idle daemon.
-            platform::release_memory();
             drop((turn, busy));
             report
         });

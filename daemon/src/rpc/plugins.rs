@@ -9,9 +9,9 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::{reply, settings};
-use crate::config::{Hook, HookEvent, HookStanding, Plugin, Scope};
+use crate::config::{Hook, HookEvent, HookStanding, Plugin};
 use crate::error::Kind;
-use crate::run::plugins::{self, Source};
+use crate::plugins::{self, Source};
 use crate::session::Core;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
@@ -54,13 +54,7 @@ impl Plugins for Service {
         request: Request<v1::SetPluginEnabledRequest>,
     ) -> Reply<v1::Plugin> {
         let request = request.into_inner();
-        let scope = match request.scope() {
-            v1::Scope::Unspecified => None,
-            v1::Scope::Local => Some(Scope::Local),
-            v1::Scope::Project => Some(Scope::Project),
-            v1::Scope::User => Some(Scope::User),
-            _ => Err(Kind::InvalidArgument.error("the scope must be local, project or user"))?,
-        };
+        let scope = settings::named_scope(request.scope)?;
         let (session, _busy) = (reply::session(&self.0, request.session)?, self.0.work.begin()?);
         let plugin = match request.enabled {
             true => plugins::enable(&session, &request.name, scope).await?,

@@ -20,8 +20,9 @@ use crate::error::{Error, Kind, Result};
 use crate::run::conversation::record::{self, Attachment, Record, ToolCall, ToolResult, Usage};
 use crate::run::conversation::{Choice, Conversations, Shelf, Summary, replay};
 use crate::run::provider::{self, Access};
-use crate::run::{self, Event, Finished, Model, Thread, blocking};
+use crate::run::{self, Event, Finished, Model, Thread};
 use crate::session::Core;
+use crate::work::blocking;
 
 /// A part of a conversation ends once it has this many bytes, well below what stock clients take.
 const PART_SIZE: usize = 1 << 20;

@@ -10,7 +10,6 @@ use crate::mcp::catalog::ListKind;
 use crate::pool::Running;
 use crate::process;
 use crate::session::{Core, Offered, Session, State, Status};
-use crate::trust::Target;
 
 fn server(status: &Status) -> v1::Server {
     let Status { declared, state, reason, problem, catalog } = status;
@@ -78,12 +77,8 @@ pub async fn detail(session: &Session, name: &str) -> Result<v1::ServerDetail> {
             && process.workspace.as_ref().is_none_or(|root| *root == caller.workspace.root)
     });
     let credential = match session.launch(name).await {
-        Ok(launch) if matches!(launch.target, Target::Remote(_)) => core
-            .oauth
-            .standing(&launch)
-            .await
-            .map_or_else(|error| error.message, |standing| standing.credential),
-        _ => String::new(),
+        Ok(launch) => core.oauth.standing(&launch).await.credential,
+        Err(_) => String::new(),
     };
     let hello = status.catalog.as_ref().map(|catalog| &catalog.hello);
     Ok(v1::ServerDetail {

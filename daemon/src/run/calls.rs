@@ -10,11 +10,12 @@ use serde::de::DeserializeOwned;
 
 use super::conversation::record::{Content, Status, ToolCall, ToolResult};
 use super::toolbox::{SEARCH_TOOL, Toolbox};
-use super::{Event, Events, blocking, pages};
+use super::{Event, Events, pages};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::{Activity, Approval, Audience, Frontend, LoginMode};
 use crate::json::Json;
 use crate::session::{Call, Session};
+use crate::work::blocking;
 
 pub struct Caller<'a> {
     pub session: &'a Session,

@@ -1,11 +1,10 @@
-//! Model runs: the loop, its conversations, and the installing of plugins.
+//! Model runs: the loop and its conversations.
 
 mod calls;
 mod content;
 pub mod conversation;
 mod model;
 mod pages;
-pub mod plugins;
 mod setup;
 mod toolbox;
 mod turns;
@@ -91,11 +90,4 @@ pub async fn run(
     events: &Events,
 ) -> Result<Finished> {
     setup::prepare(session, conversations, request, audience, events).await?.finish().await
-}
-
-/// Does `work` off the daemon's thread. It runs to its end even if the future is dropped.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
 }

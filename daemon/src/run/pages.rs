@@ -1,6 +1,5 @@
 //! Results that are too long to give a model at once. It gets the start, and reads on with a tool.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use genai::chat::Tool;
@@ -9,6 +8,7 @@ use serde_json::json;
 
 use super::conversation::record::call_id;
 use crate::error::{Kind, Result};
+use crate::store::excerpt::{self, Excerpt};
 use crate::store::private;
 
 pub const TOOL: &str = "clarvis_read_result";
@@ -60,22 +60,13 @@ pub fn cut(directory: &Path, number: u64, text: &mut String) {
 /// Blocks.
 pub fn read(directory: &Path, Arguments { id, offset }: Arguments) -> Result<String> {
     let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let opened = is_id.then(|| fs_err::File::open(file(directory, &id)).ok()).flatten();
-    let mut file = opened
+    let page = is_id.then(|| excerpt::read(&file(directory, &id), offset, PAGE).ok()).flatten();
+    let Excerpt { text, place, file_length: total } = page
         .ok_or_else(|| Kind::InvalidArgument.error(format!("no cut result has the id `{id}`")))?;
-    let total = file.metadata()?.len();
     if offset >= total {
         return Err(Kind::InvalidArgument.error(format!("the result has only {total} bytes")));
     }
-    let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(PAGE as u64).read_to_end(&mut bytes)?;
-    // The bytes may begin and end inside a character.
-    let skipped = bytes.iter().take_while(|byte| **byte & 0xc0 == 0x80).count();
-    let page = bytes[skipped..].utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    let from = offset + skipped as u64;
-    let to = from + page.len() as u64;
-    Ok(if to < total { page.to_owned() + &marker(&id, from, to, total) } else { page.to_owned() })
+    Ok(if place.end < total { text + &marker(&id, place.start, place.end, total) } else { text })
 }
 
 #[cfg(test)]

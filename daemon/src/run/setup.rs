@@ -9,7 +9,7 @@ use super::toolbox::Toolbox;
 use super::turns::Run;
 use super::{Event, Events, Finished, Model, Request, Thread};
 use crate::config::Agent;
-use crate::error::{Error, Kind, Result, closest};
+use crate::error::{Error, Kind, Result};
 use crate::frontend::Audience;
 use crate::json::Json;
 use crate::session::Session;
@@ -31,10 +31,7 @@ pub async fn prepare<'a>(
     audience: &'a Audience,
     events: &'a Events,
 ) -> Result<Run<'a>> {
-    let view = session.view();
-    if let Some(broken) = &view.broken {
-        return Err(broken.clone());
-    }
+    let view = session.sound_view()?;
     if request.prompt.trim().is_empty() && request.prompt_messages.is_none() {
         return Err(Kind::InvalidArgument.error("the prompt is empty"));
     }
@@ -91,12 +88,12 @@ fn find_agent<'a>(view: &'a View, name: &str) -> Result<Option<&'a Agent>> {
         Some(agent) => agent.as_ref().map(Some).map_err(Error::clone),
         None => {
             let known = Vec::from_iter(view.agents.keys().map(String::as_str));
-            let hint = match closest(name, known.iter().copied()) {
-                Some(close) => format!("did you mean `{close}`?"),
-                None if known.is_empty() => format!("write agents/{name}.md in the Clarvis home"),
-                None => format!("the agents are {}", known.join(", ")),
+            let hint = match known[..] {
+                [] => format!("write agents/{name}.md in the Clarvis home"),
+                _ => format!("the agents are {}", known.join(", ")),
             };
-            Err(Kind::NotFound.error(format!("there is no agent `{name}`")).hint(hint))
+            let error = Kind::NotFound.error(format!("there is no agent `{name}`"));
+            Err(error.hint(hint).suggest(name, known))
         }
     }
 }

@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 
 use super::conversation::History;
 use super::model::schema;
-use super::{blocking, pages};
+use super::pages;
 use crate::config::ProviderKind;
 use crate::error::{Error, Kind, Result, closest};
 use crate::frontend::{Activity, Audience};
 use crate::session::guard::{Origin, hides};
 use crate::session::{Listing, Session, Tool, Wanted};
 use crate::trust::View;
+use crate::work::blocking;
 
 pub const SEARCH_TOOL: &str = "clarvis_search_tools";
 

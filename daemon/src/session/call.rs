@@ -9,11 +9,9 @@ use super::{Session, arguments, resource_tools, schema};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::Audience;
 use crate::json::{Json, Members};
-use crate::mcp::Request;
 use crate::mcp::catalog::{Entry, ListKind};
 use crate::mcp::connection::UpdateSink;
 use crate::mcp::wire::Reply;
-use crate::pool::Lease;
 
 /// A call that a start, a login or a hook has held up this long meets the rules as they are now.
 const STALE_PERMIT: Duration = Duration::from_millis(10);
@@ -137,7 +135,7 @@ impl Session {
             let params = Members::default()
                 .with("name", Json::of(&call.tool))
                 .with("arguments", passage.arguments.clone());
-            send(&lease, "tools/call", params, call.meta.clone(), audience).await?
+            lease.ask("tools/call", params, call.meta.clone(), audience).await?
         };
         let mut advice = passage.advice;
         advice.extend(guard.after(&passage.arguments, &reply.json).await?);
@@ -160,7 +158,7 @@ impl Session {
     ) -> Result<Reply> {
         assert_ne!(method, "tools/call", "a tool call must pass its guard");
         self.sound_view()?;
-        send(&*self.lease_to_connect(server).await?, method, params, meta, audience).await
+        self.lease_to_connect(server).await?.ask(method, params, meta, audience).await
     }
 
     pub async fn get_prompt(
@@ -188,7 +186,7 @@ impl Session {
             }
         }
         let params = Members::default().with("name", Json::of(prompt)).with("arguments", arguments);
-        Ok(send(&lease, "prompts/get", params, Members::default(), audience).await?.json)
+        Ok(lease.ask("prompts/get", params, Members::default(), audience).await?.json)
     }
 
     /// Sends a resource's updates to `sink` until [`Lease::unsubscribe`] or the session's end.
@@ -212,16 +210,4 @@ impl Session {
         let params = Members::default().with("uri", Json::of(uri));
         Ok(self.request(server, "resources/read", params, Members::default(), audience).await?.json)
     }
-}
-
-async fn send(
-    lease: &Lease,
-    method: &'static str,
-    params: Members,
-    meta: Members,
-    audience: &Audience,
-) -> Result<Reply> {
-    let timeout = Some(lease.demand.declared.options.tool_timeout);
-    let request = Request { method, params, meta, timeout, audience: Some(audience.clone()) };
-    lease.request(&request, audience).await
 }

@@ -1,7 +1,6 @@
 //! The services that every session shares.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Questions, Sessions};
 use crate::config::Workspace;
@@ -28,25 +27,6 @@ pub struct Core {
     pub questions: Questions,
 }
 
-/// Hands freed memory back once requests have stopped coming. During a burst it is kept, since the
-/// next large message would have to fault it all in again.
-async fn release_memory(work: Work) {
-    const QUIET: Duration = Duration::from_secs(2);
-    /// Under steady load it is handed back after this many waits all the same.
-    const WAITS: usize = 15;
-    let mut lulls = work.lulls();
-    while lulls.changed().await.is_ok() {
-        for _ in 0..WAITS {
-            lulls.mark_unchanged();
-            tokio::time::sleep(QUIET).await;
-            if !lulls.has_changed().unwrap_or(false) {
-                break;
-            }
-        }
-        crate::platform::release_memory();
-    }
-}
-
 impl Core {
     /// Must be called on the runtime.
     pub fn new(home: Home, work: Work) -> Arc<Self> {
@@ -65,7 +45,6 @@ impl Core {
             spawner: spawner.clone(),
         };
         let pool = Pool::new(&home, services);
-        tokio::spawn(release_memory(work.clone()));
         let (sessions, questions) = Default::default();
         Arc::new(Self {
             home,

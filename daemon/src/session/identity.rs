@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Offered, Session, resource_tools, unknown_server};
-use crate::error::{Error, Kind, Result, closest};
+use super::{Offered, Session, resource_tools};
+use crate::error::{Error, Kind, Result, closest, shell_word};
 use crate::frontend::Audience;
 use crate::mcp::catalog::{Catalog, Entry, ListKind};
 use crate::pool::Lease;
@@ -43,7 +43,7 @@ pub async fn look_up(
         let known = closest(name, names()).or_else(longer);
         let hint = match known {
             Some(known) => format!("did you mean `{server}.{known}`?"),
-            None => format!("`clarvis mcp {noun}s {server}` lists them"),
+            None => format!("`clarvis mcp {noun}s {}` lists them", shell_word(server)),
         };
         Kind::NotFound
             .error(format!("server `{server}` has no {noun} `{name}`"))
@@ -106,7 +106,7 @@ impl Session {
         let mut error = match id.rsplit_once('.') {
             Some((server, name)) => {
                 let view = self.view();
-                let error = unknown_server(&view, server);
+                let error = view.unknown_server(server);
                 match closest(server, view.servers.keys().map(String::as_str)) {
                     Some(known) => error.hint(format!("did you mean `{known}.{name}`?")),
                     None => error,

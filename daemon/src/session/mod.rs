@@ -25,16 +25,15 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::call::{Call, Outcome};
-pub use self::changes::Changes;
 pub use self::core::Core;
 pub use self::listing::{Item, Listing, Offered, Tool, Wanted};
-pub use self::names::{RESERVED_PREFIX, qualified_names};
+pub use self::names::qualified_names;
 pub use self::offers::Abilities;
 pub use self::questions::{Answer, Questions};
 pub use self::registry::{Profile, Sessions};
 pub use self::status::{State, Status};
 use crate::config::Caller;
-use crate::error::{Error, Kind, Result, closest};
+use crate::error::{Error, Kind, Result};
 use crate::frontend::{Audience, LoginMode};
 use crate::mcp::log::Log;
 use crate::pool::{Demand, Lease, Tenant};
@@ -132,7 +131,7 @@ impl Session {
 
     pub fn declared(&self, server: &str) -> Result<Arc<Declared>> {
         let view = self.view();
-        view.servers.get(server).cloned().ok_or_else(|| unknown_server(&view, server))
+        view.servers.get(server).cloned().ok_or_else(|| view.unknown_server(server))
     }
 
     /// The lease on a server, for the settings as they stand. It starts nothing.
@@ -254,12 +253,4 @@ impl Session {
         self.ended.cancelled().await;
         Kind::OutcomeUnknown.error("the session ended during this request (outcome unknown)")
     }
-}
-
-fn unknown_server(view: &View, server: &str) -> Error {
-    let hint = match closest(server, view.servers.keys().map(String::as_str)) {
-        Some(known) => format!("did you mean `{known}`?"),
-        None => "`clarvis mcp list` shows the servers".to_owned(),
-    };
-    Kind::NotFound.error(format!("there is no server `{server}`")).hint(hint)
 }

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Abilities, Core, Current, Session};
 use crate::config::Caller;
-use crate::error::{Kind, Result, closest};
+use crate::error::{Kind, Result};
 use crate::pool::Tenant;
 use crate::secret::random_id;
 
@@ -148,11 +148,9 @@ impl Sessions {
         }
         let named = self.named.lock();
         let here = named.keys().filter(|known| (&known.0, &known.1) == (&wanted.0, &wanted.1));
-        let hint = match closest(name, here.map(|known| known.2.as_str())) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => "`clarvis session list` shows the sessions".to_owned(),
-        };
-        Err(Kind::NotFound.error(format!("this workspace has no session `{name}`")).hint(hint))
+        let error = Kind::NotFound.error(format!("this workspace has no session `{name}`"));
+        let error = error.hint("`clarvis session list` shows the sessions");
+        Err(error.suggest(name, here.map(|known| known.2.as_str())))
     }
 }
 

@@ -7,7 +7,6 @@ use serde_json::json;
 use crate::error::{Kind, Result};
 use crate::frontend::Audience;
 use crate::json::{Json, Members};
-use crate::mcp::Request;
 use crate::mcp::catalog::{Catalog, Entry, ListKind};
 use crate::mcp::wire::{self, Reply};
 use crate::pool::Lease;
@@ -60,10 +59,8 @@ async fn read(lease: &Lease, arguments: &Json, audience: &Audience) -> Result<Re
     let uri = arguments.get("uri").filter(|uri| uri.text().is_some());
     let uri =
         uri.ok_or_else(|| Kind::InvalidArgument.error("`uri` is missing, or not a string"))?;
-    let mut request = Request::new("resources/read", Members::default().with("uri", uri));
-    request.timeout = Some(lease.demand.declared.options.tool_timeout);
-    request.audience = Some(audience.clone());
-    let reply = lease.request(&request, audience).await?;
+    let params = Members::default().with("uri", uri);
+    let reply = lease.ask("resources/read", params, Members::default(), audience).await?;
     let contents = reply.members.get("contents").and_then(Json::elements).unwrap_or_default();
     let block = |resource| {
         Members::default().with("type", Json::of("resource")).with("resource", resource).to_json()

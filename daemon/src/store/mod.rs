@@ -1,4 +1,5 @@
 //! What the daemon keeps on disk.
 
+pub mod excerpt;
 pub mod private;
 pub mod vault;

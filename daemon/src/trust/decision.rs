@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, ItemKind};
-use crate::config::{MAX_FILE, Matcher, Reader, Rule, Sources, Workspace, whole};
-use crate::error::{Kind, Result};
+use crate::config::{MAX_FILE, Matcher, Reader, Rule, Sources, Workspace};
+use crate::error::{Kind, Location, Result};
 use crate::home::Home;
 use crate::secret::random_id;
 use crate::store::private;
@@ -129,7 +129,7 @@ impl<'a> Ledger<'a> {
                 .error(
                     "the record of this workspace's approval is damaged, or from a newer Clarvis",
                 )
-                .at(whole(&self.path))
+                .at(Location::whole(&self.path))
                 .hint("upgrade Clarvis, or delete that file and run `clarvis trust`")),
         }
     }

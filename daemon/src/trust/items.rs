@@ -6,12 +6,20 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Change, Hasher};
+use super::Hasher;
 use crate::config::credentials::MASK;
 use crate::config::{
-    AgentFile, Entry, PLUGIN_ROOT_VARIABLES, Package, Server, Source, Sources, WrittenHook, whole,
+    AgentFile, Entry, PLUGIN_ROOT_VARIABLES, Package, Server, Source, Sources, WrittenHook,
 };
 use crate::error::{Error, Location};
+
+/// How an item or a field differs from the last approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Added,
+    Changed,
+    Removed,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -245,7 +253,7 @@ impl List<'_> {
 
     fn plugin(&self, package: &Package) -> Vec<Item> {
         let plugin = &package.plugin;
-        let item = self.item(ItemKind::Plugin, &plugin.name, &whole(&plugin.path));
+        let item = self.item(ItemKind::Plugin, &plugin.name, &Location::whole(&plugin.path));
         let item = match &plugin.problem {
             Some(problem) => item.invalid(problem),
             None => Item { summary: "is installed in this workspace".to_owned(), ..item },

@@ -61,7 +61,6 @@ pub struct OAuthSettings {
     pub client_metadata_url: Option<Url>,
     pub callback_url: Option<Url>,
     pub callback_port: Option<u16>,
-    pub all_workspaces: bool,
     pub grant: Grant,
     /// PEM.
     pub private_key: Option<Secret>,

@@ -11,22 +11,21 @@ mod launch;
 mod merge;
 mod resolve;
 mod review;
+mod save;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod view;
 mod watch;
 
-pub use edit::Edited;
 pub use gate::Gate;
-pub use items::{Field, Item, ItemKind};
+pub use items::{Change, Field, Item, ItemKind};
 pub use launch::{Launch, OAuthSettings, Remote, Stdio, Target};
 pub use resolve::Cleared;
-pub use review::{Change, Review};
+pub use review::Review;
+pub use save::Edited;
 pub use view::{Declared, Standing, TrustState, View};
 pub use watch::Watch;
-
-pub use crate::config::Grant;
 
 /// SHA-256 over parts that cannot run into each other.
 #[derive(Default)]

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use super::TrustState;
 use super::decision::{Approval, Approved};
-use super::items::{self, Field, Item, ItemKind};
-use super::merge::refuse_own_credentials;
+use super::items::{self, Change, Field, Item, ItemKind};
 use super::snapshot::Snapshot;
 use crate::config::{Scope, Server, credentials};
 use crate::error::Error;
@@ -41,14 +40,6 @@ pub struct Review {
     pub changed_since_approval: bool,
     pub items: Vec<Item>,
     pub warnings: Vec<Error>,
-}
-
-/// How an item or a field differs from the last approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Added,
-    Changed,
-    Removed,
 }
 
 impl Review {
@@ -152,7 +143,7 @@ fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> V
         cautions.push(format!("replaces your {} server of this name", own.scope));
     }
     let Ok(definition) = &namesakes[rank].definition else { return cautions };
-    if let Err(refusal) = refuse_own_credentials(snapshot, definition) {
+    if let Err(refusal) = snapshot.refuse_own_credentials(definition) {
         cautions.push(format!("will not connect: {}", refusal.message));
     }
     let mut note = |text: &str, names: Vec<&str>| {

@@ -2,8 +2,8 @@
 
 use super::decision::{Approval, Decision, Ledger};
 use super::items::{self, Item};
-use crate::config::{Format, Reader, Scope, Source, Sources, Workspace};
-use crate::error::Error;
+use crate::config::{Definition, Format, Reader, Scope, Source, Sources, Workspace, credentials};
+use crate::error::{Error, Result};
 use crate::home::Home;
 
 pub struct Snapshot {
@@ -82,5 +82,25 @@ impl Snapshot {
     pub fn depends_on(&self, source: &Source) -> bool {
         source.format == Format::Clarvis
             && (source.scope != Scope::Project || self.approval().is_some())
+    }
+
+    /// A remote entry chooses both the credential and where it goes, and is easy to approve unread.
+    pub fn refuse_own_credentials(&self, definition: &Definition) -> Result<()> {
+        if definition.entry.stdio().is_some() {
+            return Ok(());
+        }
+        let keys = &self.sources.user.settings.provider_keys;
+        let is_own = |name: &&String| {
+            credentials::is_protected(name) || keys.iter().any(|key| key.eq_ignore_ascii_case(name))
+        };
+        let needs = definition.entry.needs();
+        match needs.variables.iter().chain(&needs.secrets).find(is_own) {
+        None => Ok(()),
+        Some(name) => Err(definition
+            .spots
+            .get("")
+            .error(format!("a project's remote server may not be sent {name}, which is one of your own credentials"))
+            .hint("if you do mean to send it, add the server yourself with `clarvis mcp add`")),
+    }
     }
 }

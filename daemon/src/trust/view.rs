@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::Cleared;
 use crate::config::{Agent, Hook, Options, Permissions, Plugin, Provider, Scope, TransportKind};
-use crate::error::{Error, Location, Result};
+use crate::error::{Error, Kind, Location, Result};
 use crate::store::vault;
 
 /// The settings of one workspace, after precedence and trust.
@@ -29,6 +29,15 @@ pub struct View {
     pub provider_keys: Vec<String>,
     pub default_model: Option<String>,
     pub credential_store: vault::Mode,
+}
+
+impl View {
+    pub fn unknown_server(&self, name: &str) -> Error {
+        Kind::NotFound
+            .error(format!("there is no server `{name}`"))
+            .hint("`clarvis mcp list` shows the servers")
+            .suggest(name, self.servers.keys().map(String::as_str))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

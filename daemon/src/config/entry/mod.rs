@@ -1,5 +1,6 @@
 //! One server's entry.
 
+mod keys;
 mod parse;
 mod remote;
 mod text;
@@ -11,10 +12,11 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-pub use self::parse::{Format, KEYS, Spots};
-pub(super) use self::parse::{peek_flags, variable_name};
+pub(super) use self::keys::variable_name;
+pub use self::keys::{Format, KEYS, Spots};
+pub(super) use self::parse::peek_flags;
 pub use self::remote::{OAuthEntry, RemoteEntry, UrlRole};
-pub use self::text::{Needs, points_back};
+pub use self::text::points_back;
 use super::document::{Node, Spot};
 
 const SHARED_IDLE_TIMEOUT: Duration = Duration::from_secs(600);

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use serde::Serialize;
-use url::{Host, Url};
+use url::Url;
 
 use super::{Format, Grant, Spots, TransportKind, is_false, variable_name};
 use crate::config::document::{Member, Node, Spot};
 use crate::config::fields::{Fields, Keys};
 use crate::error::{Error, Result};
+use crate::net::is_loopback;
 
 /// The redirect that clients made for Cursor are registered with.
 const CURSOR_CALLBACK_PORT: u16 = 8787;
@@ -249,18 +250,15 @@ impl UrlRole {
     }
 
     fn allows(self, url: &Url) -> bool {
-        let is_loopback = match url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => return false,
-        };
+        if !url.has_host() {
+            return false;
+        }
         let is_page = url.path() != "/" && url.fragment().is_none() && url.username().is_empty();
         match (self, url.scheme()) {
             (Self::Server(TransportKind::Ws), scheme) => matches!(scheme, "ws" | "wss"),
             (Self::Server(_), scheme) => matches!(scheme, "http" | "https"),
             (Self::Callback, scheme) => {
-                (scheme == "https" || scheme == "http" && is_loopback)
+                (scheme == "https" || scheme == "http" && is_loopback(url))
                     && is_page
                     && url.query().is_none()
             }

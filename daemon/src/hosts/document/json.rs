@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use super::{
     Change, EntryId, Found, Launch, Lines, check_count, check_size, is_launch_key, launch_of,
 };
-use crate::config::{MAX_FILE, Member, Node, server_members, whole};
+use crate::config::{MAX_FILE, Member, Node, server_members};
 use crate::error::{Error, Kind, Location, Result};
 
 /// Of two members with one name the later counts, as it does for the hosts.
@@ -70,7 +70,7 @@ fn syntax_error(path: &Path, text: &str, error: &serde_json::Error) -> Error {
         Some(Ok(root)) if error.is_data() => root.mismatch("the file", "an object"),
         _ => {
             let (line, column) = (error.line() as u32, error.column() as u32);
-            let at = Location { line, column, ..whole(path) };
+            let at = Location { line, column, ..Location::whole(path) };
             Kind::InvalidSettings.error("the file is not a valid JSON object").at(at)
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{Host, HostFile};
 use crate::config::edit::{Saved, replace_text};
-use crate::config::{ENTRY_KEYS, Node, Text, read_text, whole};
+use crate::config::{ENTRY_KEYS, Node, Text, read_text};
 use crate::error::{Error, Kind, Location, Result};
 
 const MAX_HOST_FILE: u64 = 64 << 20;
@@ -121,7 +121,9 @@ impl Document {
             }
         };
         let changed = changed.ok_or_else(|| {
-            Kind::Failed.error("an entry to restore is damaged in the undo record").at(whole(path))
+            Kind::Failed
+                .error("an entry to restore is damaged in the undo record")
+                .at(Location::whole(path))
         })?;
         replace_text(path, Some(&self.original), &changed, MAX_HOST_FILE)
     }
@@ -167,7 +169,7 @@ impl<'a> Lines<'a> {
 fn check_count(path: &Path, count: usize) -> Result<()> {
     match count > MAX_ENTRIES {
         true => Err(over_limit(format!("the file is over the limit of {MAX_ENTRIES} servers"))
-            .at(whole(path))),
+            .at(Location::whole(path))),
         false => Ok(()),
     }
 }

@@ -9,8 +9,8 @@ use toml_edit::{Document, DocumentMut, Item, Key, Table, TableLike, Value};
 use super::{
     Change, EntryId, Found, Launch, Lines, check_count, check_size, is_launch_key, launch_of,
 };
-use crate::config::{Node, Spot, whole};
-use crate::error::{Kind, Result};
+use crate::config::{Node, Spot};
+use crate::error::{Kind, Location, Result};
 
 const SERVERS: &str = "mcp_servers";
 /// The one key of the small file that [`Found::text`] is.
@@ -20,14 +20,15 @@ pub fn entries(path: &Path, text: &str) -> Result<Vec<Found>> {
     let mut lines = Lines::new(path, text);
     // The error's own display quotes the line, which may hold a credential.
     let parsed = Document::parse(text).map_err(|error| {
-        let at = error.span().map_or(whole(path), |span| lines.at(span.start.min(text.len())));
+        let at =
+            error.span().map_or(Location::whole(path), |span| lines.at(span.start.min(text.len())));
         Kind::InvalidSettings.error(format!("the TOML is not valid: {}", error.message())).at(at)
     })?;
     let Some(servers) = parsed.get(SERVERS) else { return Ok(Vec::new()) };
     let servers = servers.as_table_like().ok_or_else(|| {
         Kind::InvalidSettings
             .error(format!("`{SERVERS}` must be a table"))
-            .at(whole(path))
+            .at(Location::whole(path))
             .hint(format!("start each entry with [{SERVERS}.NAME]"))
     })?;
     check_count(path, servers.len())?;

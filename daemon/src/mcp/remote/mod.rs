@@ -12,10 +12,8 @@ mod websocket;
 
 use std::sync::Arc;
 
-use clarvis_proto::MAX_MCP_MESSAGE;
-
 use self::endpoint::Endpoint;
-use super::transport::{Inbox, Transport};
+use super::transport::{Inbox, Transport, too_large};
 use crate::config::TransportKind;
 use crate::error::{Error, Kind, Result};
 use crate::net::Clients;
@@ -47,12 +45,6 @@ pub async fn connect(
         TransportKind::Sse => Arc::new(sse::Sse::open(endpoint, inbox).await?),
         _ => Arc::new(streamable::Streamable::new(endpoint, inbox)),
     })
-}
-
-fn too_large() -> Error {
-    Kind::LimitExceeded
-        .error(format!("it sent a message over the limit of {} MiB", MAX_MCP_MESSAGE >> 20))
-        .hint("ask the server for less at a time")
 }
 
 fn cut_off(why: impl std::fmt::Display) -> Error {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::RETRY_AFTER;
 use reqwest::Response;
 
 use super::endpoint::{Endpoint, has_type};
@@ -56,8 +55,7 @@ pub async fn deliver_error(inbox: &Inbox, id: u64, error: &Json) {
 impl Refusal {
     pub async fn read(endpoint: &Endpoint, response: Response) -> Self {
         let status = response.status();
-        let retry_after = response.headers().get(RETRY_AFTER);
-        let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = net::retry_after(response.headers()).map(|wait| wait.as_secs());
         let mut text = String::new();
         if !has_type(&response, "text/html")
             && let Ok(Ok(body)) =

@@ -15,7 +15,7 @@ use super::events::Position;
 use super::listener;
 use super::refusal::{self, Refusal};
 use crate::error::{Cause, Error, Kind, Result};
-use crate::mcp::transport::{Inbox, Outgoing, Transport};
+use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::mcp::wire;
 use crate::net;
 
@@ -99,6 +99,10 @@ impl Transport for Sse {
             return Err(refusal::session_expired());
         }
         refusal.settle(&self.endpoint, &self.inbox, message.id).await
+    }
+
+    fn medium(&self) -> Medium {
+        Medium::Stream
     }
 
     async fn close(&self) {

@@ -19,7 +19,7 @@ use super::sse::Sse;
 use super::{cut_off, mirror, too_large};
 use crate::error::{Kind, Result};
 use crate::json::Json;
-use crate::mcp::transport::{Inbox, Outgoing, Transport};
+use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::mcp::wire;
 use crate::net::{self, BodyError};
 
@@ -189,8 +189,8 @@ impl Transport for Streamable {
         }
     }
 
-    fn cancels_by_closing(&self) -> bool {
-        true
+    fn medium(&self) -> Medium {
+        Medium::Http
     }
 
     fn objection(&self, tool: &Json) -> Option<String> {

@@ -15,7 +15,8 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::Upgraded;
 use tokio::sync::{mpsc, oneshot};
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_util::task::AbortOnDropHandle;
@@ -24,7 +25,7 @@ use super::endpoint::Endpoint;
 use super::refusal::Refusal;
 use super::{cut_off, too_large};
 use crate::error::{Error, Kind, Result};
-use crate::mcp::transport::{Inbox, Outgoing, Transport};
+use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::net;
 
 type Socket = WebSocketStream<Upgraded>;
@@ -114,6 +115,10 @@ async fn write(mut sink: SplitSink<Socket, Message>, mut queue: mpsc::Receiver<Q
 impl Transport for WebSocket {
     async fn send(&self, message: Outgoing<'_>) -> Result<()> {
         self.transmit(Message::Text(message.body.try_into().expect("JSON is UTF-8"))).await
+    }
+
+    fn medium(&self) -> Medium {
+        Medium::Stream
     }
 
     async fn close(&self) {

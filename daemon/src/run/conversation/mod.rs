@@ -18,10 +18,9 @@ use self::journal::Journal;
 pub use self::journal::replay;
 use self::record::{Record, Reply, Shed};
 pub use self::shelf::{Shelf, Summary};
-use super::blocking;
 use crate::error::{Kind, Result};
 use crate::secret::random_id;
-use crate::work::Work;
+use crate::work::{Work, blocking};
 
 /// The histories that stay in memory between runs, and how large they may be together.
 const MAX_RECENT: usize = 8;

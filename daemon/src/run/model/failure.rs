@@ -1,6 +1,6 @@
 //! Sorts a failed model request by what can be done about it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use genai::webc::{self, StreamTimeout};
 use http::HeaderMap;
@@ -150,23 +150,19 @@ fn remedy(status: Option<u16>, body: String, wait: Option<Duration>) -> Remedy {
 }
 
 fn retry_after(headers: &HeaderMap, body: &Value) -> Option<Duration> {
-    let seconds = |text: &str| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
-    let date = |text: &str| {
-        let date = httpdate::parse_http_date(text).ok()?;
-        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
-    };
-    match headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()) {
-        Some(value) => seconds(value).or_else(|| date(value)),
+    net::retry_after(headers).or_else(|| {
         // Google says it in the body.
-        None => {
-            let mut details = body["error"]["details"].as_array()?.iter();
-            seconds(details.find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'))?)
-        }
-    }
+        let mut details = body["error"]["details"].as_array()?.iter();
+        let seconds =
+            details.find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s'))?;
+        Duration::try_from_secs_f64(seconds.parse().ok()?).ok()
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::SystemTime;
+
     use serde_json::json;
 
     use super::*;

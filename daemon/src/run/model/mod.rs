@@ -21,7 +21,7 @@ pub use self::failure::{Failure, Remedy};
 use self::provider::Access;
 use super::conversation::record::{Reply, Thought, ToolCall, Usage};
 use super::conversation::{Conversation, History};
-use super::{Event, Events, blocking};
+use super::{Event, Events};
 use crate::config::ProviderKind;
 use crate::error::{Kind, Result};
 use crate::json::Json;
@@ -29,6 +29,7 @@ use crate::net;
 use crate::secret::ExposeSecret;
 use crate::session::Session;
 use crate::trust::View;
+use crate::work::blocking;
 
 /// How long a provider may say nothing. A local model can take minutes to load and to read.
 const SILENCE: Duration = Duration::from_secs(600);

@@ -5,7 +5,7 @@ use url::Url;
 
 use crate::config::{Provider, ProviderKey, ProviderKind};
 use crate::env::Env;
-use crate::error::{Error, Kind, Result, closest};
+use crate::error::{Error, Kind, Result};
 use crate::secret::Secret;
 use crate::store::vault::Secrets;
 use crate::trust::View;
@@ -88,11 +88,10 @@ impl Access {
         }
         let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.name == name) else {
             let known = Vec::from_iter(names(view).map(|(name, _)| name));
-            let hint = match closest(name, known.iter().copied()) {
-                Some(close) => format!("did you mean `{close}`?"),
-                None => format!("use one of {}, or add it to `providers`", known.join(", ")),
-            };
-            return Err(Kind::NotFound.error(format!("there is no provider `{name}`")).hint(hint));
+            return Err(Kind::NotFound
+                .error(format!("there is no provider `{name}`"))
+                .hint(format!("use one of {}, or add it to `providers`", known.join(", ")))
+                .suggest(name, known));
         };
         let moved = builtin.url_variable.and_then(|name| variable(env, name));
         let url = moved.unwrap_or(builtin.url);

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use wildmatch::WildMatch;
 
 use crate::config::{Caller, HookEvent, Rule};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, shell_word};
 use crate::frontend::{Activity, Approval, Audience};
 use crate::json::Json;
 use crate::process::Spawner;
@@ -180,7 +180,7 @@ impl Guard<'_> {
             // A server chooses its tools' names, and this one must not widen the pasted glob.
             None => {
                 let glob = self.tool.replace('*', "?");
-                let quoted = shlex::try_quote(&glob).unwrap_or_default();
+                let quoted = shell_word(&glob);
                 refusal.hint(format!("add --allow {quoted}"))
             }
         }

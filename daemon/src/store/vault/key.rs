@@ -5,6 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use sha2::{Digest, Sha256};
 
+use crate::secret::random;
+
 pub(super) struct Key {
     /// Tells this key from another, and reveals nothing about it.
     pub id: String,
@@ -43,12 +45,6 @@ impl Key {
         let nonce = Nonce::assume_unique_for_key(*nonce);
         Some(self.cipher.open_in_place(nonce, Aad::from(name), rest).ok()?.to_vec())
     }
-}
-
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the OS provides random bytes");
-    bytes
 }
 
 #[cfg(test)]

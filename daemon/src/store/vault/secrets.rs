@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::{Shelf, Vault};
-use crate::error::{Kind, Result, closest};
+use crate::error::{Kind, Result};
 use crate::secret::{ExposeSecret, Secret};
 
 const MAX_NAME: usize = 128;
@@ -59,11 +59,9 @@ impl Secrets {
             return Ok(());
         }
         let names = self.list().await?;
-        let hint = match closest(name, names.iter().map(String::as_str)) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => "`clarvis secret list` shows the names".to_owned(),
-        };
-        Err(Kind::NotFound.error(format!("there is no secret `{name}`")).hint(hint))
+        let error = Kind::NotFound.error(format!("there is no secret `{name}`"));
+        let error = error.hint("`clarvis secret list` shows the names");
+        Err(error.suggest(name, names.iter().map(String::as_str)))
     }
 
     /// The names, sorted.

@@ -4,7 +4,7 @@
 //! absent never opens the keyring.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,7 +12,6 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use tokio::task::spawn_blocking;
 
 use super::key::Key;
 use super::keyring::{IfMissing, Trouble};
@@ -20,6 +19,7 @@ use super::{Mode, Vault};
 use crate::error::{Error, Kind, Result};
 use crate::json::Json;
 use crate::store::private;
+use crate::work::blocking;
 
 const FORMAT: &str = "clarvis-credentials";
 const VERSION: u32 = 1;
@@ -145,8 +145,7 @@ impl Shelf {
     async fn read(&self) -> Result<Contents> {
         let path = self.path.clone();
         let parse = |bytes: Vec<u8>| serde_json::from_slice::<Contents>(&bytes).ok();
-        let contents = spawn_blocking(move || fs_err::read(path).map(parse));
-        let contents = contents.await.map_err(io::Error::from)??;
+        let contents = blocking(move || Ok(parse(fs_err::read(path)?))).await?;
         contents.filter(|file| file.format == FORMAT && file.version == VERSION).ok_or_else(|| {
             self.unusable("was written by another program or a newer Clarvis, or is damaged")
         })
@@ -167,7 +166,7 @@ impl Shelf {
             *loaded = Loaded { stamp: Some((file.modified()?, file.len())), contents };
             Ok(())
         };
-        spawn_blocking(write).await.map_err(io::Error::from)?
+        blocking(write).await
     }
 
     async fn existing_key(&self, id: Option<&str>) -> Result<Option<Arc<Key>>> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::{Hasher, Launch, Target};
 use crate::config::{Caller, Definition, Reference, Scope, Server, Transport};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, shell_word};
 use crate::secret::{ExposeSecret, Redactor, Secret};
 use crate::store::vault::Secrets;
 
@@ -163,7 +163,7 @@ impl Expander<'_> {
                 ))
             }
             Reference::Secret(name) => {
-                let hint = format!("run `clarvis secret set {}`", super::merge::quote(name));
+                let hint = format!("run `clarvis secret set {}`", shell_word(name));
                 self.error(key, format!("secret `{name}` is not set")).hint(hint)
             }
             _ => unreachable!("a folder always has a value"),

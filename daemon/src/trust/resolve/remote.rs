@@ -107,7 +107,6 @@ impl Expander<'_> {
             client_metadata_url,
             callback_url,
             callback_port: entry.callback_port,
-            all_workspaces: entry.all_workspaces,
             grant,
             private_key: text("oauth.private_key", &entry.private_key)?.map(Secret::from),
             signing_algorithm: text("oauth.signing_algorithm", &entry.signing_algorithm)?,

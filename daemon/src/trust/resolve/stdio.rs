@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf, is_separator};
 
 use super::{Expanded, Expander, Reach};
 use crate::config::{
-    PLUGIN_ROOT_VARIABLES, Reference, Scope, StdioEntry, Template, Variables, credentials,
-    points_back, read_env_file,
+    PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Scope, StdioEntry, Template, Variables,
+    credentials, points_back, read_env_file,
 };
 use crate::env::Env;
 use crate::error::{Error, Kind, Result};
 use crate::trust::{Stdio, Target};
 use crate::{net, platform};
-
-const PROJECT_VARIABLES: [&str; 2] = ["CLARVIS_PROJECT_DIR", "CLAUDE_PROJECT_DIR"];
 
 /// Variables by name. Windows ignores the case of names, so there `Path` replaces `PATH`.
 #[derive(Default)]

@@ -6,12 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use super::blocking;
 use crate::config::{Plugin, Scope, Switch};
-use crate::error::{Kind, Result, closest};
+use crate::error::{Kind, Result};
 use crate::platform;
 use crate::process::{Job, Program};
 use crate::session::Session;
+use crate::work::blocking;
 
 const CLONE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_BYTES: u64 = 1 << 30;
@@ -41,11 +41,10 @@ fn find(session: &Session, name: &str, scope: Scope) -> Result<Plugin> {
     let view = session.refresh();
     let named = || view.plugins.iter().filter(|plugin| plugin.name == name);
     named().find(|plugin| plugin.scope == scope).or(named().next()).cloned().ok_or_else(|| {
-        let hint = match closest(name, view.plugins.iter().map(|plugin| &*plugin.name)) {
-            Some(close) => format!("did you mean `{close}`?"),
-            None => "`clarvis plugin list` shows those that are".into(),
-        };
-        Kind::NotFound.error(format!("no plugin named `{name}` is installed")).hint(hint)
+        Kind::NotFound
+            .error(format!("no plugin named `{name}` is installed"))
+            .hint("`clarvis plugin list` shows those that are")
+            .suggest(name, view.plugins.iter().map(|plugin| &*plugin.name))
     })
 }
 

@@ -1,19 +1,17 @@
 //! Precedence and trust: from a snapshot to the view that sessions act on.
 
+mod servers;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::decision::Decision;
-use super::items::{ItemKind, relative};
-use super::resolve::{Cleared, unavailable};
+use super::items::ItemKind;
 use super::snapshot::Snapshot;
 use super::{Declared, Standing, TrustState, View};
-use crate::config::{
-    Agent, AgentFile, Definition, Hook, Options, Package, Permissions, Plugin, Rule, Scope, Server,
-    Source, credentials, whole,
-};
+use crate::config::{Agent, AgentFile, Hook, Package, Permissions, Plugin, Rule, Scope, Source};
 use crate::error::{Error, Kind, Location, Result};
 use crate::store::vault::Mode;
 
@@ -139,118 +137,6 @@ impl<'a> Merge<'a> {
         lapsed.flat_map(|approval| approval.names(kind)).map(|item| item.name.as_str()).collect()
     }
 
-    fn servers(&self) -> IndexMap<String, Arc<Declared>> {
-        let (snapshot, sources) = (self.snapshot, &self.snapshot.sources);
-        let withheld = self.withheld(ItemKind::Server);
-        let project = sources.project.iter().flat_map(|source| &source.settings.servers);
-        let waiting = project.filter(|_| !snapshot.is_approved);
-        let waiting: Vec<&Server> =
-            waiting.chain(self.waiting_plugins().flat_map(|package| &package.servers)).collect();
-
-        let mut servers = IndexMap::new();
-        // Names that were approved in a file which no longer parses, with its error.
-        let mut lost: HashMap<&str, &Error> = HashMap::new();
-        let mut offer = |server: &Server, author, lost: &HashMap<&str, &Error>| {
-            let name = server.name.as_str();
-            servers.entry(server.name.clone()).or_insert_with(|| match lost.get(name) {
-                Some(&failure) => {
-                    placeholder(name, Standing::Invalid(unavailable(name, failure.clone())))
-                }
-                None if author == Author::User
-                    && server.scope > Scope::Project
-                    && withheld.contains(name) =>
-                {
-                    placeholder(
-                        name,
-                        Standing::Untrusted(self.needs_trust("server", name).about(name)),
-                    )
-                }
-                None => self.declare(server, author),
-            });
-        };
-        for source in self.trusted() {
-            if source.scope == Scope::User {
-                let replacing =
-                    waiting.iter().filter(|server| withheld.contains(server.name.as_str()));
-                replacing.for_each(|server| offer(server, Author::Unapproved, &lost));
-            }
-            let author = if source.scope == Scope::Project { self.project } else { Author::User };
-            source.settings.servers.iter().for_each(|server| offer(server, author, &lost));
-            let file = relative(&snapshot.workspace.root, &source.path);
-            if let Some((failure, approval)) = source.failure.as_ref().zip(snapshot.approval()) {
-                let approved = approval.names(ItemKind::Server).filter(|item| item.file == file);
-                lost.extend(approved.map(|item| (item.name.as_str(), failure)));
-            }
-        }
-        for (package, author) in self.active_plugins() {
-            package.servers.iter().for_each(|server| offer(server, author, &lost));
-        }
-        offer(&sources.sample, Author::User, &lost);
-        waiting.iter().for_each(|server| offer(server, Author::Unapproved, &lost));
-
-        servers.sort_keys();
-        let is_alone = servers.len() == 1;
-        let finish = |(name, declared): (String, Declared)| {
-            (
-                name,
-                Arc::new(Declared {
-                    listed: is_alone || declared.scope != Scope::Builtin,
-                    ..declared
-                }),
-            )
-        };
-        servers.into_iter().map(finish).collect()
-    }
-
-    fn declare(&self, server: &Server, author: Author) -> Declared {
-        let name = &server.name;
-        let switched_off =
-            self.disabled_servers.get(name.as_str()).filter(|_| server.scope != Scope::Managed);
-        let mut options = server.options.clone();
-        let standing = if let Some(at) =
-            switched_off.copied().or((!server.enabled).then_some(&server.source))
-        {
-            options.required = false;
-            let error =
-                Kind::InvalidSettings.error(format!("server `{name}` is disabled")).at(at.clone());
-            Standing::Disabled(
-                error.hint(format!("run `clarvis mcp enable {}`", quote(name))).about(name),
-            )
-        } else if author == Author::Unapproved {
-            // A stranger's file has no say in whether a run may start.
-            options.required &= self.snapshot.lapsed().is_some();
-            Standing::Untrusted(
-                self.needs_trust("server", name).at(server.source.clone()).about(name),
-            )
-        } else {
-            match self.clear(server, author) {
-                Ok(cleared) => Standing::Cleared(cleared),
-                Err(error) => Standing::Invalid(unavailable(name, error)),
-            }
-        };
-        let entry = server.definition.as_ref().ok().map(|definition| &definition.entry);
-        Declared {
-            name: name.clone(),
-            scope: server.scope,
-            source: (server.scope != Scope::Builtin).then(|| server.source.clone()),
-            transport: entry.map(|entry| entry.kind()),
-            target: entry.map(|entry| entry.masked().target()).unwrap_or_default(),
-            listed: true,
-            options,
-            standing,
-        }
-    }
-
-    fn clear(&self, server: &Server, author: Author) -> Result<Cleared> {
-        let definition = server.definition.clone()?;
-        definition.env_file.clone().transpose()?;
-        if author == Author::User {
-            return Ok(Cleared::of_user(server, definition));
-        }
-        refuse_own_credentials(self.snapshot, &definition)?;
-        Ok(Cleared::of_project(server, definition))
-    }
-
     fn agents(&self) -> IndexMap<String, Result<Agent>> {
         let sources = &self.snapshot.sources;
         let withheld = self.withheld(ItemKind::Agent);
@@ -284,8 +170,9 @@ impl<'a> Merge<'a> {
     fn policy(&self) -> (Permissions, Vec<Hook>) {
         let (mut permissions, mut hooks) = (Permissions::default(), Vec::new());
         if let Some(lapsed) = self.snapshot.lapsed() {
-            let source =
-                whole(&self.snapshot.workspace.root.join(".clarvis").join("settings.json"));
+            let source = Location::whole(
+                &self.snapshot.workspace.root.join(".clarvis").join("settings.json"),
+            );
             let rule = |glob: &String| Rule { glob: glob.clone(), source: source.clone() };
             permissions.ask.extend(lapsed.ask.iter().map(rule));
             permissions.deny.extend(lapsed.deny.iter().map(rule));
@@ -386,44 +273,5 @@ impl<'a> Merge<'a> {
                     package.plugin.problem.iter().chain(&package.warnings)
                 }));
         dropped.chain(missing).chain(own.cloned()).take(MAX_WARNINGS).collect()
-    }
-}
-
-/// A name that belongs to a project entry which is not at hand.
-fn placeholder(name: &str, standing: Standing) -> Declared {
-    Declared {
-        name: name.to_owned(),
-        scope: Scope::Project,
-        source: None,
-        transport: None,
-        target: String::new(),
-        listed: true,
-        options: Options::default(),
-        standing,
-    }
-}
-
-/// A name as one word of a command in a hint.
-pub fn quote(name: &str) -> String {
-    shlex::try_quote(name).map_or_else(|_| "NAME".to_owned(), Into::into)
-}
-
-/// A remote entry chooses both the credential and where it goes, and is easy to approve unread.
-pub fn refuse_own_credentials(snapshot: &Snapshot, definition: &Definition) -> Result<()> {
-    if definition.entry.stdio().is_some() {
-        return Ok(());
-    }
-    let keys = &snapshot.sources.user.settings.provider_keys;
-    let is_own = |name: &&String| {
-        credentials::is_protected(name) || keys.iter().any(|key| key.eq_ignore_ascii_case(name))
-    };
-    let needs = definition.entry.needs();
-    match needs.variables.iter().chain(&needs.secrets).find(is_own) {
-        None => Ok(()),
-        Some(name) => Err(definition
-            .spots
-            .get("")
-            .error(format!("a project's remote server may not be sent {name}, which is one of your own credentials"))
-            .hint("if you do mean to send it, add the server yourself with `clarvis mcp add`")),
     }
 }

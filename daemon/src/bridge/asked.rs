@@ -1,0 +1,56 @@
+//! A request of the host, on its way to a server.
+
+use std::sync::Arc;
+
+use super::exchange::{Era, Exchange};
+use crate::error::{Kind, Result};
+use crate::frontend::Audience;
+use crate::json::{Json, Members};
+use crate::mcp::wire::Reply;
+
+/// A request of the host, without what concerns only the hop to us.
+pub struct Asked {
+    pub exchange: Arc<Exchange>,
+    pub params: Members,
+    pub meta: Members,
+}
+
+impl Asked {
+    pub fn text(&self, name: &str) -> Result<String> {
+        let text = self.params.text(name).map(Into::into);
+        text.ok_or_else(|| {
+            Kind::InvalidArgument.error(format!("`{name}` is missing, or not a string"))
+        })
+    }
+
+    pub fn audience(&self) -> Audience {
+        self.exchange.clone()
+    }
+
+    /// A stateless host can be asked for its roots only while it waits for an answer.
+    pub async fn learn_roots(&self, server: &str) {
+        let bridge = &self.exchange.bridge;
+        let takes_roots = || {
+            bridge
+                .session
+                .declared(server)
+                .is_ok_and(|declared| declared.options.roots && !declared.options.shared)
+        };
+        if self.exchange.era == Era::Stateless && takes_roots() && bridge.host.lock().has_roots() {
+            bridge.take_roots(Box::pin(self.exchange.ask("roots/list", Json::EMPTY_OBJECT)).await);
+        }
+    }
+
+    /// Passes the request to a server as it now stands.
+    pub async fn forward(self, server: &str, method: &'static str) -> Result<Reply> {
+        if method != "completion/complete" {
+            self.learn_roots(server).await;
+        }
+        let audience = self.audience();
+        self.exchange
+            .bridge
+            .session
+            .request(server, method, self.params, self.meta, &audience)
+            .await
+    }
+}
