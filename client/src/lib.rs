@@ -21,6 +21,3 @@ mod review;
 mod table;
 mod tui;
 mod words;
-
-#[cfg(target_os = "linux")]
-pub use platform::heap::Heap;

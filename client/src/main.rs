@@ -1,6 +1,6 @@
 #[cfg(target_os = "linux")]
 #[global_allocator]
-static HEAP: clarvis::Heap = clarvis::Heap;
+static HEAP: clarvis_proto::heap::Heap = clarvis_proto::heap::Heap;
 
 // The unwinder is linked in, since loading `libgcc_s` would be a twentieth of a warm call.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -1,6 +1,6 @@
 #[cfg(target_os = "linux")]
 #[global_allocator]
-static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static HEAP: clarvis_proto::heap::Heap = clarvis_proto::heap::Heap;
 
 fn main() -> std::process::ExitCode {
     // SAFETY: nothing has run yet.

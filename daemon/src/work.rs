@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Kind, Result};
@@ -15,39 +15,45 @@ struct Counts {
 
 /// The daemon's work in progress. Clones count together.
 #[derive(Clone, Default)]
-pub struct Work {
-    counts: Arc<watch::Sender<Counts>>,
+pub struct Work(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    counts: watch::Sender<Counts>,
+    stirred: Notify,
     draining: CancellationToken,
 }
 
 /// One piece of work, counted until it is dropped.
 pub struct Busy {
-    counts: Arc<watch::Sender<Counts>>,
+    work: Work,
     counter: fn(&mut Counts) -> &mut usize,
 }
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.counts.send_if_modified(|counts| {
+        self.work.0.counts.send_if_modified(|counts| {
             let count = (self.counter)(counts);
             *count -= 1;
             *count == 0
         });
+        self.work.0.stirred.notify_one();
     }
 }
 
 impl Work {
     fn count(&self, counter: fn(&mut Counts) -> &mut usize) -> Busy {
-        self.counts.send_if_modified(|counts| {
+        self.0.counts.send_if_modified(|counts| {
             *counter(counts) += 1;
             false
         });
-        Busy { counts: self.counts.clone(), counter }
+        self.0.stirred.notify_one();
+        Busy { work: self.clone(), counter }
     }
 
     /// Counts a request or a run, which a drain waits for. Refused once a drain has begun.
     pub fn begin(&self) -> Result<Busy> {
-        if self.draining.is_cancelled() {
+        if self.0.draining.is_cancelled() {
             return Err(Kind::Unreachable.error("the daemon is stopping").hint("try again"));
         }
         Ok(self.finish())
@@ -65,7 +71,7 @@ impl Work {
     }
 
     pub fn is_idle(&self) -> bool {
-        let counts = *self.counts.borrow();
+        let counts = *self.0.counts.borrow();
         counts.tasks == 0 && counts.holds == 0
     }
 
@@ -74,19 +80,20 @@ impl Work {
         self.until(|counts| counts.tasks == 0 && counts.holds == 0).await;
     }
 
-    /// Wakes each time that the last task, or the last hold, ends.
-    pub fn lulls(&self) -> watch::Receiver<impl Sized + use<>> {
-        self.counts.subscribe()
+    /// Waits until work has begun or ended since this last returned.
+    #[cfg(target_os = "linux")]
+    pub async fn stirred(&self) {
+        self.0.stirred.notified().await;
     }
 
     /// Refuses new work from now on.
     pub fn drain(&self) {
-        self.draining.cancel();
+        self.0.draining.cancel();
     }
 
     /// Waits until a drain has begun.
     pub async fn draining(&self) {
-        self.draining.cancelled().await;
+        self.0.draining.cancelled().await;
     }
 
     /// Waits until a drain has begun and its work has ended. Endless streams stop here.
@@ -97,7 +104,7 @@ impl Work {
 
     async fn until(&self, condition: impl FnMut(&Counts) -> bool) {
         // `self` keeps the sender alive, so waiting cannot fail.
-        let _ = self.counts.subscribe().wait_for(condition).await;
+        let _ = self.0.counts.subscribe().wait_for(condition).await;
     }
 }
 

@@ -1,7 +1,5 @@
 //! What differs between operating systems.
 
-#[cfg(target_os = "linux")]
-pub mod heap;
 pub mod job;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

@@ -2,9 +2,9 @@
 
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use clarvis_proto::endpoint::{Accepted, Listener};
@@ -19,10 +19,34 @@ use crate::rpc::daemon::{Control, Peer};
 /// After a failure such as running out of descriptors, trying again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// How much one connection reads or writes before the runtime looks at the others. It would
+/// otherwise pass a whole large result to a quick reader first.
+const TURN: usize = 256 << 10;
+
 pub struct Connection {
     stream: Accepted,
     peer: Peer,
     mender: Mender,
+    /// The bytes of this turn.
+    moved: usize,
+}
+
+impl Connection {
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.moved < TURN {
+            return Poll::Ready(());
+        }
+        self.moved = 0;
+        // Unlike a plain wake-up, this comes after the runtime has polled for input.
+        pin!(tokio::task::yield_now()).poll(cx)
+    }
+
+    fn count(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        written.map_ok(|bytes| {
+            self.moved += bytes;
+            bytes
+        })
+    }
 }
 
 /// The connections of `listener`, and a token that is cancelled once it has been closed.
@@ -39,7 +63,7 @@ pub fn accept(
                 match state.0.accept().await {
                     Ok(stream) => {
                         return Some((
-                            Ok(Connection { stream, peer, mender: Mender::default() }),
+                            Ok(Connection { stream, peer, mender: Mender::default(), moved: 0 }),
                             state,
                         ));
                     }
@@ -74,9 +98,11 @@ impl AsyncRead for Connection {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        ready!(self.poll_turn(cx));
         let before = buffer.filled().len();
         let outcome = Pin::new(&mut self.stream).poll_read(cx, buffer);
         self.mender.mend(&mut buffer.filled_mut()[before..]);
+        self.moved += buffer.filled().len() - before;
         outcome
     }
 }
@@ -87,7 +113,9 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
+        ready!(self.poll_turn(cx));
+        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.count(written)
     }
 
     fn poll_write_vectored(
@@ -95,7 +123,9 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+        ready!(self.poll_turn(cx));
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.count(written)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -2,10 +2,27 @@
 
 use std::ffi::{c_int, c_void};
 
+use clarvis_proto::heap;
+
+/// Keeps freed memory for the requests that follow, until [`release_heap`].
+pub fn keep_heap() {
+    heap::keep_spares();
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only set thresholds. Without them, most requests shrink and regrow the heap.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
 /// Hands back the heap that has been freed.
 pub fn release_heap() {
+    heap::release_spares();
+    #[cfg(target_env = "gnu")]
     // SAFETY: it has no preconditions.
-    unsafe { mimalloc::sys::mi_collect(true) }
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// Unmaps the program's own code and constants. The kernel maps these in large groups around
