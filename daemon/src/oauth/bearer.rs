@@ -18,6 +18,8 @@ use crate::error::{Error, Kind, Result};
 /// How often one request moves on to a token that somebody else has obtained meanwhile.
 const MAX_SENDS: usize = 4;
 
+const CHECK_CLIENT: &str = "check `oauth.client_id` and its secret or key";
+
 #[derive(Clone)]
 pub struct Bearer {
     pub(super) oauth: Arc<OAuth>,
@@ -49,6 +51,11 @@ impl Attempt {
 impl Bearer {
     fn is_headless(&self) -> bool {
         self.account.remote.oauth.grant == Grant::ClientCredentials
+    }
+
+    fn is_confidential(&self) -> bool {
+        let settings = &self.account.remote.oauth;
+        settings.client_secret.is_some() || settings.private_key.is_some()
     }
 
     /// Begins a request. If an expiring token cannot be renewed it is sent anyway: it may still work.
@@ -157,6 +164,10 @@ impl Bearer {
             Err(Denial::Client(_)) if matches!(record.client, Client::Registered(_)) => {
                 turn.erase().await?;
             }
+            // The secret is this caller's, and other callers may have the right one.
+            Err(Denial::Client(error)) if self.is_confidential() => {
+                return Err(error.context("cannot refresh the login").hint(CHECK_CLIENT));
+            }
             Err(Denial::Grant(_) | Denial::Client(_)) => {
                 turn.keep(Record { tokens: None, ..record.clone() }).await;
             }
@@ -193,7 +204,7 @@ impl Bearer {
         grant.extend((!scope.is_empty()).then_some(("scope", &*scope)));
         let mut tokens = match token::request(&http, account, &record, &grant).await {
             Err(Denial::Client(error)) => {
-                return Err(error.hint("check `oauth.client_id` and its secret or key"));
+                return Err(error.hint(CHECK_CLIENT));
             }
             outcome => outcome?,
         };

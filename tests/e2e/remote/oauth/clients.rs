@@ -136,3 +136,21 @@ fn a_configured_secret_is_not_shown_to_a_new_issuer() {
     scene.sandbox.run(ECHO).exits(4).stderr_has("issuer has changed").stderr_has("mcp logout r");
     assert!(successor.seen_at("/token").is_empty());
 }
+
+#[test]
+fn one_shells_wrong_client_secret_costs_nobody_the_login() {
+    let mut scene = Scene::new();
+    let callback = format!("http://127.0.0.1:{}/back", free_port());
+    let client = json!({"client_secret": "right-secret", "redirect_uris": [callback]});
+    scene.issuer.ledger().clients.insert("mine".into(), client);
+    let oauth =
+        json!({"client_id": "mine", "client_secret": "${SECRET}", "callback_url": callback});
+    scene.configure(oauth);
+    scene.sandbox.set_env("SECRET", "right-secret");
+    scene.approving(ECHO).success();
+
+    scene.issuer.ledger().access.clear();
+    let stale = scene.sandbox.clarvis(ECHO).env("SECRET", "stale-secret").run();
+    stale.exits(4).stderr_has("invalid_client").stderr_has("its secret or key");
+    assert_echoes(&scene.sandbox);
+}
