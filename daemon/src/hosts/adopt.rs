@@ -62,7 +62,7 @@ pub async fn adopt(core: &Core, caller: &Caller, adoption: Adoption, mode: Mode)
         let backup = rewrite(document, &record, mode, |document| {
             let (changes, after);
             (changes, after, pointed) = point(document, &candidates, &entries, &replaced);
-            // Written first: a record of an entry that was never replaced does no harm.
+            // Written first, so that no entry is ever replaced without one.
             if mode == Mode::Apply && !changes.is_empty() {
                 record.write(&after)?;
             }
@@ -91,13 +91,15 @@ fn point(
             .get(&found.id)
             .filter(|candidate| candidate.seen == found.launch && candidate.bridge != found.launch);
         let Some(Candidate { row, bridge, .. }) = candidate else { continue };
-        let original = match (rows[*row].outcome, replaced.get(&found.id)) {
+        let (original, earlier) = match (rows[*row].outcome, replaced.get(&found.id)) {
             // Ours, and out of date: Clarvis has moved, or the entry needs other variables.
-            (Outcome::Bridged, Some(ours)) if ours.launch == found.launch => ours.original.clone(),
+            (Outcome::Bridged, Some(ours)) if ours.launches().any(|one| *one == found.launch) => {
+                (ours.original.clone(), Some(found.launch.clone()))
+            }
             (Outcome::Bridged, _) => continue,
-            _ => found.text.clone(),
+            _ => (found.text.clone(), None),
         };
-        let entry = Replaced { id: found.id.clone(), original, launch: bridge.clone() };
+        let entry = Replaced { id: found.id.clone(), original, launch: bridge.clone(), earlier };
         replaced.insert(&found.id, entry);
         changes.push((index, Change::Point(bridge.clone())));
         pointed.push(*row);
@@ -124,7 +126,7 @@ pub async fn undo(core: &Core, file: HostFile, mode: Mode) -> Result<Report> {
             for entry in &replaced {
                 let mut moved = Moved::new(&entry.id);
                 match current.get(&entry.id) {
-                    Some((index, found)) if runs(found, &entry.launch) => {
+                    Some((index, found)) if entry.launches().any(|launch| runs(found, launch)) => {
                         moved.outcome = Outcome::Restored;
                         changes.push((*index, Change::Restore(entry.original.clone())));
                     }

@@ -1,6 +1,7 @@
 //! What is kept so that an adoption can be taken back. It holds the host's credentials, so every
 //! file is private.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
 
@@ -27,6 +28,15 @@ pub struct Replaced {
     pub original: String,
     /// What it was given instead.
     pub launch: Launch,
+    /// What an earlier adoption gave it. The host's file still has that if its save failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Launch>,
+}
+
+impl Replaced {
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        [&self.launch].into_iter().chain(&self.earlier)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,6 +98,7 @@ impl Record {
     /// Copies the host's file, and returns where to.
     pub fn back_up(&self) -> Result<PathBuf> {
         let backups = self.backups();
+        [&self.directory, &backups].into_iter().for_each(|place| private::remove_drafts(place));
         let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
         let name = self.file.file_name().unwrap_or_default().to_string_lossy();
         let backup = backups.join(format!("{time}-{}", name.trim_start_matches('.')));
@@ -95,6 +106,10 @@ impl Record {
 
         let mut all: Vec<PathBuf> =
             fs_err::read_dir(&backups)?.flatten().map(|f| f.path()).collect();
+        // A file manager may have left a file of its own here.
+        let is_dated =
+            |name: &OsStr| name.as_encoded_bytes().first().is_some_and(u8::is_ascii_digit);
+        all.retain(|path| path.file_name().is_some_and(is_dated));
         all.sort();
         for old in all.iter().skip(1).rev().skip(RECENT_BACKUPS).filter(|old| **old != backup) {
             fs_err::remove_file(old)?;

@@ -63,12 +63,13 @@ fn the_first_backup_outlives_many_later_ones() {
     let sandbox = Sandbox::new();
     configure(&sandbox, "cursor", json!({"a": {"command": "x"}}));
     let first = report(&sandbox, &["adopt", "cursor"])["backup"].take();
+    sandbox.write(std::path::Path::new(first.as_str().unwrap()).with_file_name(".DS_Store"), "");
     for _ in 0..4 {
         report(&sandbox, &["adopt", "cursor", "--undo"]);
         report(&sandbox, &["adopt", "cursor"]);
     }
     let backups = files_in(std::path::Path::new(first.as_str().unwrap()).parent().unwrap());
-    assert_eq!(backups.len(), 5);
+    assert_eq!(backups.len(), 6);
     assert!(backups.iter().any(|backup| json!(backup) == first));
 }
 
@@ -88,4 +89,22 @@ fn a_record_of_another_version_is_never_overwritten() {
     sandbox.run(&["mcp", "adopt", "cursor", "--undo"]).exits(1).stderr_has("newer Clarvis");
     assert_eq!(read_json(record), newer);
     assert_eq!(read_json(&path)["mcpServers"]["b"], json!({"command": "y"}));
+}
+
+#[test]
+fn a_second_adoption_that_fails_leaves_the_first_to_undo() {
+    let sandbox = Sandbox::new();
+    let path = configure(&sandbox, "cursor", json!({"a": {"command": "x"}}));
+    let original = read(&path);
+    report(&sandbox, &["adopt", "cursor"]);
+    sandbox.add_server("a", json!({"command": "x", "env_vars": ["LATER"]}));
+
+    let writable = path.metadata().unwrap().permissions();
+    let mut read_only = writable.clone();
+    read_only.set_readonly(true);
+    std::fs::set_permissions(&path, read_only).unwrap();
+    sandbox.run(&["mcp", "adopt", "cursor"]).exits(1).stderr_has("read-only");
+    std::fs::set_permissions(&path, writable).unwrap();
+    assert_eq!(outcomes(&report(&sandbox, &["adopt", "cursor", "--undo"])), "a=restored");
+    assert_eq!(read(&path), original);
 }
