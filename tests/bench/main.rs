@@ -4,6 +4,7 @@ mod cases;
 mod echo;
 mod host;
 mod measure;
+mod pair;
 mod report;
 
 use std::path::Path;

@@ -8,8 +8,11 @@ use serde_json::json;
 
 use super::LARGE;
 use crate::echo;
-use crate::measure::{MIB, command, has, memory, wakeups};
+use crate::measure::{MIB, command, has, memory, race, wakeups};
 use crate::report::{Figure, Goal, Report};
+
+/// By then the daemon has given back what it can.
+const REST: Duration = Duration::from_secs(5);
 
 pub fn daemon(report: &mut Report) {
     let sandbox = Sandbox::new();
@@ -26,10 +29,19 @@ pub fn daemon(report: &mut Report) {
     let daemon = sandbox.daemon_pid();
     assert!(process::tree(daemon).len() > 10);
     let resident = || Figure::Bytes(memory(daemon, "Rss"));
-    sleep(Duration::from_secs(2));
+    let at_work = resident();
+    sleep(REST);
     report.limit("Idle daemon with ten servers, RSS", resident(), Figure::Bytes(12 * MIB as u64));
     let private = Figure::Bytes(memory(daemon, "Anonymous"));
     report.compare("Idle daemon, private memory", private, "its RSS", resident(), Goal::None);
+    report.compare("The same daemon at work, RSS", at_work, "idle", resident(), Goal::None);
+    // In between, the processor's caches go cold too.
+    let after = |pause| {
+        sleep(pause);
+        command(call(0, "echo", "text=hello"), has("hello"))
+    };
+    let [rested, paused] = race(5, [&mut || after(REST), &mut || after(Duration::from_secs(1))]);
+    report.compare("First CLI call after a rest", rested, "after a second", paused, Goal::None);
 
     std::thread::scope(|scope| {
         for (server, tool) in (0..8).zip(["text", "structured"].into_iter().cycle()) {

@@ -7,6 +7,7 @@ mod http;
 mod memory;
 mod print;
 mod scale;
+mod stores;
 mod tui;
 
 use clarvis_tests::model::{Api, Model};
@@ -34,13 +35,14 @@ pub const CASES: &[(&str, Case)] = &[
     ("turns", print::turns),
     ("tui", tui::screens),
     ("scale", scale::commands),
+    ("stores", stores::commands),
     ("files", scale::files),
 ];
 
 const LARGE: usize = 8 * MIB;
 
 /// A sandbox whose one server, `echo`, is shared.
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = installed::sandbox();
     sandbox.add_server("echo", echo::entry(json!({"shared": true})));
     sandbox
@@ -48,7 +50,7 @@ fn sandbox() -> Sandbox {
 
 /// Waits out the seconds after a save in which the daemon reads its settings for every request,
 /// since a timestamp cannot yet show a further edit.
-fn let_settings_age() {
+pub fn let_settings_age() {
     std::thread::sleep(std::time::Duration::from_secs(3));
 }
 

@@ -1,9 +1,7 @@
 //! Commands at ten times the usual size, beside the usual size.
 
 use std::fs;
-use std::time::Duration;
 
-use clarvis_tests::Sandbox;
 use clarvis_tests::api::Session;
 use serde_json::{Map, json};
 
@@ -11,62 +9,8 @@ use super::{add_many_tools, sandbox};
 use crate::echo;
 use crate::host::Host;
 use crate::measure::{MIB, command, has, median, race, timed};
-use crate::report::{Goal, Report};
-
-/// For work that is proportional to the size, and for work that has nothing to do with it.
-const LINEAR: Goal = Goal::Within(10.0);
-const FLAT: Goal = Goal::Within(2.0);
-
-/// Two sandboxes that differ only in how many of something they have.
-struct Pair {
-    sandboxes: [Sandbox; 2],
-    usual: usize,
-    noun: &'static str,
-}
-
-impl Pair {
-    fn new(usual: usize, noun: &'static str, mut fill: impl FnMut(&Sandbox, usize)) -> Self {
-        let sandboxes = [10 * usual, usual].map(|size| {
-            let sandbox = sandbox();
-            fill(&sandbox, size);
-            sandbox
-        });
-        super::let_settings_age();
-        Self { sandboxes, usual, noun }
-    }
-
-    fn time(
-        &self,
-        report: &mut Report,
-        work: &str,
-        goal: Goal,
-        turn: impl Fn(&Sandbox) -> Duration,
-    ) {
-        let [large, small] = &self.sandboxes;
-        let [large, small] = race(5, [&mut || turn(large), &mut || turn(small)]);
-        let work = format!("{work}, {} {}", 10 * self.usual, self.noun);
-        report.compare(&work, large, &format!("{} {}", self.usual, self.noun), small, goal);
-    }
-
-    /// Times a command, whose output must have `expected`.
-    fn run(&self, report: &mut Report, line: &str, expected: &str, goal: Goal) {
-        let words: Vec<_> = line.split(' ').collect();
-        let work = format!(
-            "`{}`",
-            words.iter().filter(|word| !word.contains('=')).copied().collect::<Vec<_>>().join(" ")
-        );
-        self.time(report, &work, goal, |sandbox| {
-            median(3, || command(sandbox.clarvis(&words), has(expected)))
-        });
-    }
-
-    fn list_through_bridge(&self, report: &mut Report) {
-        self.time(report, "Bridge, launch to tool list", LINEAR, |sandbox| {
-            let bridge = sandbox.clarvis(&["mcp", "serve"]);
-            timed(|| assert!(Host::connect(bridge).count_tools() >= self.usual))
-        });
-    }
-}
+use crate::pair::{FLAT, LINEAR, Pair};
+use crate::report::Report;
 
 const CALL: &str = "mcp call echo.echo text=hello";
 
@@ -102,10 +46,17 @@ fn servers(report: &mut Report) {
     pair.run(report, "trust show --json", "empty", LINEAR);
     pair.run(report, CALL, "hello", FLAT);
     pair.list_through_bridge(report);
-    pair.time(report, "`mcp disable` and `enable`", LINEAR, |sandbox| {
-        let edit = |verb| timed(|| drop(sandbox.run(&["mcp", verb, "s9"]).success()));
-        edit("disable") + edit("enable")
-    });
+    pair.run(report, "doctor", "s9", LINEAR);
+    pair.run(report, "mcp logs s9", "started", FLAT);
+    pair.run(report, "mcp reconnect s9", "s9", FLAT);
+    pair.run(report, "mcp snippet cursor", "serve", LINEAR);
+    pair.cycle(report, "`mcp disable` and `enable`", &["mcp disable s9", "mcp enable s9"], LINEAR);
+    pair.cycle(
+        report,
+        "`mcp add` and `remove`",
+        &["mcp add -s user new -- sh", "mcp remove new"],
+        LINEAR,
+    );
 }
 
 fn tools(report: &mut Report) {
@@ -133,6 +84,8 @@ fn sessions(report: &mut Report) {
     pair.run(report, "session list --json", "test", LINEAR);
     pair.run(report, "daemon status", "echo", LINEAR);
     pair.run(report, CALL, "hello", FLAT);
+    let named = ["mcp list --session job", "session close job"];
+    pair.cycle(report, "A named session, opened and closed", &named, FLAT);
     drop(open);
 }
 
@@ -148,6 +101,8 @@ fn import(report: &mut Report) {
     pair.time(report, "`mcp import claude`", LINEAR, |sandbox| {
         command(sandbox.clarvis(&["mcp", "import", "claude", "--dry-run"]), has("imported"))
     });
+    let both = ["mcp adopt claude", "mcp adopt claude --undo"];
+    pair.cycle(report, "`mcp adopt claude` and `--undo`", &both, LINEAR);
 }
 
 /// Nothing may walk or watch the workspace, so its size must not show.
