@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use clarvis_proto::v1::{Problem, ProblemKind};
 use clarvis_tests::api::Session;
 use clarvis_tests::process::{self, Signal};
-use clarvis_tests::remote::{Issuer, Remote, Replies, visit};
-use clarvis_tests::{Journal, Sandbox, wait_for, wait_until};
+use clarvis_tests::remote::{Issuer, Remote, Replies, log_in};
+use clarvis_tests::{Journal, Sandbox, wait_until};
 use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -22,6 +22,13 @@ const SERVERS: [&str; 5] = ["shared-old", "shared-new", "private", "project", "r
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().expect(name))
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Holdings {
+    descriptors: usize,
+    tasks: u64,
+    kib: u64,
 }
 
 struct World {
@@ -45,13 +52,7 @@ impl World {
         let remote = Remote::start(&switches, Replies::Json);
         let issuer = Issuer::protecting(&remote);
         sandbox.add_server("remote", remote.entry("http", json!({})));
-        let login = sandbox.clarvis(&["mcp", "login", "remote", "--no-browser"]).spawn();
-        let page = wait_for("the login page", || {
-            let shown = login.stdout() + &login.stderr();
-            shown.split_whitespace().find(|word| word.contains("code_challenge")).map(String::from)
-        });
-        visit(&visit(&page).location);
-        wait_until("the login", || sandbox.call("remote.pid", &[]).code == Some(0));
+        log_in(&sandbox, &["remote"]);
         Self { sandbox, remote, issuer }
     }
 
@@ -100,8 +101,8 @@ impl World {
     }
 
     /// Waits until nothing is in use, checks that all still works, and returns what the daemon
-    /// holds: descriptors and bytes.
-    fn rest(&self) -> (usize, u64) {
+    /// holds.
+    fn rest(&self) -> Holdings {
         let sandbox = &self.sandbox;
         for server in SERVERS {
             wait_until(server, || {
@@ -117,7 +118,16 @@ impl World {
             running.retain(|&pid| pid != daemon);
             status["processes"].as_array().unwrap().len() == 3 && running.len() == 3
         });
-        (process::open_files(daemon), process::memory(daemon))
+        self.holdings()
+    }
+
+    fn holdings(&self) -> Holdings {
+        let (daemon, status) = (self.sandbox.daemon_pid(), self.sandbox.daemon_status().unwrap());
+        Holdings {
+            descriptors: process::open_files(daemon),
+            tasks: status["tasks"].as_u64().unwrap(),
+            kib: process::memory(daemon) >> 10,
+        }
     }
 }
 
@@ -236,20 +246,19 @@ fn nothing_is_misdelivered_repeated_lost_or_leaked() {
             users.join().unwrap()
         });
 
-        let (files, bytes) = world.rest();
+        let held = world.rest();
         world.audit(&confirmed);
         writes += confirmed.len();
-        println!(
-            "round {round}: {} writes, {files} descriptors, {} KiB",
-            confirmed.len(),
-            bytes >> 10
-        );
+        println!("round {round}: {} writes, {held:?}", confirmed.len());
         if !deadly {
-            let (first_files, first_bytes) = *baseline.get_or_insert((files, bytes));
+            let first = *baseline.get_or_insert(held);
             // Pooled HTTP connections and freed memory are given back a little later.
-            let daemon = sandbox.daemon_pid();
-            wait_until("flat descriptors", || process::open_files(daemon) <= first_files + 16);
-            wait_until("flat memory", || process::memory(daemon) <= first_bytes + (16 << 20));
+            wait_until(&format!("no more than {first:?}"), || {
+                let now = world.holdings();
+                now.descriptors <= first.descriptors + 16
+                    && now.tasks <= first.tasks + 16
+                    && now.kib <= first.kib + (16 << 10)
+            });
         }
     }
     assert!(writes > 0);
