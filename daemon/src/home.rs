@@ -30,7 +30,7 @@ impl Home {
     }
 
     /// A home at `.clarvis` in `user_home`, with its managed settings beside it.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn scratch(user_home: &Path) -> Self {
         let places = Places::new(&user_home.join(".clarvis"), user_home);
         Self::new(places, user_home.join("managed-settings.json")).unwrap()

@@ -6,6 +6,8 @@ mod doctor;
 mod env;
 mod error;
 mod frontend;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod home;
 mod hosts;
 mod json;

@@ -8,11 +8,14 @@ use tempfile::TempDir;
 
 use crate::config::{Plugin, Scope, Switch};
 use crate::error::{Kind, Result};
+use crate::home::Home;
 use crate::platform;
 use crate::process::{Job, Program};
 use crate::session::Session;
 use crate::work::blocking;
 
+const DIRECTORY: &str = "plugins";
+const STAGING: &str = ".staging-";
 const CLONE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_FILES: usize = 200_000;
@@ -26,14 +29,23 @@ pub enum Source {
 }
 
 fn directory(session: &Session) -> PathBuf {
-    session.core().home.root().join("plugins")
+    session.core().home.root().join(DIRECTORY)
 }
 
 /// A hidden folder beside the plugins, so that a rename puts a whole plugin in place or takes one
 /// away. Dropping it deletes it.
 fn staging(plugins: &Path) -> Result<TempDir> {
     clarvis_proto::endpoint::create_private_dir(plugins)?;
-    Ok(tempfile::Builder::new().prefix(".staging-").tempdir_in(plugins)?)
+    Ok(tempfile::Builder::new().prefix(STAGING).tempdir_in(plugins)?)
+}
+
+/// Removes what a daemon that was killed left half installed or half removed. Blocks.
+pub fn clear_staging(home: &Home) {
+    for entry in fs_err::read_dir(home.root().join(DIRECTORY)).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(STAGING) {
+            let _ = fs_err::remove_dir_all(entry.path());
+        }
+    }
 }
 
 /// The plugin with this name, preferring one that is installed in `scope`.

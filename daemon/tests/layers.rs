@@ -7,6 +7,7 @@ use regex::Regex;
 
 /// Top to bottom. A module may use only those that come after it.
 const LAYERS: &[&str] = &[
+    "fuzz",
     "lifecycle",
     "rpc",
     "doctor",

@@ -47,7 +47,7 @@ impl Bridge {
         for listener in
             listeners.map(|listener| Some(&listener.id)).chain(host.initialized.then_some(None))
         {
-            self.outbox.send(wire::notification(
+            self.outbox.send_change(wire::notification(
                 &kind.notification(),
                 &addressed(Members::default(), listener),
             ));

@@ -1,6 +1,6 @@
 //! What is on its way to the host. Writing never waits.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use bytes::Bytes;
 use futures::task::AtomicWaker;
@@ -23,6 +23,8 @@ struct Queue {
     tail: Vec<u8>,
     /// The bytes of notifications queued since the queue was last empty.
     news: usize,
+    /// The list changes queued since a chunk was last taken.
+    changes: HashSet<Bytes>,
     activity: Vec<Activity>,
 }
 
@@ -63,6 +65,14 @@ impl Outbox {
         if queue.news < BACKLOG {
             queue.news += message.len();
             drop(queue);
+            self.send(message);
+        }
+    }
+
+    /// Says that a list has changed, unless the same words are still waiting to be read.
+    pub fn send_change(&self, message: Bytes) {
+        let is_new = self.queue.lock().changes.insert(message.clone());
+        if is_new {
             self.send(message);
         }
     }
@@ -114,6 +124,8 @@ impl Outbox {
             queue.seal();
             queue.news = 0;
         }
+        // The host may answer a change as soon as it has this chunk.
+        queue.changes.clear();
         let mut chunk = queue.chunks.pop_front().unwrap_or_default();
         if chunk.len() > CHUNK {
             queue.chunks.push_front(chunk.split_off(CHUNK));

@@ -10,6 +10,8 @@ use crate::mcp::catalog::ListKind;
 use crate::mcp::wire::{self, Reply};
 use crate::session::Listing;
 use crate::session::guard::{self, Origin};
+use crate::trust::View;
+use crate::work::blocking;
 
 const SEARCH: &str = "search_tools";
 const CALL: &str = "call_tool";
@@ -64,10 +66,13 @@ async fn search(asked: &Asked) -> Result<Reply> {
     let limit =
         asked.params.get("limit").and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_MATCHES);
     bridge.discover(ListKind::Tools).await;
-    let (listing, view) =
-        (Listing::new(bridge.known(ListKind::Tools).await, Vec::new()), bridge.session.view());
-    let mut matches = listing.search(&query);
-    matches.retain(|tool| !guard::hides(&view, &Origin::Host, &tool.id));
+    let (offered, view) = (bridge.known(ListKind::Tools).await, bridge.session.view());
+    blocking(move || Ok(best(&Listing::new(offered, Vec::new()), &view, &query, limit))).await
+}
+
+fn best(listing: &Listing, view: &View, query: &str, limit: usize) -> Reply {
+    let mut matches = listing.search(query);
+    matches.retain(|tool| !guard::hides(view, &Origin::Host, &tool.id));
     matches.truncate(limit.clamp(1, MOST_MATCHES));
     let found: Vec<_> = (matches.iter())
         .map(|tool| {
@@ -83,7 +88,7 @@ async fn search(asked: &Asked) -> Result<Reply> {
     let result = Members::default()
         .with("tools", Json::array(&found))
         .with("instructions", instructions.to_json());
-    Ok(wire::text_result(result.to_json().as_str()).into())
+    wire::text_result(result.to_json().as_str()).into()
 }
 
 async fn run(mut asked: Asked) -> Result<Reply> {

@@ -9,6 +9,8 @@ mod dotenv;
 pub mod edit;
 mod entry;
 mod fields;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hook;
 mod inputs;
 mod permissions;

@@ -42,6 +42,8 @@ pub(super) const STORES: [(&str, Mode); 3] =
 #[derive(Default)]
 pub struct Settings {
     pub servers: Vec<Server>,
+    /// Every name in a file of Clarvis's own, with the entries that are ignored.
+    pub names: Vec<String>,
     pub disabled_servers: Vec<(String, Location)>,
     pub permissions: Permissions,
     pub hooks: Vec<WrittenHook>,
@@ -76,6 +78,9 @@ impl Settings {
                 Some(meant) => member.slip(meant),
                 None => member.ignored(),
             });
+        }
+        if origin.format == Format::Clarvis {
+            settings.names = members.iter().map(|member| member.name.clone()).collect();
         }
         settings.servers = origin.servers(members, reader, &mut settings.warnings);
         for (key, member) in fields.iter() {

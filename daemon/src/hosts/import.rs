@@ -276,8 +276,10 @@ impl<'a> Plan<'a> {
                 let added =
                     self.steps.iter_mut().filter(|step| step.place.as_ref() == Some(&place));
                 for Step { moved, .. } in added {
-                    let about = format!("`{}`", moved.name);
-                    let own = edited.warnings.iter().filter(|note| note.message.contains(&about));
+                    let own = edited
+                        .warnings
+                        .iter()
+                        .filter(|note| note.server.as_ref() == Some(&moved.name));
                     moved.warnings.extend(own.cloned());
                 }
             }

@@ -1,10 +1,12 @@
 //! Other hosts' personal files: copying their servers into Clarvis, and pointing them back at it.
 //!
 //! Every step can be repeated, and they run in an order that leaves the host working wherever a
-//! failure stops them: secrets, Clarvis's settings, the backup, the undo record, the host's file.
+//! failure stops them: secrets, Clarvis's settings, the undo record, the backup, the host's file.
 
 mod adopt;
 mod document;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 mod import;
 mod pointer;

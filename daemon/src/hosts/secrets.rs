@@ -85,10 +85,7 @@ impl<'a> Keeper<'a> {
     }
 
     pub async fn store(self) -> Result<()> {
-        for (name, value) in self.pending {
-            self.store.set(&name, value).await?;
-        }
-        Ok(())
+        self.store.set(self.pending).await
     }
 }
 

@@ -36,6 +36,7 @@ impl Claim {
         };
         let lock = outlast_predecessor(places).await?;
         private::remove_drafts(&home.state());
+        crate::plugins::clear_staging(home);
         let presence = Presence {
             pid: std::process::id(),
             version: VERSION.into(),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -167,8 +168,9 @@ pub enum Era {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fetched {
     pub list: Arc<List>,
-    /// When its `ttlMs` lapses, in milliseconds since the Unix epoch.
-    pub fresh_until: i64,
+    /// From its fetch until its `ttlMs` lapses, in milliseconds since the Unix epoch. A clock that
+    /// is set back leaves the range too.
+    pub fresh: Range<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -185,7 +187,7 @@ impl Catalog {
 
     pub fn has_lapsed(&self, kind: ListKind) -> bool {
         let now = jiff::Timestamp::now().as_millisecond();
-        self.lists[kind as usize].as_ref().is_none_or(|fetched| fetched.fresh_until <= now)
+        self.lists[kind as usize].as_ref().is_none_or(|fetched| !fetched.fresh.contains(&now))
     }
 
     pub fn bytes(&self) -> usize {

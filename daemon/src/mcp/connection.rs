@@ -65,7 +65,7 @@ impl Connection {
                 line.peer.freshness.outdate(kind);
             } else {
                 catalog.lists[kind as usize] =
-                    Some(Fetched { list: Arc::default(), fresh_until: i64::MAX });
+                    Some(Fetched { list: Arc::default(), fresh: 0..i64::MAX });
             }
         }
         let catalog = Arc::new(watch::Sender::new(Arc::new(catalog)));

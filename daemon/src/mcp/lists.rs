@@ -72,8 +72,8 @@ async fn fetch(line: &Line, kind: ListKind) -> Result<Fetched> {
         request.params.set("cursor", cursor.clone());
     }
     let now = jiff::Timestamp::now().as_millisecond();
-    let fresh_until = now.saturating_add(ttl.unwrap_or(DEFAULT_TTL_MS));
-    Ok(Fetched { list: Arc::new(List::new(entries)), fresh_until })
+    let fresh = now..now.saturating_add(ttl.unwrap_or(DEFAULT_TTL_MS));
+    Ok(Fetched { list: Arc::new(List::new(entries)), fresh })
 }
 
 /// Fetches one list whenever it is outdated. A failed fetch keeps the list as it was.

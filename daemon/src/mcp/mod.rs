@@ -4,6 +4,8 @@ pub mod catalog;
 pub mod connection;
 pub mod framing;
 mod freshness;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod handshake;
 mod lists;
 pub mod log;

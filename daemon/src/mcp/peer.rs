@@ -2,6 +2,8 @@
 //! sends of its own accord.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
@@ -60,6 +62,8 @@ pub(super) struct Peer {
     pub freshness: Freshness,
     /// The id of the newest `subscriptions/listen` that the server has acknowledged.
     pub acknowledged: watch::Sender<u64>,
+    /// Whether the server has been asked for resource updates.
+    pub subscribed: AtomicBool,
     pub lost: watch::Sender<Option<Error>>,
     /// Weak, since the transport holds this peer as its inbox.
     pub transport: OnceLock<Weak<dyn Transport>>,
@@ -76,6 +80,7 @@ impl Peer {
             setup,
             freshness: Freshness::default(),
             acknowledged: watch::Sender::default(),
+            subscribed: AtomicBool::new(false),
             lost: watch::Sender::default(),
             transport: OnceLock::new(),
             version: OnceLock::new(),
@@ -312,6 +317,10 @@ impl Receiver for Peer {
 
     fn awaits(&self, id: u64) -> bool {
         self.table.lock().pending.contains_key(&id)
+    }
+
+    fn is_subscribed(&self) -> bool {
+        self.subscribed.load(Relaxed)
     }
 
     fn fail(&self, id: u64, error: Error) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -57,6 +58,7 @@ impl Subscriptions {
         hello: &Hello,
         uris: BTreeSet<String>,
     ) -> Result<()> {
+        line.peer.subscribed.store(!uris.is_empty(), Relaxed);
         if line.is_stateless() {
             self.listen(line, hello, uris).await;
             return Ok(());

@@ -71,6 +71,9 @@ pub trait Receiver: Send + Sync {
     /// True while this request has had no reply.
     fn awaits(&self, id: u64) -> bool;
 
+    /// True while somebody waits for resource updates, and so may never send a request.
+    fn is_subscribed(&self) -> bool;
+
     /// Fails one request, whose reply could not be read.
     fn fail(&self, id: u64, error: Error);
 

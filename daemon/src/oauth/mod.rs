@@ -12,6 +12,8 @@ mod callback;
 mod challenge;
 mod discovery;
 mod flow;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod record;
 mod slot;

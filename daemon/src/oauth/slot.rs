@@ -10,6 +10,7 @@ use tokio::sync::MutexGuard;
 use super::flow::Flow;
 use super::record::Record;
 use crate::error::Result;
+use crate::json::Json;
 use crate::store::vault::Shelf;
 use crate::work::Work;
 
@@ -113,7 +114,7 @@ impl Slot {
 impl Turn<'_> {
     /// Saves, and then publishes. On failure nothing changes.
     pub async fn save(&self, record: Record) -> Result<()> {
-        self.slot.shelf.put(&self.slot.key, &record).await?;
+        self.slot.shelf.put(vec![(self.slot.key.clone(), Json::of(&record))]).await?;
         let mut state = self.slot.state.lock();
         (state.record, state.unsaved) = (Some(Arc::new(record)), false);
         Ok(())

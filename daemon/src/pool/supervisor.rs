@@ -166,8 +166,9 @@ async fn follow_catalog(slot: &Slot, life: &Life, connection: &Connection) -> In
 async fn idle(slot: &Slot, life: &Life) {
     let opened = Instant::now();
     loop {
-        let unclaimed =
-            !life.demand.is_shared() && !life.demand.is_remote() && !life.claimed.load(Relaxed);
+        // A remote session costs little, unless it is a spare that no session may ever take.
+        let is_costly = !life.demand.is_remote() || life.is_spare();
+        let unclaimed = is_costly && !life.demand.is_shared() && !life.claimed.load(Relaxed);
         let limits = [life.demand.declared.options.idle_timeout, unclaimed.then_some(UNCLAIMED)];
         let Some(limit) = limits.into_iter().flatten().min() else {
             return std::future::pending().await;
@@ -176,7 +177,6 @@ async fn idle(slot: &Slot, life: &Life) {
             if slot.subscribed_uris().is_empty() { life.unused(opened) } else { Duration::ZERO };
         match limit.checked_sub(unused).filter(|left| !left.is_zero()) {
             Some(left) => sleep(left).await,
-            None if limit.is_zero() && unused.is_zero() => sleep(Duration::from_secs(1)).await,
             None => return,
         }
     }

@@ -77,7 +77,7 @@ impl Auth for Service {
         let request = request.into_inner();
         // Opening the session reads `credential_store`.
         reply::session(&self.0, request.session)?.sound_view()?;
-        self.0.secrets.set(&request.name, request.value.into()).await?;
+        self.0.secrets.set([(request.name, request.value.into())]).await?;
         Ok(Response::new(v1::SetSecretResponse {}))
     }
 

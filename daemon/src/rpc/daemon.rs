@@ -90,6 +90,7 @@ impl Daemon for Service {
             memory_bytes: memory.map_err(io::Error::from)?,
             sessions: super::sessions::list(core),
             processes,
+            tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks() as u64,
         }))
     }
 

@@ -18,6 +18,7 @@ use crate::json::Json;
 use crate::mcp::catalog::ListKind;
 use crate::session::guard::Origin;
 use crate::session::{Call, Core, Item, Tool, Wanted};
+use crate::work::blocking;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(
@@ -152,12 +153,15 @@ impl Mcp for Service {
             |audience| async move {
                 let listing = session.listing(wanted(&request), &audience).await?;
                 warn(&request, &audience, &listing.failures);
-                let mut tools = match request.search.trim() {
-                    "" => listing.tools.iter().collect(),
-                    words => listing.search(words),
-                };
-                tools.retain(|tool| is_wanted(&request, &tool.server));
-                Ok(v1::ToolList { tools: tools.into_iter().map(tool).collect() })
+                blocking(move || {
+                    let mut tools = match request.search.trim() {
+                        "" => listing.tools.iter().collect(),
+                        words => listing.search(words),
+                    };
+                    tools.retain(|tool| is_wanted(&request, &tool.server));
+                    Ok(v1::ToolList { tools: tools.into_iter().map(tool).collect() })
+                })
+                .await
             },
         )
     }

@@ -141,13 +141,7 @@ where
     let held = (session.core().work.begin()?, session.clone());
     let (audience, mut activity) = Channel::new(session);
     let (running, session) = (operation(audience), session.clone());
-    let mut operation = Some(Box::pin(async move {
-        tokio::select! {
-            biased;
-            outcome = running => outcome,
-            error = session.ended() => Err(error),
-        }
-    }));
+    let mut operation = Some(Box::pin(async move { session.unless_ended(running).await }));
     let mut outcome = None;
     let events = stream::poll_fn(move |context: &mut Context<'_>| {
         let _held = &held;

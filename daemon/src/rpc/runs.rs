@@ -60,7 +60,9 @@ impl Runs for Service {
         let conversations = self.conversations.clone();
         let mut running = Some(Box::pin(async move {
             let _busy = busy;
-            run::run(&session, &conversations, request, &audience, &sender).await
+            session
+                .unless_ended(run::run(&session, &conversations, request, &audience, &sender))
+                .await
         }));
         let mut outcome = None;
         let stream = stream::poll_fn(move |context| {

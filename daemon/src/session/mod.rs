@@ -4,6 +4,8 @@ mod arguments;
 mod call;
 mod changes;
 mod core;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod guard;
 mod identity;
 mod listing;
@@ -33,7 +35,7 @@ pub use self::questions::{Answer, Questions};
 pub use self::registry::{Profile, Sessions};
 pub use self::status::{State, Status};
 use crate::config::Caller;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 use crate::frontend::{Audience, LoginMode};
 use crate::mcp::log::Log;
 use crate::pool::{Demand, Lease, Tenant};
@@ -248,9 +250,13 @@ impl Session {
         async move { drop(futures::future::join_all(closing).await) }
     }
 
-    /// Waits for [`Session::end`], and gives what its requests in flight fail with.
-    pub async fn ended(&self) -> Error {
-        self.ended.cancelled().await;
-        Kind::OutcomeUnknown.error("the session ended during this request (outcome unknown)")
+    /// Runs a request, which [`Session::end`] cuts off.
+    pub async fn unless_ended<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
+        let ended = "the session ended during this request (outcome unknown)";
+        tokio::select! {
+            biased;
+            outcome = request => outcome,
+            () = self.ended.cancelled() => Err(Kind::OutcomeUnknown.error(ended)),
+        }
     }
 }

@@ -234,7 +234,7 @@ fn not_in_effect(view: &View, name: &str, scope: Scope) -> Option<Error> {
                 "the entry for `{name}` in {} scope is the one in effect",
                 declared.scope
             ));
-            Some(warning.at(declared.source.clone()?))
+            Some(warning.at(declared.source.clone()?).about(name))
         }
         Standing::Untrusted(error) | Standing::Invalid(error) => Some(error.clone()),
         Standing::Cleared(_) | Standing::Disabled(_) => None,
@@ -256,9 +256,11 @@ fn holders<'a>(
     {
         return Err(failure.context("nothing was changed"));
     }
-    Ok(files()
-        .filter(|source| source.settings.servers.iter().any(|server| server.name == name))
-        .collect())
+    let has_it = |source: &&Source| {
+        let servers = source.settings.servers.iter().map(|server| &server.name);
+        servers.chain(&source.settings.names).any(|written| written == name)
+    };
+    Ok(files().filter(has_it).collect())
 }
 
 /// The error for a name that no editable file has.

@@ -10,7 +10,6 @@ use crate::net;
 use crate::secret::{Redactor, Secret};
 
 /// Everything needed to start or reach a server. It holds secrets, so it has no printable form.
-#[expect(clippy::manual_non_exhaustive, reason = "it is closed to the rest of this crate too")]
 pub struct Launch {
     pub server: String,
     pub owner: String,

@@ -5,6 +5,8 @@
 
 mod decision;
 mod edit;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gate;
 mod items;
 mod launch;

@@ -1,6 +1,9 @@
 //! List changes and resource updates.
 
-use clarvis_tests::{Sandbox, process};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use clarvis_tests::remote::{Remote, Replies, json_response};
+use clarvis_tests::{Sandbox, process, wait_until};
 use serde_json::json;
 
 use crate::host::{ERAS, Host, pairings, text_of};
@@ -73,5 +76,26 @@ fn a_subscription_outlives_a_crash_of_its_server_without_a_request() {
     process::signal(journal.starts()[0], process::Signal::Kill);
     journal.wait_received("resources/subscribe", 2);
     sandbox.call("fx.touch", &["uri=fixture://note"]).success();
+    assert_eq!(host.notification("notifications/resources/updated")["uri"], "fixture://note");
+}
+
+#[test]
+fn a_subscription_outlives_an_outage_and_a_forgotten_session_without_a_request() {
+    let sandbox = Sandbox::new();
+    let remote = Remote::start(&["--protocol", "2025-11-25"], Replies::Json);
+    sandbox.add_server("r", remote.entry("http", json!({})));
+    let mut host = Host::start(&sandbox, ERAS[0], &["r"]);
+    host.listen(&["fixture://note"]);
+    wait_until("the stream", || remote.seen().iter().any(|seen| seen.method == "GET"));
+
+    let refusals = AtomicUsize::new(0);
+    remote.rule(move |seen| {
+        let is_down = seen.method == "GET" && refusals.fetch_add(1, Ordering::SeqCst) < 5;
+        is_down.then(|| json_response(503, "{}"))
+    });
+    remote.forget_sessions();
+    remote.cut_streams();
+    wait_until("a new subscription", || remote.received("resources/subscribe").len() == 2);
+    host.text("touch", json!({"uri": "fixture://note"}));
     assert_eq!(host.notification("notifications/resources/updated")["uri"], "fixture://note");
 }

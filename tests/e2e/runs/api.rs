@@ -9,7 +9,7 @@ use clarvis_proto::v1::{self, Approval, activity, answer_request, question};
 use clarvis_tests::api::Session;
 use clarvis_tests::model::{Api, Message, Model, Reply};
 use clarvis_tests::remote::{Issuer, Remote, Replies};
-use clarvis_tests::{Sandbox, within};
+use clarvis_tests::{Sandbox, wait_until, within};
 use serde_json::json;
 
 use crate::permissions::echoing;
@@ -204,4 +204,16 @@ async fn providers_models_agents_and_hooks_are_listed() {
         let hook = &hooks.unwrap().into_inner().hooks[0];
         assert_eq!((&*hook.event, hook.state()), ("post_tool_use", v1::HookState::Active));
     }
+}
+
+#[test]
+fn a_run_ends_with_its_session() {
+    let model = Model::script([Reply::text("half").held()]);
+    let sandbox = with_model(&model, Api::Chat);
+    let mut running = sandbox.clarvis(&["-p", "go", "--session", "job"]).spawn();
+    running.close_stdin();
+    wait_until("the request", || model.requests().len() == 1);
+    sandbox.run(&["session", "close", "job"]).success();
+    running.finish().exits(3).stderr_has("the session ended");
+    wait_until("the request to be dropped", || model.abandoned() == 1);
 }

@@ -229,3 +229,12 @@ fn the_users_link_is_followed_and_a_repositorys_is_not() {
     mcp(&sandbox, "add -s user s -- x").success();
     assert!(fs::read_to_string(&real).unwrap().contains("mcpServers"));
 }
+
+#[test]
+fn an_entry_that_is_ignored_can_be_removed() {
+    let sandbox = Sandbox::new();
+    sandbox.add_server("self", json!({"command": "clarvis", "args": ["mcp", "serve"]}));
+    mcp(&sandbox, "list").success().stderr_has("`self` is ignored");
+    mcp(&sandbox, "remove self").success();
+    mcp(&sandbox, "list").success().lacks("self");
+}

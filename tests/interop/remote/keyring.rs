@@ -145,7 +145,7 @@ fn a_lost_key_is_reported_and_the_store_is_left_alone() {
     desktop.stop_keyring();
     fs::remove_dir_all(desktop.sandbox.user_home().join(".local/share/keyrings")).unwrap();
     desktop.start_keyring(Some("another"));
-    desktop.set("OTHER").exits(2).stderr_has("no longer holds").stderr_has("move it aside");
+    desktop.set("OTHER").exits(4).stderr_has("no longer holds").stderr_has("move it aside");
     assert_eq!(desktop.files(), before);
 }
 

@@ -106,6 +106,7 @@ pub fn to_json(status: &DaemonStatus) -> Value {
         "manager": unless_empty(&status.manager),
         "uptime_seconds": status.uptime_seconds,
         "memory_bytes": status.memory_bytes,
+        "tasks": status.tasks,
         "sessions": status.sessions.iter().map(crate::cli::session::to_json).collect::<Value>(),
         "processes": processes.collect::<Value>(),
     })

@@ -41,7 +41,7 @@ pub async fn run(context: &Context, _args: Args) -> Result<()> {
 }
 
 async fn diagnose(context: &Context, link: &Link) -> Result<Vec<Finding>> {
-    let mut client = clients::doctor(&link);
+    let mut client = clients::doctor(link);
     let request = client.diagnose(DiagnoseRequest { session: context.one_shot()? });
     Ok(Attendant::new(link, "Checking").during(request).await?.into_inner().findings)
 }

@@ -106,7 +106,11 @@ fn save(base64: &str, media_type: &str) -> Result<String> {
 
 fn extension(media_type: &str) -> &'static str {
     let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    mime2ext::mime2ext(essence).unwrap_or("bin")
+    match mime2ext::mime2ext(essence) {
+        // The registry lists this first, and players know the other.
+        Some("mpga") => "mp3",
+        known => known.unwrap_or("bin"),
+    }
 }
 
 #[cfg(test)]

@@ -98,6 +98,11 @@ impl Document {
                  --file FILE`",
             )
         })?;
+        Self::parse(file, original)
+    }
+
+    pub fn parse(file: &HostFile, original: Text) -> Result<Self> {
+        let path = &file.path;
         let (entries, layout) = match file.host {
             Host::Codex => (toml::entries(path, &original.text)?, Layout::Toml),
             _ => {
@@ -110,6 +115,10 @@ impl Document {
 
     /// Applies `changes`, each to the entry at its index, and replaces the file. Blocks.
     pub fn save(&self, changes: &[(usize, Change)]) -> Result<Saved> {
+        replace_text(&self.file.path, Some(&self.original), &self.changed(changes)?, MAX_HOST_FILE)
+    }
+
+    pub fn changed(&self, changes: &[(usize, Change)]) -> Result<String> {
         let (path, text) = (&self.file.path, &self.original.text);
         let changed = match &self.layout {
             Layout::Json(spans) => {
@@ -120,12 +129,11 @@ impl Document {
                 toml::rewrite(text, changes.iter().map(|(at, change)| (name(at), change)))
             }
         };
-        let changed = changed.ok_or_else(|| {
+        changed.ok_or_else(|| {
             Kind::Failed
                 .error("an entry to restore is damaged in the undo record")
                 .at(Location::whole(path))
-        })?;
-        replace_text(path, Some(&self.original), &changed, MAX_HOST_FILE)
+        })
     }
 }
 

@@ -6,18 +6,21 @@ use std::time::Duration;
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue, Method};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::endpoint::Endpoint;
 use super::events::{self, Events, Position};
-use super::refusal::Refusal;
+use super::refusal::{self, Refusal};
 use crate::error::{Cause, Error, Kind, Result};
 use crate::mcp::transport::Inbox;
 
 /// How many connections in a row may fail or bring nothing before we stop trying.
 const MAX_FAILURES: u32 = 4;
+
+/// For a subscriber we go on trying, at pauses that double up to about a minute.
+const LONGEST_DOUBLING: u32 = 6;
 
 /// Some servers send no headers until they have an event, so a call waits no longer than this.
 const OPENING: Duration = Duration::from_millis(200);
@@ -98,11 +101,12 @@ impl Listener {
 
 async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signals: Arc<Signals>) {
     let mut position = Position::default();
-    let mut failures = 0;
+    let (mut failures, mut has_opened) = (0, false);
     loop {
         let (began, began_at) = (Instant::now(), position.last_id.clone());
         let opened = open(&endpoint, headers.clone(), &position).await;
         signals.answered.cancel();
+        has_opened |= opened.is_ok();
         let error = match opened {
             Ok((_, mut events)) => loop {
                 if let Err(error) = events.relay(&inbox, &mut position).await {
@@ -118,6 +122,12 @@ async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signa
         match error.cause() {
             // A conflict: the server has not yet noticed that the last stream is gone.
             Some(Cause::Rejected(409 | 429)) => {}
+            // The pool gives subscribers a new session.
+            Some(Cause::Rejected(400 | 404))
+                if position.last_id.is_none() && has_opened && inbox.is_subscribed() =>
+            {
+                return inbox.lost(refusal::session_expired());
+            }
             Some(Cause::Rejected(_)) if position.last_id.is_none() => return,
             Some(Cause::Challenge(_)) => failures = MAX_FAILURES,
             // Going on from the same place would fail in the same way.
@@ -126,6 +136,9 @@ async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signa
         }
         if failures < MAX_FAILURES {
             sleep(position.pause().saturating_mul(1 << (failures - 1))).await;
+        } else if inbox.is_subscribed() && may_pass(&error) {
+            let pause = Duration::from_secs(1 << (failures - MAX_FAILURES).min(LONGEST_DOUBLING));
+            let _ = timeout(pause, signals.alive.notified()).await;
         } else {
             // An idle daemon does not poll a server that is down.
             inbox.log(&format!("not listening until the next request: {}", error.message));

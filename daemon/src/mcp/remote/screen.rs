@@ -29,6 +29,10 @@ impl Receiver for Screen {
         self.inbox.awaits(id)
     }
 
+    fn is_subscribed(&self) -> bool {
+        self.inbox.is_subscribed()
+    }
+
     fn fail(&self, id: u64, error: Error) {
         self.inbox.fail(id, error);
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use scopeguard::ScopeGuard;
 use tokio::time::timeout;
 
 use self::attempt::Effect;
@@ -112,14 +113,17 @@ impl Lease {
 
     /// Sends updates of a resource to `sink`, across reconnects, until `unsubscribe`.
     pub async fn subscribe(&self, uri: &str, sink: UpdateSink, audience: &Audience) -> Result<()> {
-        self.with_user(|user| user.subscriptions.insert(uri.to_owned(), sink));
+        let earlier = self.with_user(|user| user.subscriptions.insert(uri.to_owned(), sink));
+        // A failure or a cancellation leaves things as they were.
+        let undo = scopeguard::guard(earlier, |earlier| match earlier {
+            Some(sink) => drop(self.with_user(|user| user.subscriptions.insert(uri.into(), sink))),
+            None => self.unsubscribe(uri),
+        });
         let subscribing = self.attempt(Effect::Read, audience, |held| async move {
             held.life.claimed.store(true, Relaxed);
             held.connection.subscribe(|| self.slot.subscribed_uris()).await
         });
-        subscribing
-            .await
-            .inspect_err(|_| drop(self.with_user(|user| user.subscriptions.remove(uri))))
+        subscribing.await.map(|()| drop(ScopeGuard::into_inner(undo)))
     }
 
     pub fn unsubscribe(&self, uri: &str) {

@@ -14,11 +14,12 @@ const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// Bounds on a schema with its references written out, which can grow exponentially.
 const MAX_NODES: usize = 10_000;
+const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 32;
 
 /// The adapted schema, or why there is none.
 pub fn adapt(schema: &Value, kind: ProviderKind) -> Result<Value, String> {
-    let mut inliner = Inliner { root: schema, open: vec!["#"], nodes: 0 };
+    let mut inliner = Inliner { root: schema, open: vec!["#"], nodes: 0, bytes: 0 };
     let root = flatten(inliner.schema(schema, 0)?);
     if kind == ProviderKind::Anthropic {
         let plain = |name: &str| {
@@ -38,12 +39,13 @@ struct Inliner<'a> {
     /// The references that are being written out.
     open: Vec<&'a str>,
     nodes: usize,
+    bytes: usize,
 }
 
 impl<'a> Inliner<'a> {
     fn schema(&mut self, schema: &'a Value, depth: usize) -> Result<Object, String> {
         self.nodes += 1;
-        if self.nodes > MAX_NODES || depth > MAX_DEPTH {
+        if self.nodes > MAX_NODES || self.bytes > MAX_BYTES || depth > MAX_DEPTH {
             return Err("its schema is too large once its references are written out".into());
         }
         let Some(schema) = schema.as_object() else { return Ok(Object::new()) };
@@ -94,6 +96,7 @@ impl<'a> Inliner<'a> {
         let kept = match (name, value) {
             ("properties" | "patternProperties", Value::Object(properties)) => {
                 let possible = properties.iter().filter(|(_, schema)| **schema != false);
+                self.bytes += properties.keys().map(String::len).sum::<usize>();
                 let adapted = possible
                     .map(|(name, schema)| Ok((name.clone(), self.schema(schema, depth)?.into())));
                 return adapted.collect::<Result<Object, String>>().map(|all| Some(all.into()));
@@ -118,6 +121,7 @@ impl<'a> Inliner<'a> {
             | ("const" | "default", _) => true,
             _ => false,
         };
+        self.bytes += if kept { value.to_string().len() } else { 0 };
         Ok(kept.then(|| value.clone()))
     }
 }
@@ -183,6 +187,14 @@ mod tests {
         let properties = json!({"$ref": {"type": "string", "enum": ["a"], "default": "a"}});
         let schema = json!({"type": "object", "properties": properties, "required": ["$ref"]});
         assert_eq!(adapted(schema.clone()), schema);
+    }
+
+    #[test]
+    fn a_long_value_is_not_copied_without_bound() {
+        let uses = vec![json!({"$ref": "#/$defs/long"}); 100];
+        let long = json!({"enum": ["x".repeat(100_000)]});
+        let schema = json!({"properties": {"a": {"anyOf": uses}}, "$defs": {"long": long}});
+        assert!(adapt(&schema, ProviderKind::OpenAi).unwrap_err().contains("too large"));
     }
 
     #[test]

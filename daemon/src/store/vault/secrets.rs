@@ -6,6 +6,7 @@ use tokio::sync::watch;
 
 use super::{Shelf, Vault};
 use crate::error::{Kind, Result};
+use crate::json::Json;
 use crate::secret::{ExposeSecret, Secret};
 
 const MAX_NAME: usize = 128;
@@ -29,27 +30,16 @@ impl Secrets {
         Ok(self.shelf.get::<String>(name).await?.map(Secret::from))
     }
 
-    pub async fn set(&self, name: &str, value: Secret) -> Result<()> {
-        let allowed = |c: char| c.is_alphanumeric() || "_-./@".contains(c);
-        if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(allowed) {
-            // The name is left out: `secret set NAME=VALUE` is an easy slip.
-            return Err(Kind::InvalidArgument.error("that is not a name for a secret").hint(
-                "use up to 128 letters, digits and `_-./@`; the value is read from the terminal \
-                 or from stdin",
-            ));
+    /// Saves all of them, or none.
+    pub async fn set(&self, secrets: impl IntoIterator<Item = (String, Secret)>) -> Result<()> {
+        let record = |(name, value): (String, Secret)| {
+            check(&name, &value).map(|()| (name, Json::of(value.expose_secret())))
+        };
+        let records = secrets.into_iter().map(record).collect::<Result<Vec<_>>>()?;
+        if !records.is_empty() {
+            self.shelf.put(records).await?;
+            self.changed.send_replace(());
         }
-        let value = value.expose_secret();
-        if value.is_empty() {
-            return Err(Kind::InvalidArgument
-                .error(format!("the value for secret `{name}` is empty"))
-                .hint("type the value when asked, or pipe it to stdin"));
-        }
-        if value.len() > MAX_VALUE {
-            let message = format!("the value for secret `{name}` is over the limit of 64 KiB");
-            return Err(Kind::LimitExceeded.error(message));
-        }
-        self.shelf.put(name, &value).await?;
-        self.changed.send_replace(());
         Ok(())
     }
 
@@ -73,4 +63,26 @@ impl Secrets {
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
+}
+
+fn check(name: &str, value: &Secret) -> Result<()> {
+    let allowed = |c: char| c.is_alphanumeric() || "_-./@".contains(c);
+    if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(allowed) {
+        // The name is left out: `secret set NAME=VALUE` is an easy slip.
+        return Err(Kind::InvalidArgument.error("that is not a name for a secret").hint(
+            "use up to 128 letters, digits and `_-./@`; the value is read from the terminal \
+                 or from stdin",
+        ));
+    }
+    let value = value.expose_secret();
+    if value.is_empty() {
+        return Err(Kind::InvalidArgument
+            .error(format!("the value for secret `{name}` is empty"))
+            .hint("type the value when asked, or pipe it to stdin"));
+    }
+    if value.len() > MAX_VALUE {
+        let message = format!("the value for secret `{name}` is over the limit of 64 KiB");
+        return Err(Kind::LimitExceeded.error(message));
+    }
+    Ok(())
 }

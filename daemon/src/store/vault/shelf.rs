@@ -94,11 +94,12 @@ impl Shelf {
 
     /// On failure nothing has changed. If the caller is cancelled, the save happens whole or not
     /// at all.
-    pub async fn put(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    pub async fn put(&self, records: Vec<(String, Json)>) -> Result<()> {
         let _changing = self.changing.lock().await;
         let mut contents = self.load().await?.contents.clone();
         let old_key = self.existing_key(contents.key.as_deref()).await?;
-        let new_key = self.key_for_saving(&contents, old_key.as_ref(), name).await?;
+        let adds = records.iter().any(|(name, _)| !contents.records.contains_key(name));
+        let new_key = self.key_for_saving(old_key.as_ref(), adds).await?;
         if old_key.is_some() != new_key.is_some() {
             contents.key = new_key.as_ref().map(|key| key.id.clone());
             for (name, stored) in &mut contents.records {
@@ -106,7 +107,10 @@ impl Shelf {
                 *stored = seal(new_key.as_deref(), name, value);
             }
         }
-        contents.records.insert(name.to_owned(), seal(new_key.as_deref(), name, Json::of(value)));
+        for (name, value) in records {
+            let sealed = seal(new_key.as_deref(), &name, value);
+            contents.records.insert(name, sealed);
+        }
         self.save(contents).await
     }
 
@@ -178,7 +182,9 @@ impl Shelf {
         match self.vault.keyring.key(IfMissing::Fail).await {
             Ok(key) if key.id == id => Ok(Some(key)),
             Ok(_) | Err(Trouble::KeyMissing) => {
-                Err(self.unusable("is sealed with a key that the OS keyring no longer holds"))
+                let lost =
+                    self.unusable("is sealed with a key that the OS keyring no longer holds");
+                Err(Error { kind: Kind::NeedsLogin, ..lost })
             }
             Err(Trouble::Locked) => Err(sealed("is locked").hint("unlock it and try again")),
             Err(Trouble::Absent) => Err(sealed("cannot be reached").hint(
@@ -190,16 +196,15 @@ impl Shelf {
 
     async fn key_for_saving(
         &self,
-        contents: &Contents,
         current: Option<&Arc<Key>>,
-        name: &str,
+        adds_a_record: bool,
     ) -> Result<Option<Arc<Key>>> {
         let mode = *self.vault.mode.lock();
         match (mode, current) {
             (Mode::File, _) => return Ok(None),
             (_, Some(key)) => return Ok(Some(key.clone())),
             // A token refresh must not raise an unlock dialog for a file that is plain already.
-            (Mode::Auto, None) if contents.records.contains_key(name) => return Ok(None),
+            (Mode::Auto, None) if !adds_a_record => return Ok(None),
             (Mode::Auto | Mode::Keyring, None) => {}
         }
         let why = match self.vault.keyring.key(IfMissing::Create).await {
