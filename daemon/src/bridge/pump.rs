@@ -115,7 +115,7 @@ impl Pump {
     }
 
     fn consumed(&self) -> u64 {
-        self.received.saturating_sub(self.framer.held() as u64)
+        self.received.saturating_sub(self.framer.held().len() as u64)
     }
 
     fn feed(&mut self, data: &[u8]) {
@@ -272,7 +272,7 @@ impl Pump {
                 Some(None) => return false,
                 None => {
                     self.input = None;
-                    if self.framer.held() > 0 {
+                    if !self.framer.held().is_empty() {
                         self.feed(b"\n");
                     }
                 }

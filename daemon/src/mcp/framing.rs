@@ -38,9 +38,9 @@ impl Framer {
         &mut self.buffer
     }
 
-    /// How many bytes of an unfinished line are held.
-    pub fn held(&self) -> usize {
-        self.buffer.len()
+    /// The input that has not become a frame yet.
+    pub fn held(&self) -> &[u8] {
+        &self.buffer
     }
 
     /// Ends a last line that has no newline.

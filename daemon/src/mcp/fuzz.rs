@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::framing::{Frame, Framer, member_of_fragments};
 use super::wire::{self, Message};
-use crate::json::{Json, Members};
+use crate::json::{Check, Json, Members};
 
 const LIMIT: usize = 400;
 
@@ -30,7 +30,7 @@ fn frames(stream: &[u8], read: usize) -> Vec<Frame> {
     for chunk in stream.chunks(read).chain([&b"\n"[..]]) {
         framer.input().extend_from_slice(chunk);
         frames.extend(std::iter::from_fn(|| framer.next_frame()));
-        assert!(framer.held() <= LIMIT + 1);
+        assert!(framer.held().len() <= LIMIT + 1);
     }
     let last = |tail: Bytes| tail.slice(tail.len().saturating_sub(1)..);
     let steady = |frame| match frame {
@@ -43,12 +43,15 @@ fn frames(stream: &[u8], read: usize) -> Vec<Frame> {
 fn message(line: &Bytes) {
     let reference = serde_json::from_slice::<&RawValue>(line).ok();
     let is_object = reference.is_some_and(|raw| raw.get().starts_with('{'));
+    let mut check = Check::default();
+    (0..line.len()).step_by(1 + line.len() % 5).for_each(|end| check.advance(&line[..end]));
+    assert_eq!(Members::scan_rest(line, check).is_some(), Members::scan(line).is_some());
     match Members::scan(line) {
         Some(members) => {
             assert!(is_object, "accepted {line:?}");
             walk(&members.to_json(), 0);
         }
-        // A name with a lone surrogate has no text, and a very deep value is refused.
+        // A name with a lone surrogate has no text.
         None => assert!(!is_object || is_odd(line), "refused {line:?}"),
     }
     for text in wire::batch(line).unwrap_or_else(|| vec![line.clone()]) {

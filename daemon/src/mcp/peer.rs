@@ -22,7 +22,7 @@ use super::transport::{Outgoing, Receiver, Transport};
 use super::wire::{self, Message, Reply};
 use crate::error::{Cause, Error, Kind, Result, shell_word};
 use crate::frontend::{Activity, Audience};
-use crate::json::{Json, Members};
+use crate::json::{Check, Json, Members};
 use crate::secret::Redactor;
 
 /// How many of a server's own requests are handled at once. More wait in its pipe or are refused.
@@ -248,8 +248,8 @@ impl Peer {
         self.tell(None, wire::response(&id, outcome.as_ref())).await;
     }
 
-    async fn handle(&self, text: Bytes) {
-        match Message::read(&text).await {
+    async fn handle(&self, text: Bytes, check: Check) {
+        match Message::read(&text, check).await {
             Some(Message::Response { id, outcome }) => {
                 if let Some(id) = our_id(&id) {
                     self.finish(id, outcome.map_err(|object| self.rpc_error(object)));
@@ -278,7 +278,7 @@ impl Peer {
             && !text.starts_with(b"{")
         {
             self.setup.log.push(&log::printable(&text[..start], &self.setup.redactor));
-            return Box::pin(self.handle(text.slice(start..))).await;
+            return Box::pin(self.handle(text.slice(start..), Check::default())).await;
         }
         self.setup.log.push(&log::printable(&text, &self.setup.redactor));
         let tail = &text[text.len().saturating_sub(128)..];
@@ -304,12 +304,12 @@ fn our_id(id: &Json) -> Option<u64> {
 
 #[async_trait]
 impl Receiver for Peer {
-    async fn deliver(&self, message: Bytes) {
+    async fn deliver_rest(&self, message: Bytes, check: Check) {
         match wire::batch(&message) {
-            None => self.handle(message).await,
+            None => self.handle(message, check).await,
             Some(messages) => {
                 for message in messages {
-                    self.handle(message).await;
+                    self.handle(message, Check::default()).await;
                 }
             }
         }

@@ -20,7 +20,7 @@ use super::log::{self, Log};
 use super::transport::{Inbox, Medium, Outgoing, Transport, too_large};
 use super::wire;
 use crate::error::{Kind, Result};
-use crate::json::Members;
+use crate::json::{Check, Members};
 use crate::platform;
 use crate::process::{Process, Spawned};
 use crate::secret::Redactor;
@@ -148,7 +148,7 @@ async fn keep_stderr(
 /// that it ends and says which request it answers.
 async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
     let mut framer = Framer::new(MAX_MCP_MESSAGE);
-    let mut enlarged = false;
+    let (mut check, mut enlarged) = (Check::default(), false);
     let mut skipping: Option<(Vec<u8>, tokio::time::Instant)> = None;
     loop {
         let reading = stdout.read_buf(framer.input());
@@ -165,6 +165,7 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
         }
         let mut delivered = 0;
         while let Some(frame) = framer.next_frame() {
+            let check = std::mem::take(&mut check);
             match frame {
                 // The server died in the middle of it, which is what its caller must hear.
                 Frame::Line(line) if ended && Members::scan(&line).is_none() => {
@@ -172,7 +173,7 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
                 }
                 Frame::Line(line) => {
                     delivered += line.len() + 1;
-                    inbox.deliver(line).await;
+                    inbox.deliver_rest(line, check).await;
                 }
                 Frame::TooLong(head) => {
                     let deadline = tokio::time::Instant::now() + SKIP_PATIENCE;
@@ -196,9 +197,12 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
             return if skipping.is_some() { Err(too_large()) } else { Ok(()) };
         }
         // A flood or a long line must not keep other sessions waiting.
-        if delivered + framer.held() > SMALL_PIPE {
+        if delivered + framer.held().len() > SMALL_PIPE {
             if !std::mem::replace(&mut enlarged, true) {
                 platform::enlarge_pipe(stdout);
+            }
+            if skipping.is_none() {
+                check.advance(framer.held());
             }
             tokio::task::yield_now().await;
         }

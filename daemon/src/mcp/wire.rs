@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::error::{Cause, Error};
-use crate::json::{Json, Members};
+use crate::json::{Check, Json, Members};
 
 /// The stateless revision, in which every request carries its version and capabilities.
 pub const STATELESS: &str = "2026-07-28";
@@ -68,7 +68,10 @@ pub enum Message {
 impl Message {
     /// `None` when `text` is not a JSON-RPC message.
     pub fn parse(text: &Bytes) -> Option<Self> {
-        let mut members = Members::scan(text)?;
+        Self::of(Members::scan(text)?)
+    }
+
+    fn of(mut members: Members) -> Option<Self> {
         let id = members.take("id").filter(|id| id.as_str() != "null");
         if let Some(method) = members.text("method") {
             // A structured log line may have a `method` and an `id` too.
@@ -92,12 +95,14 @@ impl Message {
     }
 
     /// [`Message::parse`], without blocking the runtime.
-    pub async fn read(text: &Bytes) -> Option<Self> {
+    pub async fn read(text: &Bytes, check: Check) -> Option<Self> {
         if text.len() < SCAN_ELSEWHERE {
-            return Self::parse(text);
+            return Self::of(Members::scan_rest(text, check)?);
         }
         let text = text.clone();
-        tokio::task::spawn_blocking(move || Self::parse(&text)).await.ok()?
+        tokio::task::spawn_blocking(move || Self::of(Members::scan_rest(&text, check)?))
+            .await
+            .ok()?
     }
 }
 

@@ -1,6 +1,8 @@
 //! JSON as its author wrote it. Looking inside shares the bytes and converts no number or string,
 //! so unknown fields, huge integers and lone surrogates all arrive value for value.
 
+mod check;
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -9,6 +11,8 @@ use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use sonic_rs::LazyValue;
+
+pub use self::check::Check;
 
 /// One valid JSON value, without white space around it. Cloning is cheap.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -73,11 +77,14 @@ impl Json {
 
     /// The members, if this is an object.
     pub fn members(&self) -> Option<Members> {
-        // SAFETY: a `Json` is valid. Skipping is ten times as fast as checking it again.
-        let found = self
-            .is_object()
-            .then(|| unsafe { sonic_rs::to_object_iter_unchecked(self.as_str()) })?;
-        Members::collect(&self.0, found)
+        self.is_object().then_some(())?;
+        let mut members = Vec::with_capacity(4);
+        // SAFETY: a `Json` is valid. Skipping is several times as fast as checking it again.
+        for member in unsafe { sonic_rs::to_object_iter_unchecked(self.as_str()) } {
+            let (name, value) = member.ok()?;
+            members.push((name.into(), Self::within(&self.0, &value)));
+        }
+        Some(Members(members))
     }
 
     /// One member of an object. Use [`Json::members`] to read several.
@@ -131,24 +138,14 @@ impl fmt::Debug for Members {
 }
 
 impl Members {
-    fn collect(text: &Bytes, found: sonic_rs::ObjectJsonIter<'_>) -> Option<Self> {
-        let mut members = Vec::with_capacity(4);
-        for member in found {
-            let (name, value) = member.ok()?;
-            members.push((name.into(), Json::within(text, &value)));
-        }
-        Some(Self(members))
+    /// The members, if `text` is one valid JSON object.
+    pub fn scan(text: &Bytes) -> Option<Self> {
+        Self::scan_rest(text, Check::default())
     }
 
-    /// Checks that `text` is one JSON object, and splits it in the same pass.
-    pub fn scan(text: &Bytes) -> Option<Self> {
-        let members = Self::collect(text, sonic_rs::to_object_iter(&text[..]))?;
-        // The parser stops at the closing brace, and does not look at what follows.
-        let end = match members.0.last() {
-            Some((_, last)) => last.0.as_ptr_range().end.addr() - text.as_ptr().addr(),
-            None => memchr::memchr(b'{', text)? + 1,
-        };
-        (text[end..].trim_ascii() == b"}").then_some(members)
+    /// The same, where `check` has seen the start of `text`.
+    pub fn scan_rest(text: &Bytes, check: Check) -> Option<Self> {
+        check.finish(text).then(|| Json(text.slice_ref(text.trim_ascii())))?.members()
     }
 
     /// When a name repeats the last one counts, as it does for JavaScript and Python peers.
@@ -223,31 +220,5 @@ impl Members {
         let mut text = Vec::with_capacity(self.written_length() + 2);
         self.write(&mut text);
         Json(text.into())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 4000, ..Config::default() })]
-
-        /// What `scan` accepts is later skipped without checks, so it must be no laxer than serde_json.
-        #[test]
-        fn scanning_agrees_with_serde_json(
-            text in r#" ?\{("(a|\\n|é)" ?: ?(1|-|01|1e999|"\\ud800"|"\\x"|nul|null|\[\]|\[1 ,"\]"\]|\{"a":\}|\{\}) ?,?){0,3}\}?[ x}]?"#,
-        ) {
-            let expected = serde_json::from_str::<&RawValue>(&text).is_ok();
-            let members = Members::scan(&Bytes::from(text.clone()));
-            prop_assert_eq!(members.is_some(), expected, "{}", text);
-            if let Some(members) = members {
-                let again = Json::new(members.to_json().into_bytes()).unwrap().members().unwrap();
-                prop_assert_eq!(again.0, members.0);
-            }
-        }
     }
 }
