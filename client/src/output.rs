@@ -8,7 +8,8 @@ use clarvis_proto::v1::{Problem, ProblemKind};
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
-use crate::{escape, json, platform, words};
+use crate::platform::pipe;
+use crate::{escape, json, words};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -40,12 +41,7 @@ pub fn line(text: impl Display) -> Result<()> {
 pub fn text(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     let text = if stdout.is_terminal() { escape::block(text) } else { text.into() };
-    written(write_whole(&mut stdout, text.as_bytes()).and_then(|()| stdout.flush()))
-}
-
-fn write_whole(stdout: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
-    platform::pipe::make_room(bytes.len());
-    stdout.write_all(bytes)
+    written(pipe::write_whole(&mut stdout, text.as_bytes()).and_then(|()| stdout.flush()))
 }
 
 /// Like [`text`], and ends the last line if the text does not.
@@ -60,7 +56,7 @@ pub fn raw_json(json: &[u8]) -> Result<()> {
     written(if stdout.is_terminal() {
         writeln!(stdout, "{}", escape::json(&json::pretty(json)))
     } else {
-        write_whole(&mut stdout, json).and_then(|()| stdout.write_all(b"\n"))
+        pipe::write_whole(&mut stdout, json).and_then(|()| stdout.write_all(b"\n"))
     })
 }
 

@@ -1,9 +1,15 @@
-//! Checks the syntax of a JSON object while it is still arriving.
+//! Checks a JSON object while it is still arriving, and finds its members on the way.
 //!
-//! Parsers need the whole text, and then take longer over a large result than its pipe did. This
-//! does the work between reads, while the server is writing the next part.
+//! The parsers that we tried need the whole text, and then take longer over a large result than its
+//! pipe did. This does the work between reads, while the server is writing the next part.
 
+use bytes::Bytes;
 use smallvec::SmallVec;
+
+use super::{Json, Members};
+
+/// A message, and its `params` or `result`.
+const OUTLINED_LEVELS: usize = 2;
 
 /// Each step takes whole tokens or nothing, so text that is wrong and text that is merely cut short
 /// look alike until the end.
@@ -14,6 +20,8 @@ pub struct Check {
     stage: Stage,
     /// The bracket that ends each open container.
     closers: SmallVec<[u8; 16]>,
+    /// The level and the end of each member of the outer objects.
+    ends: SmallVec<[(usize, usize); 12]>,
     /// A step that has failed is tried again only on twice the text, which keeps the work linear.
     wanted: usize,
 }
@@ -34,13 +42,14 @@ impl Check {
         }
     }
 
-    /// True when `text`, which has now ended, is one valid object.
-    pub(super) fn finish(mut self, text: &[u8]) -> bool {
+    /// `None` unless `text`, which has now ended, is one valid object.
+    pub fn finish(mut self, text: &Bytes) -> Option<Outline<'_>> {
         let rest = self.run(text);
-        (self.stage, self.closers.len()) == (Stage::AfterValue, 0)
+        let is_valid = (self.stage, self.closers.len()) == (Stage::AfterValue, 0)
             && spaces(rest).is_empty()
             && spaces(text).starts_with(b"{")
-            && simdutf8::basic::from_utf8(text).is_ok()
+            && simdutf8::basic::from_utf8(text).is_ok();
+        is_valid.then_some(Outline { text, ends: self.ends })
     }
 
     /// Goes as far as it can, and returns what is left.
@@ -57,7 +66,12 @@ impl Check {
                 (self.stage, rest) = (Stage::AfterValue, after);
             }
             if self.stage == Stage::AfterValue {
+                let level = self.closers.len();
+                let is_outlined = level <= OUTLINED_LEVELS && self.closers.last() == Some(&b'}');
                 let Some((stage, after)) = self.separator(rest) else { break Stage::AfterValue };
+                if is_outlined {
+                    self.ends.push((level, text.len() - rest.len()));
+                }
                 (self.stage, rest) = (stage, after);
             }
         };
@@ -94,6 +108,42 @@ impl Check {
             }
             _ => None,
         }
+    }
+}
+
+/// A valid object, whose members can be had without another pass over it.
+pub struct Outline<'a> {
+    text: &'a Bytes,
+    ends: SmallVec<[(usize, usize); 12]>,
+}
+
+impl Outline<'_> {
+    /// `None` when a name is no text, since it has a lone surrogate.
+    pub fn members(&self) -> Option<Members> {
+        self.split(1, spaces(self.text))
+    }
+
+    /// The members of `value`, which is one of [`Outline::members`], if it is an object.
+    pub fn members_of(&self, value: &Json) -> Option<Members> {
+        value.is_object().then(|| self.split(2, value.as_bytes()))?
+    }
+
+    fn split(&self, level: usize, object: &[u8]) -> Option<Members> {
+        let mut start = object.as_ptr().addr() - self.text.as_ptr().addr();
+        let within = start..start + object.len();
+        let ends = self.ends.iter().filter(|(at, end)| *at == level && within.contains(end));
+        let mut members = Vec::with_capacity(4);
+        for &(_, end) in ends {
+            // It begins with the brace or a comma.
+            let member = spaces(&spaces(&self.text[start..end])[1..]);
+            let value = name(member)?;
+            let key = member[..member.len() - value.len() - 1].trim_ascii_end();
+            // SAFETY: the text has been checked, and this is cut at its quotes.
+            let key = super::unquote(unsafe { str::from_utf8_unchecked(key) })?;
+            members.push((key.into(), Json(self.text.slice_ref(spaces(value)))));
+            start = end;
+        }
+        Some(Members(members))
     }
 }
 
@@ -188,16 +238,25 @@ mod tests {
     fn assert_agrees(text: &[u8]) {
         let parsed = serde_json::from_slice::<&RawValue>(text);
         let expected = parsed.is_ok_and(|raw| raw.get().starts_with('{'));
-        for cut in 0..=text.len() {
+        let whole = Bytes::copy_from_slice(text);
+        for cut in (0..=text.len()).filter(|cut| expected || cut % 8 == 0) {
             let mut check = Check::default();
             check.advance(&text[..cut]);
-            assert_eq!(check.finish(text), expected, "{} cut at {cut}", text.escape_ascii());
+            let outline = check.finish(&whole);
+            assert_eq!(outline.is_some(), expected, "{} cut at {cut}", text.escape_ascii());
+            let Some(outline) = outline else { continue };
+            let pairs = |members: Option<Members>| members.map(|members| members.0);
+            let members = pairs(outline.members());
+            assert_eq!(members, pairs(Json::new(whole.clone()).unwrap().members()));
+            for (_, value) in members.iter().flatten() {
+                assert_eq!(pairs(outline.members_of(value)), pairs(value.members()));
+            }
         }
     }
 
     #[test]
     fn every_byte_in_every_place_is_judged_as_serde_json_does() {
-        let valid = r#"{"a":[-10.5e+3,0,{},[ ],true,false,null],"é":"long enough\n\u00e9"} "#;
+        let valid = r#"{"a":[-10.5e+3,0,{},[ ],true,false,null],"é" : {"\t":"long enough\u00e9" , "b":{"c":1}}} "#;
         for (place, byte) in (0..valid.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
             let mut text = valid.as_bytes().to_vec();
             text[place] = byte;

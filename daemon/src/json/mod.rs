@@ -102,8 +102,16 @@ impl Json {
 
     /// The text, if this is a string.
     pub fn text(&self) -> Option<Cow<'_, str>> {
-        let inner = self.as_str().strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') { self.parse().ok().map(Cow::Owned) } else { Some(inner.into()) }
+        unquote(self.as_str())
+    }
+}
+
+fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if inner.contains('\\') {
+        serde_json::from_str(json).ok().map(Cow::Owned)
+    } else {
+        Some(inner.into())
     }
 }
 
@@ -140,12 +148,7 @@ impl fmt::Debug for Members {
 impl Members {
     /// The members, if `text` is one valid JSON object.
     pub fn scan(text: &Bytes) -> Option<Self> {
-        Self::scan_rest(text, Check::default())
-    }
-
-    /// The same, where `check` has seen the start of `text`.
-    pub fn scan_rest(text: &Bytes, check: Check) -> Option<Self> {
-        check.finish(text).then(|| Json(text.slice_ref(text.trim_ascii())))?.members()
+        Check::default().finish(text)?.members()
     }
 
     /// When a name repeats the last one counts, as it does for JavaScript and Python peers.

@@ -38,7 +38,7 @@ pub fn init(places: &Places, start: Start) -> Result<()> {
     let level = wanted.as_deref().unwrap_or("info").parse::<LevelFilter>().map_err(|_| {
         Kind::InvalidArgument
             .error(format!("CLARVIS_LOG is {:?}, which is not a level", wanted.unwrap_or_default()))
-            .hint("use error, warn, info, debug or trace")
+            .hint("use error, warn, info or debug")
     })?;
     let echo = match start {
         Start::Detached | Start::Launchd => Echo::Nowhere,

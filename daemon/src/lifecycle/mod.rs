@@ -37,7 +37,7 @@ With no argument it runs in the foreground, until SIGTERM or Ctrl-C.
 Environment:
   CLARVIS_HOME    Settings, state and logs [default: ~/.clarvis]
   CLARVIS_SOCKET  The socket [default: run/clarvisd.sock in CLARVIS_HOME]
-  CLARVIS_LOG     error, warn, info, debug or trace [default: info]";
+  CLARVIS_LOG     error, warn, info or debug [default: info]";
 
 /// Who started the daemon. systemd is recognised by the socket that it passes.
 #[derive(Clone, Copy, PartialEq)]

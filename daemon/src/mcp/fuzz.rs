@@ -45,24 +45,21 @@ fn message(line: &Bytes) {
     let is_object = reference.is_some_and(|raw| raw.get().starts_with('{'));
     let mut check = Check::default();
     (0..line.len()).step_by(1 + line.len() % 5).for_each(|end| check.advance(&line[..end]));
-    assert_eq!(Members::scan_rest(line, check).is_some(), Members::scan(line).is_some());
-    match Members::scan(line) {
-        Some(members) => {
-            assert!(is_object, "accepted {line:?}");
-            walk(&members.to_json(), 0);
+    let outline = check.finish(line);
+    assert_eq!(outline.is_some(), is_object, "{line:?}");
+    if let Some((members, outline)) = outline.as_ref().and_then(|all| all.members().zip(Some(all)))
+    {
+        walk(&members.to_json(), 0);
+        let joined = |members: Option<Members>| members.map(|members| members.to_json());
+        for (_, value) in members.iter() {
+            assert_eq!(joined(outline.members_of(value)), joined(value.members()));
         }
-        // A name with a lone surrogate has no text.
-        None => assert!(!is_object || is_odd(line), "refused {line:?}"),
     }
     for text in wire::batch(line).unwrap_or_else(|| vec![line.clone()]) {
         if let Some(Message::Response { id, outcome: Ok(reply) }) = Message::parse(&text) {
             assert!(Json::new(wire::response(&id, Ok(&reply.json))).is_ok());
         }
     }
-}
-
-fn is_odd(line: &[u8]) -> bool {
-    serde_json::from_slice::<serde_json::Value>(line).is_err()
 }
 
 /// Every part that is found without checks is valid too.

@@ -68,16 +68,19 @@ pub enum Message {
 impl Message {
     /// `None` when `text` is not a JSON-RPC message.
     pub fn parse(text: &Bytes) -> Option<Self> {
-        Self::of(Members::scan(text)?)
+        Self::parse_rest(text, Check::default())
     }
 
-    fn of(mut members: Members) -> Option<Self> {
+    fn parse_rest(text: &Bytes, check: Check) -> Option<Self> {
+        let outline = check.finish(text)?;
+        let mut members = outline.members()?;
         let id = members.take("id").filter(|id| id.as_str() != "null");
         if let Some(method) = members.text("method") {
             // A structured log line may have a `method` and an `id` too.
             members.get("jsonrpc")?;
             let method = method.into_owned();
-            let params = members.get("params").and_then(Json::members).unwrap_or_default();
+            let params = members.get("params").and_then(|params| outline.members_of(params));
+            let params = params.unwrap_or_default();
             return Some(match id {
                 Some(id) => Self::Request { id, method, params },
                 None => Self::Notification { method, params },
@@ -88,21 +91,19 @@ impl Message {
             Some(error) => Err(error),
             None => {
                 let json = members.take("result")?;
-                Ok(Reply { members: json.members().unwrap_or_default(), json })
+                Ok(Reply { members: outline.members_of(&json).unwrap_or_default(), json })
             }
         };
         Some(Self::Response { id: id?, outcome })
     }
 
-    /// [`Message::parse`], without blocking the runtime.
+    /// [`Message::parse`], without blocking the runtime. `check` may have seen the start of `text`.
     pub async fn read(text: &Bytes, check: Check) -> Option<Self> {
         if text.len() < SCAN_ELSEWHERE {
-            return Self::of(Members::scan_rest(text, check)?);
+            return Self::parse_rest(text, check);
         }
         let text = text.clone();
-        tokio::task::spawn_blocking(move || Self::of(Members::scan_rest(&text, check)?))
-            .await
-            .ok()?
+        tokio::task::spawn_blocking(move || Self::parse_rest(&text, check)).await.ok()?
     }
 }
 

@@ -34,11 +34,17 @@ const MAX_SERVERS: usize = 512;
 /// Hooks and other jobs count apart from servers, and wait for their turn.
 const MAX_JOBS: usize = 64;
 
+/// A fork costs more with each thread, and each start takes one. So only a few start at once, unless
+/// those are stuck on a slow disk.
+const STARTS_AT_ONCE: usize = 4;
+const START_QUEUE: Duration = Duration::from_secs(1);
+
 /// Starts process trees, and ends them all when the daemon stops or dies.
 pub struct Spawner {
     keeper: Arc<os::Keeper>,
     servers: Arc<Semaphore>,
     jobs: Arc<Semaphore>,
+    starts: Semaphore,
     supervisors: TaskTracker,
     stopping: CancellationToken,
 }
@@ -57,6 +63,7 @@ impl Spawner {
             keeper: Arc::new(os::Keeper::new(home.search_path())),
             servers: Arc::new(Semaphore::new(MAX_SERVERS)),
             jobs: Arc::new(Semaphore::new(MAX_JOBS)),
+            starts: Semaphore::new(STARTS_AT_ONCE),
             supervisors: TaskTracker::new(),
             stopping: CancellationToken::new(),
         }
@@ -96,6 +103,7 @@ impl Spawner {
         env: &[(String, String)],
         terms: supervisor::Terms,
     ) -> Result<Spawned> {
+        let _turn = tokio::time::timeout(START_QUEUE, self.starts.acquire()).await;
         if self.stopping.is_cancelled() {
             return Err(Kind::Unreachable.error("the daemon is stopping").hint("try again"));
         }

@@ -23,8 +23,8 @@ pub const STREAM_WINDOW: u32 = 16 << 20;
 /// The HTTP/2 window of a connection: one unread stream must not stall the others.
 pub const CONNECTION_WINDOW: u32 = 256 << 20;
 
-/// The largest HTTP/2 frame. One this size is still in the cache when it is copied on.
-pub const MAX_FRAME: u32 = 256 << 10;
+/// The largest HTTP/2 frame.
+pub const MAX_FRAME: u32 = 1 << 20;
 
 /// Adds what was tried, and on which path, to an error.
 fn failed_to(action: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {

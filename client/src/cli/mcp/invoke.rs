@@ -42,6 +42,9 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
         arguments_json: arguments.json.into(),
         text_arguments: arguments.text,
     };
+    // Each frame of a large result then reuses the last one's memory. The exit frees it.
+    #[cfg(target_os = "linux")]
+    clarvis_proto::heap::keep_spares();
     let link = connect().await?;
     let label = format!("Calling {}", args.tool);
     let raw = follow(&link, &label, clients::mcp(&link).call_tool(request)).await?;
