@@ -60,8 +60,14 @@ fn mapping(size: usize, layout: Layout) -> Option<usize> {
     (size >= LARGE && layout.align() <= PAGE).then(|| size.next_power_of_two().max(HUGE_PAGE))
 }
 
-fn block(address: *mut libc::c_void) -> *mut u8 {
-    if address == libc::MAP_FAILED { ptr::null_mut() } else { address.cast() }
+/// Under a cap on memory the spares may be what is in the way, so a failure costs them first.
+fn block(map: impl Fn() -> *mut libc::c_void) -> *mut u8 {
+    let attempt = || Some(map()).filter(|address| *address != libc::MAP_FAILED);
+    let address = attempt().or_else(|| {
+        release_spares();
+        attempt()
+    });
+    address.map_or(ptr::null_mut(), <*mut _>::cast)
 }
 
 fn map(length: usize) -> *mut u8 {
@@ -70,7 +76,7 @@ fn map(length: usize) -> *mut u8 {
     // SAFETY: a new anonymous mapping overlaps nothing, and the advice concerns it alone. A kernel
     // that refuses the advice is only slower.
     unsafe {
-        let block = block(libc::mmap(ptr::null_mut(), length, access, kind, -1, 0));
+        let block = block(|| libc::mmap(ptr::null_mut(), length, access, kind, -1, 0));
         if !block.is_null() {
             libc::madvise(block.cast(), length, libc::MADV_HUGEPAGE);
         }
@@ -116,7 +122,9 @@ unsafe impl GlobalAlloc for Heap {
                 (Some(from), Some(to)) if from == to => return old,
                 (Some(from), Some(to)) => match take_spare(to) {
                     Some(spare) => spare,
-                    None => return block(libc::mremap(old.cast(), from, to, libc::MREMAP_MAYMOVE)),
+                    None => {
+                        return block(|| libc::mremap(old.cast(), from, to, libc::MREMAP_MAYMOVE));
+                    }
                 },
                 _ => self.alloc(Layout::from_size_align_unchecked(size, layout.align())),
             };
