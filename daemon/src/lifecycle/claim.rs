@@ -66,7 +66,7 @@ impl Claim {
     /// Calls need no disk, so a full one costs only the automatic upgrade.
     fn publish(&self) {
         let text = self.presence.to_string();
-        if let Err(error) = private::write_cache(&self.presence_file, text.as_bytes()) {
+        if let Err(error) = private::update_cache(&self.presence_file, text.as_bytes()) {
             tracing::warn!("{error}");
             let _ = std::fs::remove_file(&self.presence_file);
         }

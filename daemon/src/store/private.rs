@@ -35,6 +35,11 @@ pub fn write_cache(path: &Path, bytes: &[u8]) -> Result<()> {
     publish(path, bytes, Access::Owner, Durability::Unsynced).map_err(failed(path))
 }
 
+/// Like [`write_cache`], and does not bring back a directory that has been deleted.
+pub fn update_cache(path: &Path, bytes: &[u8]) -> Result<()> {
+    swap_in(path, bytes, Access::Owner, Durability::Unsynced).map_err(failed(path))
+}
+
 /// Like [`write`], for a file of the user's own: a symlink stays one, and the mode and owner are
 /// kept. A new file is private.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -74,8 +79,12 @@ pub fn remove_drafts(directory: &Path) {
 }
 
 fn publish(path: &Path, bytes: &[u8], access: Access, durability: Durability) -> io::Result<()> {
+    create_private_dir(parent(path))?;
+    swap_in(path, bytes, access, durability)
+}
+
+fn swap_in(path: &Path, bytes: &[u8], access: Access, durability: Durability) -> io::Result<()> {
     let directory = parent(path);
-    create_private_dir(directory)?;
     let mut temporary = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(directory)?;
     match access {
         Access::Owner => restrict_to_user(temporary.path())?,

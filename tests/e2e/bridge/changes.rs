@@ -90,8 +90,9 @@ fn a_subscription_outlives_an_outage_and_a_forgotten_session_without_a_request()
 
     let refusals = AtomicUsize::new(0);
     remote.rule(move |seen| {
-        let is_down = seen.method == "GET" && refusals.fetch_add(1, Ordering::SeqCst) < 5;
-        is_down.then(|| json_response(503, "{}"))
+        (seen.method == "GET").then_some(())?;
+        let status = *[503, 503, 503, 409, 429].get(refusals.fetch_add(1, Ordering::SeqCst))?;
+        Some(json_response(status, "{}"))
     });
     remote.forget_sessions();
     remote.cut_streams();

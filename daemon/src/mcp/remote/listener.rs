@@ -134,9 +134,10 @@ async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signa
             _ if !may_pass(&error) => position.last_id = None,
             _ => {}
         }
+        let may_change = may_pass(&error) || matches!(error.cause(), Some(Cause::Rejected(_)));
         if failures < MAX_FAILURES {
             sleep(position.pause().saturating_mul(1 << (failures - 1))).await;
-        } else if inbox.is_subscribed() && may_pass(&error) {
+        } else if inbox.is_subscribed() && may_change {
             let pause = Duration::from_secs(1 << (failures - MAX_FAILURES).min(LONGEST_DOUBLING));
             let _ = timeout(pause, signals.alive.notified()).await;
         } else {
