@@ -64,7 +64,10 @@ fn all_servers_get_short_unique_names_that_survive_a_restart() {
 fn a_cached_list_starts_nothing() {
     let sandbox = Sandbox::new();
     let journal = sandbox.add_fixture("fx", &["--instructions", "Be brief."], json!({}));
-    let first = Host::start(&sandbox, Era::Handshake, &[]).tool_names();
+    let mut host = Host::start(&sandbox, Era::Handshake, &[]);
+    let first = host.tool_names();
+    host.result("prompts/list", json!({}));
+    drop(host);
     sandbox.stop_daemon();
     let mut host = Host::start(&sandbox, Era::Handshake, &[]);
     assert_eq!(host.tool_names(), first);

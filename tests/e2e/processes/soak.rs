@@ -182,7 +182,7 @@ async fn user(
     end: Instant,
     pace: u64,
 ) -> Vec<String> {
-    use ProblemKind::{OutcomeUnknown, TimedOut, Unreachable, Unspecified};
+    use ProblemKind::{NeedsLogin, OutcomeUnknown, TimedOut, Unreachable, Unspecified};
     let mut confirmed = Vec::new();
     while Instant::now() < end {
         sleep(Duration::from_millis(random.u64(..pace))).await;
@@ -194,7 +194,8 @@ async fn user(
                 Err(problem) if problem.kind() == Unspecified => break,
                 Err(problem) if problem.message.contains("no session") => break,
                 Err(problem) => {
-                    let expected = [OutcomeUnknown, TimedOut, Unreachable];
+                    // A token may be withdrawn again between its refresh and the second try.
+                    let expected = [NeedsLogin, OutcomeUnknown, TimedOut, Unreachable];
                     assert!(expected.contains(&problem.kind()), "{problem:?}");
                 }
             }

@@ -32,6 +32,8 @@ fn serves_everything(revision: &str) {
     let handshake = methods.iter().position(|method| method == "initialize");
     match handshake {
         None => assert_eq!(revision, MODERN),
+        // It was slow to answer the probe, and has refused this.
+        Some(_) if revision == MODERN => {}
         Some(at) => assert_eq!(methods[at + 1], "notifications/initialized", "{methods:?}"),
     }
     assert_eq!(journal.starts().len(), 1);

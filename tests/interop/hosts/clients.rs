@@ -28,7 +28,8 @@ fn one_server_is_transparent(client: Client, revision: &str) {
             ["echo", {"text": "héllo"}],
             ["ask", {}],
             ["roots", {}],
-            ["progress", {"steps": 3, "ms": 50}],
+            // The TypeScript SDK drops reports that it reads together with the result.
+            ["progress", {"steps": 3, "ms": 500}],
             ["fail", {}],
         ]);
         let seen = drive(&sandbox, client, &["fx"], calls);

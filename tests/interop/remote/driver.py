@@ -25,8 +25,16 @@ SAMPLES = {"string": "text", "integer": 2, "number": 2, "boolean": True, "array"
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port below those that the OS gives to other listeners, and apart from other drivers'."""
+    port = 10_000 + os.getpid() % 15_000
+    while True:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                port += 1
+            else:
+                return port
 
 
 def entry(url: str, scenario: str, context: dict[str, Any]) -> dict[str, Any]:

@@ -164,9 +164,13 @@ impl Host {
         async move { drop(cut.changed().await) }
     }
 
-    fn events(&self, first: String, rest: impl Stream<Item = String> + Send + 'static) -> Response {
+    fn events(
+        cut: impl Future<Output = ()> + Send + 'static,
+        first: String,
+        rest: impl Stream<Item = String> + Send + 'static,
+    ) -> Response {
         let rest = rest.map(|text| format!("data: {}\r\n\r\n", text.replace('\n', "\ndata: ")));
-        let events = stream::iter([first]).chain(rest).take_until(self.cut());
+        let events = stream::iter([first]).chain(rest).take_until(cut);
         let body = Body::from_stream(events.map(Ok::<_, Infallible>));
         ([(header::CONTENT_TYPE, "text/event-stream; charset=utf-8")], body).into_response()
     }
@@ -207,6 +211,8 @@ async fn request(State(host): State<Arc<Host>>, Extension(seen): Extension<Seen>
         }
     };
     let (out, mut outbox) = channel();
+    // A test may cut the stream as soon as the journal shows the request.
+    let cut = host.cut();
     let task = host.handle(server, &seen.body, out);
     if method.is_none() || !members.contains_key("id") {
         return StatusCode::ACCEPTED.into_response();
@@ -216,14 +222,14 @@ async fn request(State(host): State<Arc<Host>>, Extension(seen): Extension<Seen>
     let mut response = if host.replies == Replies::Resumed && !stateless {
         let id = new_id();
         host.interrupted.lock().unwrap().insert(id.clone(), outbox);
-        host.events(format!("id: {id}\nretry: 20\ndata:\n\n"), stream::empty())
+        Host::events(cut, format!("id: {id}\nretry: 20\ndata:\n\n"), stream::empty())
     } else {
         let first = if host.replies == Replies::Json { outbox.next().await } else { None };
         match first {
             Some(reply) if is_reply(&reply) => json_response(200, reply),
             _ => {
                 let rest = stream::iter(first).chain(outbox).inspect(move |_| _ = &cancel);
-                host.events(PRELUDE.into(), rest)
+                Host::events(cut, PRELUDE.into(), rest)
             }
         }
     };
@@ -251,7 +257,7 @@ async fn listen(State(host): State<Arc<Host>>, Extension(seen): Extension<Seen>)
         server.attach(out);
         outbox
     });
-    host.events(PRELUDE.into(), outbox)
+    Host::events(host.cut(), PRELUDE.into(), outbox)
 }
 
 async fn end_session(State(host): State<Arc<Host>>, Extension(seen): Extension<Seen>) {
@@ -262,7 +268,11 @@ async fn open_sse(State(host): State<Arc<Host>>) -> Response {
     let (id, server, (out, outbox)) = (new_id(), Server::new(host.switches.clone()), channel());
     server.attach(out.clone());
     host.sessions.lock().unwrap().insert(id.clone(), (server, Some(out)));
-    host.events(format!("{PRELUDE}event: endpoint\ndata: /messages?session={id}\n\n"), outbox)
+    Host::events(
+        host.cut(),
+        format!("{PRELUDE}event: endpoint\ndata: /messages?session={id}\n\n"),
+        outbox,
+    )
 }
 
 async fn sse_message(State(host): State<Arc<Host>>, Extension(seen): Extension<Seen>) -> Response {

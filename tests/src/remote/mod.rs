@@ -7,6 +7,9 @@ mod mcp;
 mod proxy;
 mod web;
 
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering};
+
 pub use self::issuer::{Issuer, Ledger};
 pub use self::mcp::{Remote, Replies};
 pub use self::proxy::Proxy;
@@ -28,4 +31,12 @@ pub fn log_in(sandbox: &Sandbox, arguments: &[&str]) {
     let (login, page) = begin_login(sandbox, arguments);
     visit(&visit(&page).location);
     login.finish().success();
+}
+
+/// A port for the daemon to bind later. It lies below those that the OS gives to other listeners.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let base = 10_000 + (std::process::id() % 500) as u16 * 32;
+    let ports = std::iter::repeat_with(|| base + NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.take(1000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a port")
 }

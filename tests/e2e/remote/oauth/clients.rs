@@ -1,18 +1,12 @@
 //! Which client logs in, and where it is redirected to.
 
-use std::net::TcpListener;
-
-use clarvis_tests::remote::{Issuer, Remote, Replies};
+use clarvis_tests::remote::{Issuer, Remote, Replies, free_port};
 use serde_json::json;
 
 use super::{ECHO, LOGIN, Scene, approve};
 use crate::{STATELESS, assert_echoes};
 
 const DOCUMENT: &str = "https://app.test/client.json";
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
 
 #[test]
 fn a_configured_client_comes_before_a_document_and_that_before_registration() {

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, mpsc};
 
-use clarvis_tests::remote::json_response;
+use clarvis_tests::remote::{free_port, json_response};
 use clarvis_tests::wait_until;
 use futures::future::join_all;
 use serde_json::json;
@@ -52,7 +52,7 @@ fn a_login_survives_restarts_with_one_registration_in_all() {
 fn a_withdrawn_grant_leads_to_a_new_login_with_the_same_client() {
     let scene = Scene::new();
     // A fixed port, since any other may be taken by the time of the second login.
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     scene.configure(json!({"callback_port": port}));
     scene.approving(LOGIN).success();
     scene.issuer.ledger().access.clear();
