@@ -18,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "hosts" => fuzz::hosts(text),
         "identities" => fuzz::identities(text),
         "settings" => fuzz::settings(text),
+        "words" => clarvis::cli::fuzz::words(text),
         other => panic!("there is no target `{other}`"),
     }
 });

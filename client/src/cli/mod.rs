@@ -16,6 +16,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[cfg(fuzzing)]
+pub use self::mcp::fuzz;
 use crate::context::{Context, RunFlags};
 use crate::failure::{Failure, Result};
 use crate::{output, print, tui};

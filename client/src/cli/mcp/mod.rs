@@ -2,6 +2,8 @@
 
 mod arguments;
 mod catalog;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod invoke;
 mod result;
 mod servers;
