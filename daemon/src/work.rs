@@ -37,7 +37,7 @@ impl Drop for Busy {
             *count -= 1;
             *count == 0
         });
-        self.work.0.stirred.notify_one();
+        self.work.stir();
     }
 }
 
@@ -47,7 +47,7 @@ impl Work {
             *counter(counts) += 1;
             false
         });
-        self.0.stirred.notify_one();
+        self.stir();
         Busy { work: self.clone(), counter }
     }
 
@@ -80,7 +80,12 @@ impl Work {
         self.until(|counts| counts.tasks == 0 && counts.holds == 0).await;
     }
 
-    /// Waits until work has begun or ended since this last returned.
+    /// Notes that the daemon is not at rest.
+    pub fn stir(&self) {
+        self.0.stirred.notify_one();
+    }
+
+    /// Waits until work has begun or ended, or a client has spoken, since this last returned.
     #[cfg(target_os = "linux")]
     pub async fn stirred(&self) {
         self.0.stirred.notified().await;

@@ -15,6 +15,7 @@ use tonic::transport::server::Connected;
 
 use super::authority::Mender;
 use crate::rpc::daemon::{Control, Peer};
+use crate::work::Work;
 
 /// After a failure such as running out of descriptors, trying again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -27,6 +28,7 @@ pub struct Connection {
     stream: Accepted,
     peer: Peer,
     mender: Mender,
+    work: Work,
     /// The bytes of this turn.
     moved: usize,
 }
@@ -53,17 +55,25 @@ impl Connection {
 pub fn accept(
     listener: Listener,
     control: Arc<Control>,
+    work: Work,
 ) -> (impl Stream<Item = Result<Connection, Infallible>>, CancellationToken) {
     let closed = CancellationToken::new();
     let state = (listener, closed.clone().drop_guard());
     let connections = futures::stream::unfold(state, move |state| {
         let peer = Peer { control: control.clone(), gone: CancellationToken::new() };
+        let work = work.clone();
         async move {
             loop {
                 match state.0.accept().await {
                     Ok(stream) => {
                         return Some((
-                            Ok(Connection { stream, peer, mender: Mender::default(), moved: 0 }),
+                            Ok(Connection {
+                                stream,
+                                peer,
+                                mender: Mender::default(),
+                                work,
+                                moved: 0,
+                            }),
                             state,
                         ));
                     }
@@ -102,6 +112,9 @@ impl AsyncRead for Connection {
         let before = buffer.filled().len();
         let outcome = Pin::new(&mut self.stream).poll_read(cx, buffer);
         self.mender.mend(&mut buffer.filled_mut()[before..]);
+        if outcome.is_ready() {
+            self.work.stir();
+        }
         self.moved += buffer.filled().len() - before;
         outcome
     }

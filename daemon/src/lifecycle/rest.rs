@@ -12,7 +12,7 @@ const QUIET: Duration = Duration::from_secs(2);
 /// Under steady load the heap is handed back after this many waits all the same.
 const WAITS: usize = 15;
 
-/// Gives memory back once no request has begun or ended for a while. During a burst it is kept,
+/// Gives memory back once clients and work have been still for a while. During a burst it is kept,
 /// since the next request would have to fault it all in again.
 pub async fn between_bursts(work: Work) {
     loop {

@@ -43,7 +43,8 @@ pub async fn serve(home: Home, start: Start) -> Result<()> {
     let core = Core::new(home.clone(), work.clone());
     let control = Arc::new(Control::new(claim.socket(), claim.manager));
     let closing = CancellationToken::new();
-    let (connections, listener_closed) = connection::accept(listener, control.clone());
+    let (connections, listener_closed) =
+        connection::accept(listener, control.clone(), work.clone());
     let server = tokio::spawn(
         Server::builder()
             .initial_stream_window_size(STREAM_WINDOW)

@@ -28,7 +28,6 @@ fn setting(name: &str) -> Option<u64> {
 struct Holdings {
     descriptors: usize,
     tasks: u64,
-    kib: u64,
 }
 
 struct World {
@@ -126,9 +125,26 @@ impl World {
         Holdings {
             descriptors: process::open_files(daemon),
             tasks: status["tasks"].as_u64().unwrap(),
-            kib: process::memory(daemon) >> 10,
         }
     }
+}
+
+/// The daemon's private memory in KiB, once it has given back what it kept for the burst. It shows
+/// that by unmapping its code.
+#[cfg(target_os = "linux")]
+fn resting_memory(daemon: u32) -> u64 {
+    let field = |name: &str| -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        line.trim_end_matches("kB").trim().parse().unwrap()
+    };
+    wait_until("the daemon's rest", || field("RssFile:") + field("RssShmem:") < 10 << 10);
+    field("RssAnon:")
+}
+
+#[cfg(not(target_os = "linux"))]
+fn resting_memory(daemon: u32) -> u64 {
+    process::memory(daemon) >> 10
 }
 
 fn forget(journal: &Journal) {
@@ -248,17 +264,17 @@ fn nothing_is_misdelivered_repeated_lost_or_leaked() {
         });
 
         let held = world.rest();
+        let kib = resting_memory(sandbox.daemon_pid());
         world.audit(&confirmed);
         writes += confirmed.len();
-        println!("round {round}: {} writes, {held:?}", confirmed.len());
+        println!("round {round}: {} writes, {kib} KiB, {held:?}", confirmed.len());
         if !deadly {
-            let first = *baseline.get_or_insert(held);
-            // Pooled HTTP connections and freed memory are given back a little later.
+            let (first, first_kib) = *baseline.get_or_insert((held, kib));
+            assert!(kib <= first_kib + (16 << 10), "it has grown from {first_kib} KiB");
+            // Pooled HTTP connections are closed a little later.
             wait_until(&format!("no more than {first:?}"), || {
                 let now = world.holdings();
-                now.descriptors <= first.descriptors + 16
-                    && now.tasks <= first.tasks + 16
-                    && now.kib <= first.kib + (16 << 10)
+                now.descriptors <= first.descriptors + 16 && now.tasks <= first.tasks + 16
             });
         }
     }
