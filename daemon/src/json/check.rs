@@ -1,7 +1,7 @@
 //! Checks a JSON object while it is still arriving, and finds its members on the way.
 //!
-//! The parsers that we tried need the whole text, and then take longer over a large result than its
-//! pipe did. This does the work between reads, while the server is writing the next part.
+//! A library's parser needs the whole text, and then takes longer over a large result than its pipe
+//! did. This does the work between reads, while the server is writing the next part.
 
 use bytes::Bytes;
 use smallvec::SmallVec;
