@@ -1,7 +1,7 @@
 //! One reading of a workspace's settings files, within a budget.
 
 use std::collections::HashMap;
-use std::fs::{self};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ const MAX_TOTAL: usize = 64 << 20;
 const MAX_FILES: usize = 4096;
 /// A short value costs far more to keep, hash and show than to read.
 const MAX_VALUES: usize = 400_000;
+
 /// Reads each path once, so that everything made from one reader agrees about what it holds.
 #[derive(Default)]
 pub struct Reader {

@@ -8,8 +8,11 @@ use clarvis_proto::heap;
 pub fn keep_heap() {
     heap::keep_spares();
     #[cfg(target_env = "gnu")]
-    // SAFETY: these only set thresholds. Without them, most requests shrink and regrow the heap.
+    // SAFETY: these only set thresholds.
     unsafe {
+        // `malloc_trim` leaves the free end of a thread's own arena alone.
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Otherwise most requests shrink and regrow the heap.
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use clarvis_proto::v1;
 use clarvis_proto::v1::bridge_server::{Bridge, BridgeServer};
-use clarvis_proto::v1::{self};
 use futures::{StreamExt, stream};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status, Streaming};

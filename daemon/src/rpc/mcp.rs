@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use clarvis_proto::MAX_GRPC_MESSAGE;
+use clarvis_proto::v1;
 use clarvis_proto::v1::mcp_server::{Mcp, McpServer};
-use clarvis_proto::v1::{self};
 use futures::{StreamExt, future, stream};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use clarvis_proto::v1;
 use clarvis_proto::v1::answer_request::Answer as Given;
 use clarvis_proto::v1::session_event::Event;
 use clarvis_proto::v1::sessions_server::{Sessions, SessionsServer};
-use clarvis_proto::v1::{self};
 use futures::{StreamExt, stream};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
