@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::Json;
+use crate::json::JsonRef;
 
 pub enum Block<'a> {
     Text(Cow<'a, str>),
@@ -14,12 +14,12 @@ pub enum Block<'a> {
         uri: Cow<'a, str>,
     },
     /// Of a type that we do not know, or malformed.
-    Other(Json<'a>),
+    Other(JsonRef<'a>),
 }
 
 impl<'a> Block<'a> {
     /// Reads a content block, or the contents of a resource, in one pass over its members.
-    pub fn new(json: Json<'a>) -> Self {
+    pub fn new(json: JsonRef<'a>) -> Self {
         let (mut kind, mut text, mut base64, mut media_type, mut uri, mut resource) =
             Default::default();
         for (name, value) in json.members() {
@@ -49,8 +49,8 @@ impl<'a> Block<'a> {
 }
 
 /// The role and the block of each message of a filled-in prompt.
-pub fn messages(prompt: Json<'_>) -> impl Iterator<Item = (Cow<'_, str>, Block<'_>)> {
-    let messages = prompt.get("messages").into_iter().flat_map(Json::elements);
+pub fn messages(prompt: JsonRef<'_>) -> impl Iterator<Item = (Cow<'_, str>, Block<'_>)> {
+    let messages = prompt.get("messages").into_iter().flat_map(JsonRef::elements);
     messages.map(|message| {
         (message.text_of("role"), Block::new(message.get("content").unwrap_or(message)))
     })

@@ -20,8 +20,13 @@ pub struct Context {
     pub owner: Option<String>,
     /// Join or create a named session, whose servers outlive the command
     #[arg(global = true, id = "session_name", long = "session", value_name = "NAME")]
+    #[arg(env = "CLARVIS_SESSION", hide_env_values = true)]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub session: Option<String>,
+    /// Use only the tools of this profile
+    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub profile: Option<String>,
     /// Report in JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -47,6 +52,8 @@ impl Context {
             frontend: frontend.to_owned(),
             can_ask: ask::possible(),
             login: login.into(),
+            profile: self.profile.clone().unwrap_or_default(),
+            ..Default::default()
         })
     }
 

@@ -13,7 +13,6 @@ mod escape;
 mod failure;
 mod follow;
 mod form;
-mod json;
 mod output;
 mod platform;
 mod print;
@@ -21,3 +20,5 @@ mod review;
 mod table;
 mod tui;
 mod words;
+
+use clarvis_proto::json;

@@ -8,7 +8,7 @@ use clarvis_proto::v1::{
 };
 
 use crate::escape;
-use crate::json::Json;
+use crate::json::JsonRef;
 
 pub fn scope(scope: Scope) -> &'static str {
     match scope {
@@ -140,7 +140,7 @@ pub fn signature(arguments: impl Iterator<Item = (bool, impl AsRef<str>)>) -> St
 /// One line about a resource: its description, or else its name.
 pub fn resource(resource: &Resource) -> String {
     let about = match summary(&resource.description) {
-        "" => Json::parse(&resource.json).map(|json| json.text_of("name")).unwrap_or_default(),
+        "" => JsonRef::parse(&resource.json).map(|json| json.text_of("name")).unwrap_or_default(),
         description => description.into(),
     };
     if resource.template { format!("(template) {about}") } else { about.into_owned() }
@@ -149,7 +149,7 @@ pub fn resource(resource: &Resource) -> String {
 /// What a server is and how it is reached, as labels and values. A value may be empty.
 pub fn server_facts(detail: &ServerDetail) -> Vec<(&'static str, String)> {
     let server = detail.server.clone().unwrap_or_default();
-    let info = Json::parse(&detail.server_info_json)
+    let info = JsonRef::parse(&detail.server_info_json)
         .map(|info| format!("{} {}", info.text_of("name"), info.text_of("version")));
     let mut facts = vec![
         ("scope", scope(server.scope()).to_owned()),

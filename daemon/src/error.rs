@@ -75,6 +75,8 @@ pub enum Cause {
     Challenge(String),
     /// The server has forgotten the protocol session, and did not run the request.
     SessionExpired,
+    /// Clarvis refused, in words that quote a hook or a person. This says why without the quote.
+    Refusal(String),
 }
 
 /// An error or a warning. Its text never holds a secret.

@@ -1,5 +1,6 @@
 //! How the lower layers reach whoever is waiting for a request.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use crate::json::Json;
 
 /// Something to show while a request is under way.
 #[derive(Clone, Debug)]
-pub enum Activity {
+pub enum Notice {
     Starting {
         server: String,
     },
@@ -46,18 +47,33 @@ pub enum LoginMode {
 }
 
 /// The person's answer when a model wants to call a tool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Approval {
     Once,
+    /// Until the session ends. Nothing is saved.
+    Session,
     Always,
-    No,
+    /// With the reason to give the model, which may be empty.
+    No(String),
+}
+
+/// What the person is shown before they approve a call.
+pub struct ApprovalRequest {
+    pub server: String,
+    /// `<server>.<tool>`
+    pub tool: String,
+    /// The MCP `Tool`, with its annotations.
+    pub descriptor: Json,
+    pub arguments: Json,
+    /// Where "always" would save its rule. `None` when the call can only be approved once.
+    pub rule_file: Option<PathBuf>,
 }
 
 /// The receiver of one request's activity. Dropping the future of a question withdraws it.
 #[async_trait]
 pub trait Frontend: Send + Sync {
     /// Never waits: a reader that has fallen behind loses activity.
-    fn report(&self, activity: Activity);
+    fn report(&self, activity: Notice);
 
     fn login_mode(&self) -> LoginMode;
 
@@ -65,8 +81,8 @@ pub trait Frontend: Send + Sync {
     /// when there is nobody to ask.
     async fn elicit(&self, server: &str, params: Json) -> Option<Json>;
 
-    /// Asks whether the tool with this identity may be called. `None` when there is nobody to ask.
-    async fn approve(&self, server: &str, tool: &str, arguments: Json) -> Option<Approval>;
+    /// Asks whether a tool may be called. `None` when there is nobody to ask.
+    async fn approve(&self, request: ApprovalRequest) -> Option<Approval>;
 }
 
-pub type Audience = Arc<dyn Frontend>;
+pub type FrontendHandle = Arc<dyn Frontend>;

@@ -1,12 +1,12 @@
 //! What must hold for any input to our parsers. `tests/fuzz` searches for inputs that break it, and
 //! the test here replays that folder's seeds, whole and damaged.
 
-pub use crate::config::fuzz::expansion;
 pub use crate::hosts::fuzz::hosts;
 pub use crate::mcp::fuzz::framing;
 pub use crate::oauth::fuzz::callback;
 pub use crate::session::fuzz::{arguments, identities};
-pub use crate::trust::fuzz::settings;
+pub use crate::settings::fuzz::settings;
+pub use crate::settings::parse::fuzz::expansion;
 
 #[cfg(test)]
 mod tests {
@@ -24,7 +24,7 @@ mod tests {
         let seeds: Vec<_> = seeds.map(|seed| fs_err::read(seed.unwrap().path()).unwrap()).collect();
         seeds.iter().for_each(|seed| check(seed));
         let damage = (prop::sample::select(seeds), any::<[Index; 2]>(), 0..8usize, 0..8usize);
-        let mut runner = TestRunner::new(Config { cases: 100, ..crate::config::seeded() });
+        let mut runner = TestRunner::new(Config { cases: 100, ..crate::settings::seeded() });
         let outcome = runner.run(&damage, |(seed, [at, from], removed, copied)| {
             let (at, from) = (at.index(seed.len()), from.index(seed.len()));
             let (piece, rest) = (seed[from..].iter().take(copied), seed[at..].iter().skip(removed));

@@ -1,7 +1,4 @@
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static HEAP: clarvis_proto::heap::Heap = clarvis_proto::heap::Heap;
-
+#[expect(unsafe_code, reason = "the daemon forks and edits its environment before it has threads")]
 fn main() -> std::process::ExitCode {
     // SAFETY: nothing has run yet.
     unsafe { clarvisd::lifecycle::main() }

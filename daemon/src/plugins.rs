@@ -6,12 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use crate::config::{Plugin, Scope, Switch};
 use crate::error::{Kind, Result};
 use crate::home::Home;
 use crate::platform;
 use crate::process::{Job, Program};
 use crate::session::Session;
+use crate::settings::{Plugin, Scope, Switch};
 use crate::work::blocking;
 
 const DIRECTORY: &str = "plugins";
@@ -49,14 +49,14 @@ pub fn clear_staging(home: &Home) {
 }
 
 /// The plugin with this name, preferring one that is installed in `scope`.
-fn find(session: &Session, name: &str, scope: Scope) -> Result<Plugin> {
-    let view = session.refresh();
-    let named = || view.plugins.iter().filter(|plugin| plugin.name == name);
+async fn find(session: &Session, name: &str, scope: Scope) -> Result<Plugin> {
+    let settings = session.refresh().await?;
+    let named = || settings.plugins.iter().filter(|plugin| plugin.name == name);
     named().find(|plugin| plugin.scope == scope).or(named().next()).cloned().ok_or_else(|| {
         Kind::NotFound
             .error(format!("no plugin named `{name}` is installed"))
             .hint("`clarvis plugin list` shows those that are")
-            .suggest(name, view.plugins.iter().map(|plugin| &*plugin.name))
+            .suggest(name, settings.plugins.iter().map(|plugin| &*plugin.name))
     })
 }
 
@@ -103,7 +103,7 @@ pub async fn install(session: &Session, source: Source, name: Option<String>) ->
         drop(stage);
         Ok(name)
     });
-    find(session, &name.await?, Scope::User)
+    find(session, &name.await?, Scope::User).await
 }
 
 async fn clone(session: &Session, url: &str, into: &Path) -> Result<()> {
@@ -173,35 +173,35 @@ impl Copier {
 
 /// With no `scope`, a plugin of the user's is enabled everywhere and a project's for this person.
 pub async fn enable(session: &Session, name: &str, scope: Option<Scope>) -> Result<Plugin> {
-    let plugin = find(session, name, Scope::Project)?;
+    let plugin = find(session, name, Scope::Project).await?;
     if let Some(problem) = plugin.problem {
         return Err(problem);
     }
     let usual = if plugin.scope == Scope::User { Scope::User } else { Scope::Local };
     switch(session, name, &[scope.unwrap_or(usual)], Switch::On).await?;
-    find(session, name, plugin.scope)
+    find(session, name, plugin.scope).await
 }
 
 /// With no `scope`, it leaves the project's shared file alone. The result says whether the plugin
 /// is still enabled.
 pub async fn disable(session: &Session, name: &str, scope: Option<Scope>) -> Result<Plugin> {
-    let installed = find(session, name, Scope::Project)?.scope;
+    let installed = find(session, name, Scope::Project).await?.scope;
     let scopes = scope.map_or(vec![Scope::User, Scope::Local], |scope| vec![scope]);
     switch(session, name, &scopes, Switch::Off).await?;
-    find(session, name, installed)
+    find(session, name, installed).await
 }
 
 async fn switch(session: &Session, name: &str, scopes: &[Scope], state: Switch) -> Result<()> {
     let workspace = &session.caller().workspace;
     for scope in scopes {
-        session.core().gate.set_plugin_enabled(workspace, *scope, name, state).await?;
+        session.core().settings_store.set_plugin_enabled(workspace, *scope, name, state).await?;
     }
     Ok(())
 }
 
 /// Disables it first, so that another plugin of that name is not enabled by being installed.
 pub async fn remove(session: &Session, name: &str) -> Result<Plugin> {
-    let plugin = find(session, name, Scope::User)?;
+    let plugin = find(session, name, Scope::User).await?;
     if plugin.scope != Scope::User {
         return Err(Kind::InvalidArgument
             .error(format!("plugin `{name}` belongs to the workspace"))

@@ -25,12 +25,12 @@ struct Shared {
 }
 
 /// One piece of work, counted until it is dropped.
-pub struct Busy {
+pub struct WorkGuard {
     work: Work,
     counter: fn(&mut Counts) -> &mut usize,
 }
 
-impl Drop for Busy {
+impl Drop for WorkGuard {
     fn drop(&mut self) {
         self.work.0.counts.send_if_modified(|counts| {
             let count = (self.counter)(counts);
@@ -42,31 +42,31 @@ impl Drop for Busy {
 }
 
 impl Work {
-    fn count(&self, counter: fn(&mut Counts) -> &mut usize) -> Busy {
+    fn count(&self, counter: fn(&mut Counts) -> &mut usize) -> WorkGuard {
         self.0.counts.send_if_modified(|counts| {
             *counter(counts) += 1;
             false
         });
         self.stir();
-        Busy { work: self.clone(), counter }
+        WorkGuard { work: self.clone(), counter }
     }
 
     /// Counts a request or a run, which a drain waits for. Refused once a drain has begun.
-    pub fn begin(&self) -> Result<Busy> {
+    pub fn begin(&self) -> Result<WorkGuard> {
         if self.0.draining.is_cancelled() {
             return Err(Kind::Unreachable.error("the daemon is stopping").hint("try again"));
         }
-        Ok(self.finish())
+        Ok(self.track())
     }
 
     /// Counts something that must not be cut off, such as saving a refreshed token, even during a
     /// drain.
-    pub fn finish(&self) -> Busy {
+    pub fn track(&self) -> WorkGuard {
         self.count(|counts| &mut counts.tasks)
     }
 
     /// Counts a private process or a login: it holds off an upgrade, and not a stop.
-    pub fn hold(&self) -> Busy {
+    pub fn hold(&self) -> WorkGuard {
         self.count(|counts| &mut counts.holds)
     }
 

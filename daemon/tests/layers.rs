@@ -13,26 +13,32 @@ const LAYERS: &[&str] = &[
     "doctor",
     "hosts",
     "plugins",
+    "registry",
     "bridge",
     "run",
+    "activity",
     "session",
     "pool",
+    "packages",
     "mcp",
     "oauth",
     "sample",
     "process",
+    "launch",
+    "settings",
     "trust",
-    "config",
+    "settings_parse",
     "net",
     "store",
     "home",
     "platform",
+    "events",
     "frontend",
     "work",
     "secret",
     "env",
     "error",
-    "json",
+    "digest",
 ];
 
 /// Every source file, with the top-level module that it belongs to.
@@ -44,8 +50,12 @@ fn sources() -> Vec<(String, PathBuf, String)> {
             pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             let top = path.strip_prefix(&root).unwrap().iter().next().unwrap().to_string_lossy();
-            let module = top.trim_end_matches(".rs").to_owned();
-            let text = fs::read_to_string(&path).unwrap();
+            // Trust reads what was parsed, and the rest of `settings` builds on trust.
+            let is_parse = path.starts_with(root.join("settings").join("parse"));
+            let module =
+                if is_parse { "settings_parse" } else { top.trim_end_matches(".rs") }.to_owned();
+            let text =
+                fs::read_to_string(&path).unwrap().replace("settings::parse", "settings_parse");
             let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
             found.push((module, path.clone(), code.collect::<Vec<_>>().join("\n")));
         }

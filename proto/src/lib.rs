@@ -1,8 +1,7 @@
 //! The `clarvis.v1` gRPC API, and the local endpoint that both ends derive.
 
 pub mod endpoint;
-#[cfg(target_os = "linux")]
-pub mod heap;
+pub mod json;
 pub mod problem;
 
 /// Messages, clients and servers generated from `clarvis/v1/*.proto`.

@@ -125,7 +125,8 @@ impl Session {
     /// Answers an elicitation with an `ElicitResult`.
     pub async fn answer(&self, question: &v1::Question, result: Value) -> Result<(), v1::Problem> {
         let answer = Some(v1::answer_request::Answer::ElicitationJson(result.to_string().into()));
-        let request = v1::AnswerRequest { question_id: question.id.clone(), answer };
+        let request =
+            v1::AnswerRequest { question_id: question.id.clone(), answer, reason: String::new() };
         let mut client = SessionsClient::new(self.channel.clone());
         within("an answer", client.answer(request)).await.map(drop).map_err(problem)
     }

@@ -1,15 +1,23 @@
 //! The command tree. Each group of commands has a module with its arguments and a `run`.
 
+mod activity;
 mod auth;
+mod changes;
 mod completions;
 mod conversations;
+mod cost;
 mod daemon;
 mod doctor;
 mod hosts;
 mod mcp;
+mod packages;
+mod permissions;
 mod plugin;
+mod registry;
 mod session;
 mod settings;
+mod setup;
+mod token;
 mod trust;
 
 use std::process::ExitCode;
@@ -47,6 +55,14 @@ enum Command {
     Mcp(mcp::Command),
     /// Review, approve or revoke what this workspace's own files would run
     Trust(trust::Args),
+    #[command(flatten)]
+    Activity(activity::Command),
+    #[command(flatten)]
+    Permissions(permissions::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
+    #[command(flatten)]
+    Token(token::Command),
     /// List and close sessions
     Session(session::Args),
     /// List, show and delete saved conversations
@@ -106,6 +122,10 @@ async fn dispatch(Cli { command, print, run, context }: Cli) -> Result<()> {
     match command {
         Command::Mcp(command) => Box::pin(mcp::run(context, command)).await,
         Command::Trust(args) => Box::pin(trust::run(context, args)).await,
+        Command::Activity(command) => Box::pin(activity::run(context, command)).await,
+        Command::Permissions(command) => Box::pin(permissions::run(context, command)).await,
+        Command::Setup(command) => Box::pin(setup::run(context, command)).await,
+        Command::Token(command) => Box::pin(token::run(context, command)).await,
         Command::Session(args) => Box::pin(session::run(context, args)).await,
         Command::Conversations(args) => Box::pin(conversations::run(context, args)).await,
         Command::Secret(args) => Box::pin(auth::run_secret(context, args)).await,

@@ -115,7 +115,7 @@ impl Attendant {
         let (id, link) = (question.id.clone(), self.link.clone());
         let dialogue = async move {
             let answer = question::put(&question).await;
-            let request = AnswerRequest { question_id: question.id, answer };
+            let request = AnswerRequest { question_id: question.id, answer, reason: String::new() };
             // This fails only when the question or the daemon has gone, which the stream reports.
             let _ = SessionsClient::new(link).answer(request).await;
         };

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::{Number, Value};
 
-use crate::json::Json;
+use crate::json::JsonRef;
 
 pub struct Field {
     pub name: String,
@@ -49,7 +49,7 @@ pub enum Format {
 }
 
 impl Bounds {
-    fn new(schema: Json<'_>, min: &str, max: &str) -> Self {
+    fn new(schema: JsonRef<'_>, min: &str, max: &str) -> Self {
         let read = |name| schema.get(name)?.as_str().parse().ok();
         Self { min: read(min), max: read(max) }
     }
@@ -109,7 +109,7 @@ impl Format {
 impl Kind {
     pub const ANY_TEXT: Self = Self::Text { length: Bounds { min: None, max: None }, format: None };
 
-    fn new(schema: Json<'_>) -> Self {
+    fn new(schema: JsonRef<'_>) -> Self {
         if let Some(choices) = choices(schema) {
             return Self::One(choices);
         }
@@ -117,7 +117,7 @@ impl Kind {
         let schema =
             alternatives(schema).find(|one| one.text_of("type") != "null").unwrap_or(schema);
         let types = schema.get("type").into_iter().flat_map(|one| one.elements().chain([one]));
-        let name = types.filter_map(Json::text).find(|name| name != "null");
+        let name = types.filter_map(JsonRef::text).find(|name| name != "null");
         match (name.as_deref(), choices(schema)) {
             (_, Some(choices)) => Self::One(choices),
             (Some("string") | None, _) => Self::Text {
@@ -137,21 +137,21 @@ impl Kind {
     }
 }
 
-fn value(json: Json<'_>) -> Option<Value> {
+fn value(json: JsonRef<'_>) -> Option<Value> {
     serde_json::from_str(json.as_str()).ok().filter(|value: &Value| !value.is_null())
 }
 
-fn alternatives(schema: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-    schema.get("oneOf").or_else(|| schema.get("anyOf")).into_iter().flat_map(Json::elements)
+fn alternatives(schema: JsonRef<'_>) -> impl Iterator<Item = JsonRef<'_>> {
+    schema.get("oneOf").or_else(|| schema.get("anyOf")).into_iter().flat_map(JsonRef::elements)
 }
 
 /// The options of an `enum`, with or without `enumNames`, or of titled constants.
-fn choices(schema: Json<'_>) -> Option<Vec<Choice>> {
-    let choice = |json: Json<'_>, title: Option<Json<'_>>| {
+fn choices(schema: JsonRef<'_>) -> Option<Vec<Choice>> {
+    let choice = |json: JsonRef<'_>, title: Option<JsonRef<'_>>| {
         Some(Choice { title: title.unwrap_or(json).display().into_owned(), value: value(json)? })
     };
     let choices: Vec<_> = if let Some(values) = schema.get("enum") {
-        let mut titles = schema.get("enumNames").into_iter().flat_map(Json::elements);
+        let mut titles = schema.get("enumNames").into_iter().flat_map(JsonRef::elements);
         values.elements().filter_map(|json| choice(json, titles.next())).collect()
     } else {
         alternatives(schema).filter_map(|one| choice(one.get("const")?, one.get("title"))).collect()
@@ -160,7 +160,7 @@ fn choices(schema: Json<'_>) -> Option<Vec<Choice>> {
 }
 
 impl Field {
-    pub(super) fn new(name: &str, schema: Json<'_>) -> Self {
+    pub(super) fn new(name: &str, schema: JsonRef<'_>) -> Self {
         let title = schema.text_of("title");
         Self {
             name: name.to_owned(),
@@ -288,7 +288,7 @@ mod tests {
     use super::*;
 
     fn read(schema: &str, typed: &str) -> String {
-        let field = Field::new("f", Json::parse(schema.as_bytes()).unwrap());
+        let field = Field::new("f", JsonRef::parse(schema.as_bytes()).unwrap());
         field.read(typed).map_or_else(|why| why, |value| value.unwrap_or_default().to_string())
     }
 

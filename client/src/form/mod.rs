@@ -9,7 +9,7 @@ use url::Url;
 pub use self::field::{Field, Kind};
 use crate::browser;
 use crate::failure::{Failure, Result};
-use crate::json::Json;
+use crate::json::JsonRef;
 
 /// The values of a form's fields, by name.
 pub type Content = Map<String, Value>;
@@ -27,7 +27,7 @@ pub enum Mode {
 
 impl Elicitation {
     pub fn parse(params: &[u8]) -> Result<Self> {
-        let params = Json::parse(params).map_err(std::io::Error::from)?;
+        let params = JsonRef::parse(params).map_err(std::io::Error::from)?;
         let mode = match &*params.text_of("mode") {
             "" | "form" => Mode::Form(params.get("requestedSchema").map_or(Vec::new(), fields)),
             "url" => Mode::Url(browser::web_page(&params.text_of("url"))?),
@@ -40,14 +40,14 @@ impl Elicitation {
 }
 
 /// The names in an object schema's `required`.
-pub fn required(schema: Json<'_>) -> std::collections::HashSet<String> {
-    let names = schema.get("required").into_iter().flat_map(Json::elements);
-    names.filter_map(Json::text).map(String::from).collect()
+pub fn required(schema: JsonRef<'_>) -> std::collections::HashSet<String> {
+    let names = schema.get("required").into_iter().flat_map(JsonRef::elements);
+    names.filter_map(JsonRef::text).map(String::from).collect()
 }
 
-fn fields(schema: Json<'_>) -> Vec<Field> {
+fn fields(schema: JsonRef<'_>) -> Vec<Field> {
     let required = required(schema);
-    let properties = schema.get("properties").into_iter().flat_map(Json::members);
+    let properties = schema.get("properties").into_iter().flat_map(JsonRef::members);
     properties
         .map(|(name, schema)| Field {
             required: required.contains(&*name),
@@ -58,13 +58,13 @@ fn fields(schema: Json<'_>) -> Vec<Field> {
 
 /// The arguments of an MCP `Prompt`.
 pub fn prompt_fields(prompt: &[u8]) -> Vec<Field> {
-    let arguments = Json::parse(prompt).ok().and_then(|prompt| prompt.get("arguments"));
-    let field = |argument: Json<'_>| Field {
+    let arguments = JsonRef::parse(prompt).ok().and_then(|prompt| prompt.get("arguments"));
+    let field = |argument: JsonRef<'_>| Field {
         required: argument.get("required").is_some_and(|flag| flag.as_str() == "true"),
         kind: Kind::ANY_TEXT,
         ..Field::new(&argument.text_of("name"), argument)
     };
-    arguments.into_iter().flat_map(Json::elements).map(field).collect()
+    arguments.into_iter().flat_map(JsonRef::elements).map(field).collect()
 }
 
 /// Why an address deserves a second look before it is opened.

@@ -1,5 +1,7 @@
 //! What differs between operating systems.
 
+#![allow(unsafe_code, reason = "platform code")]
+
 pub mod job;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

@@ -12,7 +12,7 @@ use super::screens::{self, Form, Page};
 use super::widgets::text;
 use crate::failure::Failure;
 use crate::form::{self, Content, Field, Reply};
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::{clients, content};
 
 /// What becomes of a filled-in prompt.
@@ -130,7 +130,7 @@ fn get(app: &mut App, id: String, content: Content, purpose: Purpose) {
         let messages = call.result(clients::mcp(&call.link).get_prompt(request)).await?.json;
         let draft = Draft::of_prompt(shown.clone(), messages.clone());
         let mut lines = Vec::new();
-        for (role, block) in content::messages(Json::from_daemon(&messages)?) {
+        for (role, block) in content::messages(JsonRef::from_daemon(&messages)?) {
             lines.push(text::heading(role));
             lines.extend(screens::block_lines(&block));
             lines.push(Default::default());

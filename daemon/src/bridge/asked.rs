@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::exchange::{Era, Exchange};
 use crate::error::{Kind, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::{Json, Members};
 use crate::mcp::wire::Reply;
+use crate::session::{Initiator, Outcome, ServerRequest};
 
 /// A request of the host, without what concerns only the hop to us.
 pub struct Asked {
@@ -23,7 +24,7 @@ impl Asked {
         })
     }
 
-    pub fn audience(&self) -> Audience {
+    pub fn frontend(&self) -> FrontendHandle {
         self.exchange.clone()
     }
 
@@ -37,7 +38,9 @@ impl Asked {
                 .is_ok_and(|declared| declared.options.roots && !declared.options.shared)
         };
         if self.exchange.era == Era::Stateless && takes_roots() && bridge.host.lock().has_roots() {
-            bridge.take_roots(Box::pin(self.exchange.ask("roots/list", Json::EMPTY_OBJECT)).await);
+            bridge
+                .take_roots(Box::pin(self.exchange.ask("roots/list", Json::EMPTY_OBJECT)).await)
+                .await;
         }
     }
 
@@ -46,11 +49,11 @@ impl Asked {
         if method != "completion/complete" {
             self.learn_roots(server).await;
         }
-        let audience = self.audience();
-        self.exchange
-            .bridge
-            .session
-            .request(server, method, self.params, self.meta, &audience)
-            .await
+        let frontend = self.frontend();
+        let session = &self.exchange.bridge.session;
+        let request =
+            ServerRequest { meta: self.meta, ..ServerRequest::new(server, method, self.params) };
+        let context = session.new_context(Initiator::Host, &frontend);
+        session.send(request, context).await.map(Outcome::into_reply)
     }
 }

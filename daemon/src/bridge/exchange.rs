@@ -14,7 +14,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::Bridge;
 use super::outbox::Outbox;
-use crate::frontend::{Activity, Approval, Audience, Frontend, LoginMode};
+use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, LoginMode, Notice};
 use crate::json::{Json, Members};
 use crate::mcp::{questions, wire};
 use crate::secret::random_id;
@@ -115,7 +115,7 @@ impl Bridge {
     }
 
     /// Receives activity that belongs to no request.
-    pub(super) fn onlooker(&self, login: LoginMode) -> Audience {
+    pub(super) fn onlooker(&self, login: LoginMode) -> FrontendHandle {
         Arc::new(Onlooker { outbox: self.outbox.clone(), login })
     }
 }
@@ -185,8 +185,8 @@ impl Exchange {
 
 #[async_trait]
 impl Frontend for Exchange {
-    fn report(&self, activity: Activity) {
-        let Activity::Progress(params) = activity else {
+    fn report(&self, activity: Notice) {
+        let Notice::Progress(params) = activity else {
             return pass_on(&self.bridge.outbox, activity);
         };
         let token = self.ticket.lock().as_ref().and_then(|ticket| ticket.progress_token.clone());
@@ -217,13 +217,13 @@ impl Frontend for Exchange {
         Some(answer.unwrap_or_else(questions::dismissed))
     }
 
-    async fn approve(&self, _server: &str, _tool: &str, _arguments: Json) -> Option<Approval> {
+    async fn approve(&self, _request: ApprovalRequest) -> Option<Approval> {
         None
     }
 }
 
-fn pass_on(outbox: &Outbox, activity: Activity) {
-    if !matches!(activity, Activity::Starting { .. } | Activity::Progress(_)) {
+fn pass_on(outbox: &Outbox, activity: Notice) {
+    if !matches!(activity, Notice::Starting { .. } | Notice::Progress(_)) {
         outbox.report(activity);
     }
 }
@@ -235,7 +235,7 @@ struct Onlooker {
 
 #[async_trait]
 impl Frontend for Onlooker {
-    fn report(&self, activity: Activity) {
+    fn report(&self, activity: Notice) {
         pass_on(&self.outbox, activity);
     }
 
@@ -247,7 +247,7 @@ impl Frontend for Onlooker {
         None
     }
 
-    async fn approve(&self, _server: &str, _tool: &str, _arguments: Json) -> Option<Approval> {
+    async fn approve(&self, _request: ApprovalRequest) -> Option<Approval> {
         None
     }
 }

@@ -9,7 +9,7 @@ use super::exchange::Era;
 use super::host::APPS_EXTENSION;
 use super::{Bridge, Tools};
 use crate::error::{Kind, Result};
-use crate::frontend::Activity;
+use crate::frontend::Notice;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Hello, ListKind};
 use crate::mcp::wire::{self, HANDSHAKE_VERSIONS, Reply, STATELESS};
@@ -93,12 +93,12 @@ impl Bridge {
     }
 
     pub(super) async fn fetch_roots(self: Arc<Self>) {
-        self.take_roots(self.ask("roots/list", &Json::EMPTY_OBJECT).await);
+        self.take_roots(self.ask("roots/list", &Json::EMPTY_OBJECT).await).await;
         self.settled.send_replace(true);
     }
 
     /// Takes the host's answer to `roots/list`.
-    pub(super) fn take_roots(&self, answer: Option<Json>) {
+    pub(super) async fn take_roots(&self, answer: Option<Json>) {
         let roots = answer
             .and_then(|answer| answer.get("roots"))
             .filter(|roots| roots.elements().is_some());
@@ -107,6 +107,7 @@ impl Bridge {
             self.update_host(|host| host.roots = Some(roots));
             self.apply_host();
         }
+        self.follow_host_roots().await;
     }
 
     /// Waits for the host's roots, which may move the workspace.
@@ -125,17 +126,17 @@ impl Bridge {
 
     /// What the one server says of itself. `None` when it may turn up later.
     async fn hello_of_one(&self, era: Era) -> Result<Option<Arc<Hello>>> {
-        let audience = self.onlooker(self.session.login_mode());
+        let frontend = self.onlooker(self.session.login_mode());
         if let Some(known) = self.known(ListKind::Tools).await.first() {
             return Ok(Some(known.catalog.hello.clone()));
         }
-        match self.session.catalogs(self.wanted(), ListKind::Tools, &audience).await {
+        match self.session.catalogs(self.wanted(), ListKind::Tools, &frontend).await {
             Ok((servers, _)) => Ok(servers.first().map(|offered| offered.catalog.hello.clone())),
             Err(error) if error.kind == Kind::NotFound && self.may_move(era) => Ok(None),
             Err(error)
                 if matches!(error.kind, Kind::NeedsLogin | Kind::NeedsTrust | Kind::TimedOut) =>
             {
-                audience.report(Activity::Warning(error));
+                frontend.report(Notice::Warning(error));
                 Ok(None)
             }
             Err(error) => Err(error),

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Bridge;
-use crate::config::{Caller, Found, Workspace};
 use crate::json::{Json, Members};
 use crate::mcp::offer::Modes;
-use crate::session::Abilities;
+use crate::session::FrontendCapabilities;
+use crate::settings::{Caller, Found, Workspace};
 
 /// MCP Apps, whose metadata and resources need nothing from us but to be passed on.
 pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
@@ -81,7 +81,7 @@ impl Bridge {
         let host = self.host.lock();
         let apps =
             host.capabilities.as_ref().and_then(|all| all.get("extensions")?.get(APPS_EXTENSION));
-        let abilities = Abilities {
+        let capabilities = FrontendCapabilities {
             can_ask: false,
             login: self.session.login_mode(),
             elicitation: host.elicitation(),
@@ -90,30 +90,39 @@ impl Bridge {
                 .map(|apps| Members::default().with(APPS_EXTENSION, apps.detached()).to_json()),
         };
         let roots = host.roots.clone();
-        // A stateless host tells its roots during a call, which must stay in its workspace.
-        let may_move = self.follow_roots && host.initialized;
         drop(host);
-        let mut caller = self.session.caller();
         if let Some(roots) = roots {
-            if let Some(workspace) =
-                may_move.then(|| self.workspace_among(&roots, &caller.workspace)).flatten()
-            {
-                caller = Arc::new(Caller { workspace, ..(*caller).clone() });
-            }
             self.session.set_roots(roots);
         }
-        self.session.adopt(caller, abilities);
+        self.session.set_capabilities(capabilities);
+    }
+
+    /// Moves the session to the workspace that the host's roots name.
+    pub(super) async fn follow_host_roots(&self) {
+        // A stateless host tells its roots during a call, which must stay in its workspace.
+        let roots = {
+            let host = self.host.lock();
+            host.roots.clone().filter(|_| self.follow_roots && host.initialized)
+        };
+        let caller = self.session.caller();
+        if let Some(roots) = roots
+            && let Some(workspace) = self.workspace_among(&roots, &caller.workspace).await
+        {
+            let _ =
+                self.session.set_caller(Arc::new(Caller { workspace, ..(*caller).clone() })).await;
+        }
     }
 
     /// The workspace of the first root, unless the current one is the workspace of any root.
-    fn workspace_among(&self, roots: &Json, current: &Workspace) -> Option<Workspace> {
-        let home = &self.session.core().home;
+    async fn workspace_among(&self, roots: &Json, current: &Workspace) -> Option<Workspace> {
         let paths = roots
             .elements()?
             .into_iter()
             .filter_map(|root| Url::parse(&root.get("uri")?.text()?).ok()?.to_file_path().ok());
-        let found: Vec<_> =
-            paths.filter_map(|path| Workspace::find(home, &path, None).ok()).collect();
+        let mut found = Vec::new();
+        for path in paths.collect::<Vec<_>>() {
+            found.extend(self.session.core().settings_store.find_workspace(path, None).await.ok());
+        }
         if found.iter().any(|workspace| workspace.root == current.root) {
             return None;
         }

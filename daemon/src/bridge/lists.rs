@@ -10,13 +10,13 @@ use super::asked::Asked;
 use super::exchange::Era;
 use super::{Bridge, Route, Tools, resources, search};
 use crate::error::{Kind, Result};
-use crate::frontend::{Activity, LoginMode};
+use crate::frontend::{LoginMode, Notice};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Entry, ListKind};
 use crate::mcp::wire::Reply;
-use crate::session::guard::{self, Origin};
-use crate::session::{Offered, Wanted, qualified_names};
-use crate::trust::Declared;
+use crate::session::Initiator;
+use crate::session::{ServerCatalog, Wanted, qualified_names};
+use crate::settings::DeclaredServer;
 
 /// How long the first lists wait for servers that have never been listed. Some hosts never ask
 /// again, and some give up on a server after ten seconds.
@@ -39,24 +39,24 @@ pub fn digest(shown: &[Shown]) -> u64 {
 
 impl Bridge {
     /// The servers whose list of this kind is known. Nothing connects.
-    pub(super) async fn known(&self, kind: ListKind) -> Vec<Offered> {
+    pub(super) async fn known(&self, kind: ListKind) -> Vec<ServerCatalog> {
         match &self.server {
             Some(server) => self.session.cached(server, kind).await.into_iter().collect(),
             None => {
-                let audience = self.onlooker(LoginMode::Refuse);
-                self.session.catalogs(Wanted::Cached, kind, &audience).await.unwrap_or_default().0
+                let frontend = self.onlooker(LoginMode::Refuse);
+                self.session.catalogs(Wanted::Cached, kind, &frontend).await.unwrap_or_default().0
             }
         }
     }
 
-    pub(super) fn serves(&self, declared: &Declared) -> bool {
+    pub(super) fn serves(&self, declared: &DeclaredServer) -> bool {
         self.server.as_ref().map_or(declared.listed, |server| *server == declared.name)
     }
 
     /// The usable servers whose list of this kind is not known.
     pub(super) async fn unlisted(&self, kind: ListKind) -> Vec<String> {
         let mut unlisted = Vec::new();
-        for declared in self.session.view().servers.values() {
+        for declared in self.session.settings().servers.values() {
             if self.serves(declared)
                 && self.session.lease(&declared.name).await.is_ok()
                 && self.session.cached(&declared.name, kind).await.is_none()
@@ -74,16 +74,14 @@ impl Bridge {
             [] => soon,
             _ => soon.max(*self.patience.get_or_init(|| Instant::now() + FIRST_PATIENCE)),
         };
-        let (bridge, audience) = (self.clone(), self.onlooker(self.session.login_mode()));
+        let (bridge, frontend) = (self.clone(), self.onlooker(self.session.login_mode()));
         let (finished, fetched) = tokio::sync::oneshot::channel::<()>();
         self.in_background(async move {
-            let outcome = bridge.session.catalogs(bridge.wanted(), kind, &audience).await;
+            let outcome = bridge.session.catalogs(bridge.wanted(), kind, &frontend).await;
             let failures = outcome.map_or_else(|failure| vec![failure], |(_, failures)| failures);
             // Each list would repeat them.
             if kind == ListKind::Tools {
-                failures
-                    .into_iter()
-                    .for_each(|failure| audience.report(Activity::Warning(failure)));
+                failures.into_iter().for_each(|failure| frontend.report(Notice::Warning(failure)));
             }
             drop(finished);
         });
@@ -119,10 +117,8 @@ impl Bridge {
             }
             ListKind::Resources | ListKind::Templates => resources::distinct_uris(&identities),
         };
-        let view = self.session.view();
-        let denied = |server: &str, tool: &str| {
-            guard::hides(&view, &Origin::Host, &format!("{server}.{tool}"))
-        };
+        let filter = self.session.tool_filter(Initiator::Host);
+        let denied = |server: &str, tool: &str| !filter.shows(&format!("{server}.{tool}"));
         (entries.into_iter().zip(names))
             .filter(|((server, entry), _)| kind != ListKind::Tools || !denied(server, &entry.name))
             .map(|((_, entry), name)| Shown { name, entry: entry.clone() })
@@ -145,11 +141,12 @@ impl Bridge {
     async fn find_route(self: &Arc<Self>, kind: ListKind, name: &str) -> Result<Route> {
         let listed = || self.routes.lock()[kind as usize].get(name).cloned();
         self.shown(kind).await;
-        let view = self.session.view();
+        let settings = self.session.settings();
         // The server then looks the name up live, or says why it cannot be used.
         let spelled_out = || {
             let mut splits = name.match_indices("__").map(|(at, _)| (&name[..at], &name[at + 2..]));
-            let (server, own) = splits.find(|(server, _)| view.servers.contains_key(*server))?;
+            let (server, own) =
+                splits.find(|(server, _)| settings.servers.contains_key(*server))?;
             Some((server.to_owned(), own.to_owned()))
         };
         if let Some(route) = listed() {

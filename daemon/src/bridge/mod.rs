@@ -21,8 +21,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use futures::Stream;
 use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -32,11 +32,14 @@ use self::exchange::Exchanges;
 use self::host::Host;
 use self::outbox::Outbox;
 use crate::error::{Kind, Result};
-use crate::frontend::Activity;
-use crate::session::{Core, Profile, Session, Wanted};
+use crate::frontend::Notice;
+use crate::session::{Core, NewSession, Session, Wanted};
 
 /// Hosts built on the TypeScript SDK drop the connection at a longer message.
 const DEFAULT_MAX_MESSAGE: usize = 10 << 20;
+
+/// Requests this close together share one look at the settings files.
+const BURST: std::time::Duration = std::time::Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tools {
@@ -55,7 +58,7 @@ pub struct Resumption {
 }
 
 pub struct Opening {
-    pub profile: Profile,
+    pub session: NewSession,
     /// The one server to be transparent for.
     pub server: Option<String>,
     pub tools: Tools,
@@ -75,7 +78,7 @@ pub struct Output {
     pub data: Bytes,
     pub state: Bytes,
     pub checkpoint: Option<Checkpoint>,
-    pub activity: Vec<Activity>,
+    pub activity: Vec<Notice>,
 }
 
 /// A server and one of its tools or prompts.
@@ -114,7 +117,7 @@ impl Bridge {
 
 /// Serves one host. A `None` in the input means that the bridge process is gone. Requests run as
 /// the output is read, so a host that stops reading holds up nobody else.
-pub fn serve(
+pub async fn serve(
     core: &Arc<Core>,
     opening: Opening,
     input: BoxStream<'static, Option<Bytes>>,
@@ -130,7 +133,7 @@ pub fn serve(
             .hint("remove that entry from Clarvis's settings"));
     }
     let bridge = Arc::new(Bridge {
-        session: core.open_session(opening.profile)?,
+        session: core.open_session(opening.session).await?,
         server: opening.server,
         tools: opening.tools,
         max_message: opening.max_message.unwrap_or(DEFAULT_MAX_MESSAGE),
@@ -144,5 +147,15 @@ pub fn serve(
         closed: CancellationToken::new(),
     });
     bridge.clear_old_results();
-    Ok(pump::run(bridge, opening.resumption, input))
+    let session = bridge.session.clone();
+    let input = input.then(move |data| {
+        let session = session.clone();
+        async move {
+            if session.last_used().elapsed() > BURST {
+                let _ = session.refresh().await;
+            }
+            data
+        }
+    });
+    Ok(pump::run(bridge, opening.resumption, input.boxed()))
 }

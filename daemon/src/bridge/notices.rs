@@ -8,12 +8,12 @@ use super::host::{Host, Listener};
 use super::outbox::Outbox;
 use super::{Bridge, Tools, lists};
 use crate::error::{Kind, Result};
-use crate::frontend::{Audience, LoginMode};
+use crate::frontend::{FrontendHandle, LoginMode};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
 use crate::mcp::wire;
 use crate::session::{State, Wanted};
-use crate::trust::Declared;
+use crate::settings::DeclaredServer;
 
 const UPDATED: &str = "notifications/resources/updated";
 
@@ -57,7 +57,7 @@ impl Bridge {
     /// Lists the servers that were added, approved or logged in to. It opens no browser, or a
     /// logout would bring the login page straight back.
     /// `tried` keeps a server whose list fails from being started again and again.
-    async fn list_newcomers(self: &Arc<Self>, tried: &mut Vec<Arc<Declared>>) {
+    async fn list_newcomers(self: &Arc<Self>, tried: &mut Vec<Arc<DeclaredServer>>) {
         let earlier = std::mem::take(tried);
         for server in self.unlisted(ListKind::Tools).await {
             let Ok(declared) = self.session.declared(&server) else { continue };
@@ -68,11 +68,11 @@ impl Bridge {
             let is_new = !earlier.iter().any(|tried| Arc::ptr_eq(tried, &declared));
             tried.push(declared);
             if is_new && matches!(status.state, State::Declared | State::Connected) {
-                let (session, audience) = (self.session.clone(), self.onlooker(LoginMode::Refuse));
+                let (session, frontend) = (self.session.clone(), self.onlooker(LoginMode::Refuse));
                 self.in_background(async move {
                     // A failure shows in the server's state or its log.
                     let _ =
-                        session.catalogs(Wanted::One(&server), ListKind::Tools, &audience).await;
+                        session.catalogs(Wanted::One(&server), ListKind::Tools, &frontend).await;
                 });
             }
         }
@@ -90,7 +90,7 @@ impl Bridge {
                 (workspace, changes) =
                     (self.session.caller().workspace.clone(), self.session.changes());
             }
-            self.session.refresh();
+            let _ = self.session.refresh().await;
             let served = self.host.lock().served;
             for kind in ListKind::ALL {
                 let Some(served) = served[kind as usize] else { continue };
@@ -110,7 +110,7 @@ impl Bridge {
         }
     }
 
-    async fn attach(self: &Arc<Self>, uri: &str, audience: &Audience) -> Result<()> {
+    async fn attach(self: &Arc<Self>, uri: &str, frontend: &FrontendHandle) -> Result<()> {
         let (server, own) = self.locate(uri).await?;
         let (host, outbox) = (self.host.clone(), self.outbox.clone());
         let (uri, prefix) = (uri.to_owned(), uri[..uri.len() - own.len()].to_owned());
@@ -119,7 +119,14 @@ impl Bridge {
             update.set("uri", Json::of(&shown));
             announce_update(&host.lock(), &outbox, &uri, &update);
         };
-        self.session.subscribe(&server, &own, Arc::new(sink), audience).await
+        self.session
+            .subscribe(
+                &server,
+                &own,
+                Arc::new(sink),
+                self.session.new_context(crate::session::Initiator::Host, frontend),
+            )
+            .await
     }
 
     /// Ends the subscriptions among `uris` that the host no longer has.
@@ -145,17 +152,17 @@ impl Bridge {
                 .cloned()
                 .collect()
         };
-        let audience = self.onlooker(LoginMode::Refuse);
+        let frontend = self.onlooker(LoginMode::Refuse);
         for uri in uris {
-            if let Err(error) = self.attach(&uri, &audience).await {
-                audience.report(crate::frontend::Activity::Warning(error));
+            if let Err(error) = self.attach(&uri, &frontend).await {
+                frontend.report(crate::frontend::Notice::Warning(error));
             }
         }
     }
 
     pub(super) async fn subscribe(self: &Arc<Self>, asked: &Asked) -> Result<()> {
         let uri = asked.text("uri")?;
-        self.attach(&uri, &asked.audience()).await?;
+        self.attach(&uri, &asked.frontend()).await?;
         self.update_host(|host| host.uris.insert(uri));
         Ok(())
     }
@@ -176,7 +183,7 @@ impl Bridge {
             .unwrap_or_default();
         let mut uris = BTreeSet::new();
         for uri in wanted {
-            if self.attach(&uri, &asked.audience()).await.is_ok() {
+            if self.attach(&uri, &asked.frontend()).await.is_ok() {
                 uris.insert(uri);
             }
         }

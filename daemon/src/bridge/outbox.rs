@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
-use crate::frontend::Activity;
+use crate::frontend::Notice;
 use crate::json::{Json, Members};
 use crate::mcp::wire;
 
@@ -25,7 +25,7 @@ struct Queue {
     news: usize,
     /// The list changes queued since a chunk was last taken.
     changes: HashSet<Bytes>,
-    activity: Vec<Activity>,
+    activity: Vec<Notice>,
 }
 
 impl Queue {
@@ -104,7 +104,7 @@ impl Outbox {
     }
 
     /// Passes something to the bridge process itself.
-    pub fn report(&self, activity: Activity) {
+    pub fn report(&self, activity: Notice) {
         let mut queue = self.queue.lock();
         if queue.activity.len() < QUEUED_ACTIVITY {
             queue.activity.push(activity);
@@ -118,7 +118,7 @@ impl Outbox {
     }
 
     /// The next chunk, and all the activity.
-    pub fn take(&self) -> (Bytes, Vec<Activity>) {
+    pub fn take(&self) -> (Bytes, Vec<Notice>) {
         let mut queue = self.queue.lock();
         if queue.chunks.is_empty() {
             queue.seal();

@@ -23,8 +23,6 @@ const UNCONFIRMED: u64 = 64 << 10;
 /// How many messages are begun before other tasks run. The server then works on these while we read
 /// the next, and a flood from one host holds up no other.
 const TURN: usize = 16;
-/// Requests this close together share one look at the settings files.
-const BURST: std::time::Duration = std::time::Duration::from_millis(1);
 
 /// What the host is waiting for, as a checkpoint hands it to the next daemon.
 #[derive(Default, Serialize, Deserialize)]
@@ -121,9 +119,6 @@ impl Pump {
     fn feed(&mut self, data: &[u8]) {
         self.received += data.len() as u64;
         self.framer.input().extend_from_slice(data);
-        if self.bridge.session.last_used().elapsed() > BURST {
-            self.bridge.session.refresh();
-        }
     }
 
     /// Begins up to [`TURN`] messages. True when there may be more.

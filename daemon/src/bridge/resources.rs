@@ -12,7 +12,7 @@ use crate::error::{Kind, Result};
 use crate::json::Json;
 use crate::mcp::catalog::ListKind;
 use crate::mcp::wire::Reply;
-use crate::session::Offered;
+use crate::session::ServerCatalog;
 
 const VIA: &str = "clarvis://via/";
 
@@ -32,7 +32,7 @@ pub fn distinct_uris(identities: &[(&str, &str)]) -> Vec<String> {
 }
 
 /// How strongly a server's catalog suggests that `uri` is its own. `None` for not at all.
-fn claim(offered: &Offered, uri: &str, connected: &[String]) -> Option<(u8, usize)> {
+fn claim(offered: &ServerCatalog, uri: &str, connected: &[String]) -> Option<(u8, usize)> {
     let lists = |kind| offered.catalog.list(kind).is_some_and(|list| list.get(uri).is_some());
     let stems =
         offered.own(ListKind::Templates).filter_map(|template| template.name.split('{').next());

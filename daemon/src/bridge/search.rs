@@ -9,8 +9,7 @@ use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
 use crate::mcp::wire::{self, Reply};
 use crate::session::Listing;
-use crate::session::guard::{self, Origin};
-use crate::trust::View;
+use crate::session::{Initiator, ToolFilter};
 use crate::work::blocking;
 
 const SEARCH: &str = "search_tools";
@@ -21,8 +20,8 @@ const MOST_MATCHES: usize = 50;
 const NAMES_BYTES: usize = 800;
 
 pub fn tools(bridge: &Bridge) -> [Value; 2] {
-    let view = bridge.session.view();
-    let served = view.servers.values().filter(|declared| bridge.serves(declared));
+    let settings = bridge.session.settings();
+    let served = settings.servers.values().filter(|declared| bridge.serves(declared));
     let mut names = served.map(|declared| declared.name.as_str()).collect::<Vec<_>>().join(", ");
     if names.len() > NAMES_BYTES {
         names.truncate(names.floor_char_boundary(NAMES_BYTES));
@@ -66,13 +65,14 @@ async fn search(asked: &Asked) -> Result<Reply> {
     let limit =
         asked.params.get("limit").and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_MATCHES);
     bridge.discover(ListKind::Tools).await;
-    let (offered, view) = (bridge.known(ListKind::Tools).await, bridge.session.view());
-    blocking(move || Ok(best(&Listing::new(offered, Vec::new()), &view, &query, limit))).await
+    let (offered, filter) =
+        (bridge.known(ListKind::Tools).await, bridge.session.tool_filter(Initiator::Host));
+    blocking(move || Ok(best(&Listing::new(offered, Vec::new()), &filter, &query, limit))).await
 }
 
-fn best(listing: &Listing, view: &View, query: &str, limit: usize) -> Reply {
+fn best(listing: &Listing, filter: &ToolFilter, query: &str, limit: usize) -> Reply {
     let mut matches = listing.search(query);
-    matches.retain(|tool| !guard::hides(view, &Origin::Host, &tool.id));
+    matches.retain(|tool| filter.shows(&tool.id));
     matches.truncate(limit.clamp(1, MOST_MATCHES));
     let found: Vec<_> = (matches.iter())
         .map(|tool| {
@@ -95,7 +95,7 @@ async fn run(mut asked: Asked) -> Result<Reply> {
     let (bridge, id) = (asked.exchange.bridge.clone(), asked.text("name")?);
     let (server, tool) = match &bridge.server {
         Some(server) => (server.as_str(), id.strip_prefix(&format!("{server}.")).unwrap_or(&id)),
-        None => bridge.session.identify(&id, ListKind::Tools, &asked.audience()).await?,
+        None => bridge.session.identify(&id, ListKind::Tools, &asked.frontend()).await?,
     };
     let arguments = asked.params.take("arguments");
     tools::run(asked, (server.to_owned(), tool.to_owned()), arguments).await

@@ -8,8 +8,7 @@ use crate::error::{Cause, Error, Kind, Result};
 use crate::json::Json;
 use crate::mcp::catalog::ListKind;
 use crate::mcp::wire::{self, Reply};
-use crate::session::guard::Origin;
-use crate::session::{Call, Outcome};
+use crate::session::{Initiator, Outcome, ServerRequest};
 
 /// A result that tells the host's model why its call did not go through.
 pub fn failure(error: &Error) -> Reply {
@@ -28,11 +27,12 @@ fn with_advice(Outcome { result, members, advice, .. }: Outcome) -> Reply {
 
 pub async fn run(asked: Asked, (server, tool): Route, arguments: Option<Json>) -> Result<Reply> {
     asked.learn_roots(&server).await;
-    let arguments =
-        arguments.filter(|arguments| arguments.as_str() != "null").unwrap_or(Json::EMPTY_OBJECT);
-    let audience = asked.audience();
-    let call = Call { meta: asked.meta, ..Call::new(server, tool, arguments, Origin::Host) };
-    asked.exchange.bridge.session.call(call, &audience).await.map(with_advice)
+    let arguments = arguments.unwrap_or(Json::EMPTY_OBJECT);
+    let frontend = asked.frontend();
+    let request =
+        ServerRequest { meta: asked.meta, ..ServerRequest::tool_call(&server, &tool, arguments) };
+    let session = &asked.exchange.bridge.session;
+    session.send(request, session.new_context(Initiator::Host, &frontend)).await.map(with_advice)
 }
 
 pub async fn call(mut asked: Asked) -> Result<Reply> {

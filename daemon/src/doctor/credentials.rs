@@ -1,9 +1,9 @@
 //! The keyring, the files that it seals, and credentials that are kept outside them.
 
 use super::Verdict;
-use crate::config::{Server, Sources};
 use crate::error::{Error, Kind};
 use crate::session::Session;
+use crate::settings::{Server, Sources};
 use crate::store::vault::{Inspection, KeyringState, Mode, Shelf};
 
 pub async fn check(session: &Session) -> Vec<Verdict> {
@@ -11,14 +11,14 @@ pub async fn check(session: &Session) -> Vec<Verdict> {
     let mut verdicts = vec![keyring(session).await];
     verdicts.extend(stored(core.oauth.shelf(), "logins").await);
     verdicts.extend(stored(core.secrets.shelf(), "secrets").await);
-    let literals = core.gate.inspect(&session.caller().workspace, written_out);
+    let literals = core.settings_store.inspect(&session.caller().workspace, written_out);
     verdicts.extend(literals.into_iter().map(Verdict::Warning));
     verdicts
 }
 
 async fn keyring(session: &Session) -> Verdict {
     const PLAIN: &str = "logins and secrets are saved in plain files that only you can read";
-    let mode = session.view().credential_store;
+    let mode = session.settings().credential_store;
     if mode == Mode::File {
         return Verdict::Fine(format!("`credential_store` is \"file\", so {PLAIN}"));
     }
@@ -28,7 +28,7 @@ async fn keyring(session: &Session) -> Verdict {
             Verdict::Fine(format!("there is no OS keyring, so {PLAIN}"))
         }
         // A file that does not parse may be what rules out plain files, and has its own finding.
-        KeyringState::Absent if session.view().broken.is_some() => {
+        KeyringState::Absent if session.settings().broken.is_some() => {
             Verdict::Fine("there is no OS keyring".into())
         }
         KeyringState::Absent => Verdict::Error(

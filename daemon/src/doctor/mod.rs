@@ -8,9 +8,9 @@ mod model;
 mod servers;
 mod settings;
 
-use crate::config::credentials::mask;
 use crate::error::Error;
 use crate::session::Session;
+use crate::settings::credentials::mask;
 
 pub struct Finding {
     pub topic: &'static str,

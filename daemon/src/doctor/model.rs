@@ -6,20 +6,22 @@ use crate::run::provider::Access;
 use crate::session::Session;
 
 pub async fn check(session: &Session) -> Vec<Verdict> {
-    let (view, caller) = (session.view(), session.caller());
-    let mut verdicts = vec![match &view.default_model {
+    let (settings, caller) = (session.settings(), session.caller());
+    let mut verdicts = vec![match &settings.default_model {
         None => Verdict::Fine("no `default_model` is set; only model runs need one".into()),
-        Some(name) => match Model::find(session, &view, name).await {
+        Some(name) => match Model::find(session, &settings, name).await {
             Ok(_) => {
                 Verdict::Fine(format!("{name}: its provider is set up, and was not contacted"))
             }
             Err(error) => Verdict::Error(error.context("`default_model` cannot be used")),
         },
     }];
-    let default = view.default_model.as_ref().and_then(|name| name.split('/').next());
-    for (name, entry) in view.providers.iter().filter(|(name, _)| Some(name.as_str()) != default) {
+    let default = settings.default_model.as_ref().and_then(|name| name.split('/').next());
+    for (name, entry) in
+        settings.providers.iter().filter(|(name, _)| Some(name.as_str()) != default)
+    {
         verdicts.push(
-            match Access::find(name, &view, &caller.env, &session.core().secrets).await {
+            match Access::find(name, &settings, &caller.env, &session.core().secrets).await {
                 Ok(_) => Verdict::Fine(format!("provider `{name}` is set up")),
                 Err(error) if entry.is_err() => Verdict::Error(masked(error)),
                 // Its key may be exported only where it is used.
@@ -27,9 +29,9 @@ pub async fn check(session: &Session) -> Vec<Verdict> {
             },
         );
     }
-    for (name, agent) in &view.agents {
+    for (name, agent) in &settings.agents {
         if let Some(model) = agent.as_ref().ok().and_then(|agent| agent.model.as_ref())
-            && let Err(error) = Model::find(session, &view, model).await
+            && let Err(error) = Model::find(session, &settings, model).await
         {
             verdicts.push(Verdict::Warning(error.context(format!("agent `{name}` cannot run"))));
         }

@@ -2,8 +2,9 @@
 
 use super::{Verdict, masked};
 use crate::error::{Error, Kind, Result, shell_word};
+use crate::launch::Target;
 use crate::session::{Session, State, Status};
-use crate::trust::{Standing, Target};
+use crate::settings::LaunchStatus;
 
 pub async fn check(session: &Session) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
@@ -19,7 +20,7 @@ async fn examine(session: &Session, status: Status) -> Result<Verdict> {
     let name = &declared.name;
     let transport = declared.transport.map(|kind| format!(", {}", kind.as_str()));
     let what = format!("{name} ({}{})", declared.scope, transport.unwrap_or_default());
-    if matches!(declared.standing, Standing::Disabled(_) | Standing::Untrusted(_)) {
+    if matches!(declared.status, LaunchStatus::Disabled(_) | LaunchStatus::Untrusted(_)) {
         return Ok(Verdict::Fine(format!("{what}: {}", status.reason)));
     }
     // This fails on an invalid entry, and on a missing command, variable or secret.
@@ -31,14 +32,14 @@ async fn examine(session: &Session, status: Status) -> Result<Verdict> {
         (State::Connecting, _) => "connecting",
         _ => "not connected",
     };
-    let launch = &lease.demand.launch;
+    let launch = &lease.spec.launch;
     let needs = match &launch.target {
         Target::Stdio(_) => "its command and variables are there".to_owned(),
         Target::Remote(remote) => {
             // This fails on a proxy or CA variable that cannot be used.
             let client = core.clients.get(&remote.network).await;
             client.map_err(|error| error.context(format!("server `{name}`")).about(name))?;
-            format!("credential: {}", core.oauth.standing(launch).await.credential)
+            format!("credential: {}", core.oauth.login_status(launch).await.credential)
         }
     };
     Ok(Verdict::Fine(format!("{what}: {state}; {needs}")))

@@ -10,10 +10,10 @@ use super::import::{Plan, Purpose};
 use super::pointer::Pointer;
 use super::record::{Record, Replaced};
 use super::{HostFile, Mode, Moved, Outcome, Report};
-use crate::config::Caller;
-use crate::config::edit::Saved;
 use crate::error::{Error, Kind, Location, Result};
 use crate::session::Core;
+use crate::settings::Caller;
+use crate::settings::edit::Saved;
 use crate::work::blocking;
 
 /// How often a change starts over because the host saved its file first.

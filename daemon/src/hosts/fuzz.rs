@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::document::{Change, Document, Launch};
 use super::{Host, HostFile, translate};
-use crate::config::Text;
+use crate::settings::Text;
 
 /// Pointing an entry elsewhere changes that entry alone, and restoring it gives its launch back.
 pub fn hosts(text: &str) {

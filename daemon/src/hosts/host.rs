@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::Format;
 use crate::env::Env;
 use crate::error::{Kind, Result};
 use crate::home::Home;
+use crate::settings::Format;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Host {

@@ -8,13 +8,13 @@ use indexmap::IndexMap;
 use super::document::{Document, Found};
 use super::secrets::Keeper;
 use super::{HostFile, Mode, Moved, Outcome, Report, translate};
-use crate::config::{
-    Caller, Entry, Member, Node, Reader, Scope, Sources, Transport, TransportKind, Workspace,
-};
 use crate::error::{Error, Kind, Location, Result, shell_word};
 use crate::home::Home;
 use crate::platform::canonicalize;
 use crate::session::Core;
+use crate::settings::{
+    Caller, Entry, Member, Node, Reader, Scope, Sources, Transport, TransportKind, Workspace,
+};
 use crate::work::blocking;
 
 /// Without a `scope`, one of the workspace's own files goes to local scope and any other to user
@@ -160,7 +160,7 @@ impl<'a> Plan<'a> {
         purpose: &Purpose,
     ) -> Result<(Document, Self)> {
         // Applies the user's choice of credential store.
-        core.view(&caller.workspace);
+        core.reload_settings(&caller.workspace).await?;
         let (home, here) = (core.home.clone(), caller.workspace.clone());
         let Survey { document, mut steps, destinations } =
             blocking(move || Survey::take(&home, here, &file, scope)).await?;
@@ -271,8 +271,10 @@ impl<'a> Plan<'a> {
         for (place, destination) in self.destinations {
             let (workspace, scope) = &place;
             if !destination.additions.is_empty() {
-                let edited =
-                    core.gate.add_servers(workspace, *scope, destination.additions).await?;
+                let edited = core
+                    .settings_store
+                    .add_servers(workspace, *scope, destination.additions)
+                    .await?;
                 let added =
                     self.steps.iter_mut().filter(|step| step.place.as_ref() == Some(&place));
                 for Step { moved, .. } in added {
@@ -284,7 +286,7 @@ impl<'a> Plan<'a> {
                 }
             }
             for name in &destination.to_share {
-                core.gate.share_server(workspace, *scope, name).await?;
+                core.settings_store.share_server(workspace, *scope, name).await?;
             }
         }
         Ok(self.steps)

@@ -8,12 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::document::{self, Launch};
 use super::host::{Host, user_home};
-use crate::config::{Caller, Entry};
 use crate::error::{Kind, Result};
 use crate::home::Home;
 use crate::net;
 use crate::session::Core;
-use crate::trust::Standing;
+use crate::settings::LaunchStatus;
+use crate::settings::{Caller, Entry};
 
 /// What the bridge needs to open a login page.
 const DESKTOP_VARIABLES: [&str; 7] = [
@@ -34,16 +34,16 @@ pub enum Offer {
 }
 
 /// A file for `host` whose one entry serves everything that `caller` can use.
-pub fn snippet(
+pub async fn snippet(
     core: &Core,
     caller: &Caller,
     host: Host,
     program: PathBuf,
     offer: Offer,
 ) -> Result<String> {
-    let view = core.view(&caller.workspace);
-    let entries = view.servers.values().filter_map(|declared| match &declared.standing {
-        Standing::Cleared(cleared) => Some(cleared.entry()),
+    let settings = core.reload_settings(&caller.workspace).await?;
+    let entries = settings.servers.values().filter_map(|declared| match &declared.status {
+        LaunchStatus::Approved(cleared) => Some(cleared.entry()),
         _ => None,
     });
     let arguments = if offer == Offer::Search { vec!["--search"] } else { Vec::new() };

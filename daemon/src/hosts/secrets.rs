@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::config::Entry;
 use crate::error::Result;
 use crate::secret::{ExposeSecret, Secret};
+use crate::settings::Entry;
 use crate::store::vault::Secrets;
 
 const MAX_PART: usize = 56;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::Host;
 use super::document::Found;
-use crate::config::{Entry, Member, Node, Spot, StdioEntry, Transport, Value};
 use crate::error::{Error, Result};
+use crate::settings::{Entry, Member, Node, Spot, StdioEntry, Transport, Value};
 
 /// Keys that concern only the host's own behaviour.
 const HOSTS_OWN: &[&str] = &[

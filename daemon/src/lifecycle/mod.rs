@@ -52,6 +52,7 @@ enum Start {
 /// # Safety
 ///
 /// This must be the first thing that the process does: it forks and edits the environment.
+#[expect(unsafe_code, reason = "it calls the platform code that needs a single thread")]
 pub unsafe fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy()).collect();
@@ -80,6 +81,7 @@ pub unsafe fn main() -> ExitCode {
     }
 }
 
+#[expect(unsafe_code, reason = "it calls the platform code that needs a single thread")]
 unsafe fn daemon(start: Start) -> Result<()> {
     // SAFETY: there is one thread, and nothing has been opened.
     unsafe {
@@ -92,6 +94,8 @@ unsafe fn daemon(start: Start) -> Result<()> {
         env::remove_var("SSL_CERT_DIR");
     }
     platform::raise_descriptor_limit();
+    #[cfg(target_os = "linux")]
+    platform::memory::configure_heap();
     let home = Home::from_env()?;
     // Otherwise the directory that it was started in could not be unmounted, or on Windows deleted.
     env::set_current_dir(home.executable().ancestors().last().unwrap_or(home.root()))?;

@@ -16,7 +16,6 @@ const WAITS: usize = 15;
 /// since the next request would have to fault it all in again.
 pub async fn between_bursts(work: Work) {
     loop {
-        memory::keep_heap();
         let mut is_quiet = false;
         for _ in 0..WAITS {
             tokio::time::sleep(QUIET).await;
@@ -27,7 +26,6 @@ pub async fn between_bursts(work: Work) {
         }
         memory::release_heap();
         if is_quiet {
-            memory::release_code();
             work.stirred().await;
         }
     }

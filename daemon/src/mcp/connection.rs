@@ -17,7 +17,7 @@ use super::transport::{Inbox, Medium, Receiver, Transport};
 use super::wire::{self, Reply};
 use super::{handshake, lists, questions};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::Activity;
+use crate::frontend::Notice;
 use crate::json::{Json, Members};
 
 /// How often a server may answer one request with a need for more input.
@@ -161,8 +161,8 @@ impl Connection {
 
     async fn elicit(&self, request: &Request, params: Json) -> Result<Json> {
         let Setup { server, offer, .. } = &self.line.peer.setup;
-        match &request.audience {
-            Some(audience) => questions::elicit(server, offer, audience, params).await,
+        match &request.frontend {
+            Some(frontend) => questions::elicit(server, offer, frontend, params).await,
             None => Err(questions::refusal(server, offer)),
         }
     }
@@ -184,8 +184,8 @@ impl Connection {
                 questions::ELICIT => {
                     let params = question.get("params").cloned().unwrap_or(Json::EMPTY_OBJECT);
                     Some(self.elicit(request, params).await.unwrap_or_else(|error| {
-                        if let Some(audience) = &request.audience {
-                            audience.report(Activity::Warning(error.clone()));
+                        if let Some(frontend) = &request.frontend {
+                            frontend.report(Notice::Warning(error.clone()));
                         }
                         *refusal = Some(error);
                         questions::dismissed()

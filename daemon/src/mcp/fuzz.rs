@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::framing::{Frame, Framer, member_of_fragments};
 use super::wire::{self, Message};
-use crate::json::{Check, Json, Members};
+use crate::json::{Json, Members};
 
 const LIMIT: usize = 400;
 
@@ -43,17 +43,12 @@ fn frames(stream: &[u8], read: usize) -> Vec<Frame> {
 fn message(line: &Bytes) {
     let reference = serde_json::from_slice::<&RawValue>(line).ok();
     let is_object = reference.is_some_and(|raw| raw.get().starts_with('{'));
-    let mut check = Check::default();
-    (0..line.len()).step_by(1 + line.len() % 5).for_each(|end| check.advance(&line[..end]));
-    let outline = check.finish(line);
-    assert_eq!(outline.is_some(), is_object, "{line:?}");
-    if let Some((members, outline)) = outline.as_ref().and_then(|all| all.members().zip(Some(all)))
-    {
+    let scanned = Members::scan_nested(line, &["result"]);
+    assert_eq!(scanned.is_some(), is_object, "{line:?}");
+    if let Some((members, nested)) = scanned {
         walk(&members.to_json(), 0);
-        let joined = |members: Option<Members>| members.map(|members| members.to_json());
-        for (_, value) in members.iter() {
-            assert_eq!(joined(outline.members_of(value)), joined(value.members()));
-        }
+        let again = members.get("result").and_then(Json::members).unwrap_or_default();
+        assert_eq!(nested.to_json(), again.to_json());
     }
     for text in wire::batch(line).unwrap_or_else(|| vec![line.clone()]) {
         if let Some(Message::Response { id, outcome: Ok(reply) }) = Message::parse(&text) {
@@ -62,7 +57,7 @@ fn message(line: &Bytes) {
     }
 }
 
-/// Every part that is found without checks is valid too.
+/// Every part of a valid value is valid too.
 fn walk(json: &Json, depth: usize) {
     assert!(Json::new(json.clone().into_bytes()).is_ok_and(|again| again == *json));
     drop(json.text());

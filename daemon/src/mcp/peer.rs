@@ -21,8 +21,8 @@ use super::questions;
 use super::transport::{Outgoing, Receiver, Transport};
 use super::wire::{self, Message, Reply};
 use crate::error::{Cause, Error, Kind, Result, shell_word};
-use crate::frontend::{Activity, Audience};
-use crate::json::{Check, Json, Members};
+use crate::frontend::{FrontendHandle, Notice};
+use crate::json::{Json, Members};
 use crate::secret::Redactor;
 
 /// How many of a server's own requests are handled at once. More wait in its pipe or are refused.
@@ -43,7 +43,7 @@ pub struct Setup {
 
 struct Pending {
     reply: oneshot::Sender<Result<Reply>>,
-    audience: Option<Audience>,
+    frontend: Option<FrontendHandle>,
     last_sign: Instant,
     /// The questions that its audience is looking at, which are withdrawn when it ends.
     questions: Vec<DropGuard>,
@@ -93,7 +93,7 @@ impl Peer {
     /// Registers a request. Ids are the daemon's own, so callers of a shared server cannot clash.
     pub fn expect(
         &self,
-        audience: Option<Audience>,
+        frontend: Option<FrontendHandle>,
     ) -> Result<(u64, oneshot::Receiver<Result<Reply>>)> {
         if let Some(reason) = &*self.lost.borrow() {
             return Err(Error { kind: Kind::Unreachable, ..reason.clone() });
@@ -102,7 +102,7 @@ impl Peer {
         let mut table = self.table.lock();
         table.last_id += 1;
         let id = table.last_id;
-        let pending = Pending { reply, audience, last_sign: Instant::now(), questions: Vec::new() };
+        let pending = Pending { reply, frontend, last_sign: Instant::now(), questions: Vec::new() };
         table.pending.insert(id, pending);
         Ok((id, receiver))
     }
@@ -154,12 +154,12 @@ impl Peer {
         match method {
             "notifications/progress" => {
                 let Some(id) = params.get("progressToken").and_then(our_id) else { return };
-                let audience = self.table.lock().pending.get_mut(&id).and_then(|pending| {
+                let frontend = self.table.lock().pending.get_mut(&id).and_then(|pending| {
                     pending.last_sign = Instant::now();
-                    pending.audience.clone()
+                    pending.frontend.clone()
                 });
-                if let Some(audience) = audience {
-                    audience.report(Activity::Progress(self.redacted(params).to_json()));
+                if let Some(frontend) = frontend {
+                    frontend.report(Notice::Progress(self.redacted(params).to_json()));
                 }
             }
             "notifications/resources/updated" => (self.setup.updates)(params),
@@ -202,14 +202,14 @@ impl Peer {
         let Setup { server, offer, .. } = &self.setup;
         loop {
             let ended = CancellationToken::new();
-            let audience = self.table.lock().pending.values_mut().rev().find_map(|call| {
-                let audience = call.audience.clone()?;
+            let frontend = self.table.lock().pending.values_mut().rev().find_map(|call| {
+                let frontend = call.frontend.clone()?;
                 call.questions.push(ended.clone().drop_guard());
-                Some(audience)
+                Some(frontend)
             })?;
-            let asking = questions::elicit(server, offer, &audience, params.clone());
+            let asking = questions::elicit(server, offer, &frontend, params.clone());
             if let Some(answer) = ended.run_until_cancelled(asking).await {
-                return answer.map_err(|refusal| audience.report(Activity::Warning(refusal))).ok();
+                return answer.map_err(|refusal| frontend.report(Notice::Warning(refusal))).ok();
             }
         }
     }
@@ -223,9 +223,9 @@ impl Peer {
                 .lock()
                 .pending
                 .values()
-                .filter_map(|call| call.audience.clone())
+                .filter_map(|call| call.frontend.clone())
                 .collect();
-            audiences.iter().for_each(|caller| caller.report(Activity::Warning(refusal.clone())));
+            audiences.iter().for_each(|caller| caller.report(Notice::Warning(refusal.clone())));
             return Err(wire::error(wire::METHOD_NOT_FOUND, &refusal.to_string()));
         }
         let withdrawn = CancellationToken::new();
@@ -248,8 +248,8 @@ impl Peer {
         self.tell(None, wire::response(&id, outcome.as_ref())).await;
     }
 
-    async fn handle(&self, text: Bytes, check: Check) {
-        match Message::read(&text, check).await {
+    async fn handle(&self, text: Bytes) {
+        match Message::read(&text).await {
             Some(Message::Response { id, outcome }) => {
                 if let Some(id) = our_id(&id) {
                     self.finish(id, outcome.map_err(|object| self.rpc_error(object)));
@@ -278,7 +278,7 @@ impl Peer {
             && !text.starts_with(b"{")
         {
             self.setup.log.push(&log::printable(&text[..start], &self.setup.redactor));
-            return Box::pin(self.handle(text.slice(start..), Check::default())).await;
+            return Box::pin(self.handle(text.slice(start..))).await;
         }
         self.setup.log.push(&log::printable(&text, &self.setup.redactor));
         let tail = &text[text.len().saturating_sub(128)..];
@@ -304,12 +304,12 @@ fn our_id(id: &Json) -> Option<u64> {
 
 #[async_trait]
 impl Receiver for Peer {
-    async fn deliver_rest(&self, message: Bytes, check: Check) {
+    async fn deliver(&self, message: Bytes) {
         match wire::batch(&message) {
-            None => self.handle(message, check).await,
+            None => self.handle(message).await,
             Some(messages) => {
                 for message in messages {
-                    self.handle(message, Check::default()).await;
+                    self.handle(message).await;
                 }
             }
         }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::offer::{Elicitation, Offer};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::Json;
 
 pub const ELICIT: &str = "elicitation/create";
@@ -33,12 +33,12 @@ pub fn refusal(server: &str, offer: &Offer) -> Error {
 pub async fn elicit(
     server: &str,
     offer: &Offer,
-    audience: &Audience,
+    frontend: &FrontendHandle,
     params: Json,
 ) -> Result<Json> {
     let answer = match offer.elicitation {
         Elicitation::Shared => None,
-        Elicitation::Private(_) => audience.elicit(server, params).await,
+        Elicitation::Private(_) => frontend.elicit(server, params).await,
     };
     answer.ok_or_else(|| refusal(server, offer))
 }

@@ -1,5 +1,6 @@
 //! The sending half of a connection: one request, its timeout and its cancellation.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use super::peer::Peer;
 use super::transport::{Medium, Outgoing, Transport};
 use super::wire::{self, Reply};
 use crate::error::{Kind, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::{Json, Members};
 
 /// However much progress it reports, a request ends after this long or its timeout, if longer.
@@ -20,19 +21,25 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(3600);
 /// One MCP request. Dropping its future cancels it at the server.
 #[derive(Clone)]
 pub struct Request {
-    pub method: &'static str,
+    pub method: Cow<'static, str>,
     pub params: Members,
     /// The caller's own `_meta`, which passes through.
     pub meta: Members,
     /// Counted from the last progress report. `None` waits for as long as the connection lasts.
     pub timeout: Option<Duration>,
     /// Who receives progress and questions.
-    pub audience: Option<Audience>,
+    pub frontend: Option<FrontendHandle>,
 }
 
 impl Request {
     pub fn new(method: &'static str, params: Members) -> Self {
-        Self { method, params, meta: Members::default(), timeout: None, audience: None }
+        Self {
+            method: method.into(),
+            params,
+            meta: Members::default(),
+            timeout: None,
+            frontend: None,
+        }
     }
 
     pub fn within(mut self, timeout: Duration) -> Self {
@@ -100,18 +107,18 @@ impl Line {
         tool: Option<&Json>,
     ) -> Result<Reply> {
         let stateless = version == Some(wire::STATELESS);
-        let (id, reply) = self.peer.expect(request.audience.clone())?;
+        let (id, reply) = self.peer.expect(request.frontend.clone())?;
         let mut abandon = Abandon { line: self, id, notice: false };
         let raw_id = Json::of(&id);
 
         let mut meta = request.meta.clone();
-        if request.audience.is_some() {
+        if request.frontend.is_some() {
             meta.set("progressToken", raw_id.clone());
         }
         if stateless {
             meta.append(&self.stateless_meta);
         }
-        let body = wire::request(&raw_id, request.method, &request.params, &meta);
+        let body = wire::request(&raw_id, &request.method, &request.params, &meta);
         if body.len() > MAX_MCP_MESSAGE {
             let message = format!("the request is over the limit of {} MiB", MAX_MCP_MESSAGE >> 20);
             return Err(Kind::InvalidArgument.error(message).hint("send less at a time"));
@@ -121,7 +128,7 @@ impl Line {
         let sending = self.transport.send(Outgoing {
             body,
             id: Some(id),
-            method: Some(request.method),
+            method: Some(&request.method),
             version,
             name: name.as_deref(),
             tool: tool.zip(request.params.get("arguments")),

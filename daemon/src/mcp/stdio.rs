@@ -20,7 +20,7 @@ use super::log::{self, Log};
 use super::transport::{Inbox, Medium, Outgoing, Transport, too_large};
 use super::wire;
 use crate::error::{Kind, Result};
-use crate::json::{Check, Members};
+use crate::json::Members;
 use crate::platform;
 use crate::process::{Process, Spawned};
 use crate::secret::Redactor;
@@ -148,7 +148,7 @@ async fn keep_stderr(
 /// that it ends and says which request it answers.
 async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
     let mut framer = Framer::new(MAX_MCP_MESSAGE);
-    let (mut check, mut enlarged) = (Check::default(), false);
+    let mut enlarged = false;
     let mut skipping: Option<(Vec<u8>, tokio::time::Instant)> = None;
     loop {
         let reading = stdout.read_buf(framer.input());
@@ -165,7 +165,6 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
         }
         let mut delivered = 0;
         while let Some(frame) = framer.next_frame() {
-            let check = std::mem::take(&mut check);
             match frame {
                 // The server died in the middle of it, which is what its caller must hear.
                 Frame::Line(line) if ended && Members::scan(&line).is_none() => {
@@ -173,7 +172,7 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
                 }
                 Frame::Line(line) => {
                     delivered += line.len() + 1;
-                    inbox.deliver_rest(line, check).await;
+                    inbox.deliver(line).await;
                 }
                 Frame::TooLong(head) => {
                     let deadline = tokio::time::Instant::now() + SKIP_PATIENCE;
@@ -200,9 +199,6 @@ async fn read(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> {
         if delivered + framer.held().len() > SMALL_PIPE {
             if !std::mem::replace(&mut enlarged, true) {
                 platform::enlarge_pipe(stdout);
-            }
-            if skipping.is_none() {
-                check.advance(framer.held());
             }
             tokio::task::yield_now().await;
         }

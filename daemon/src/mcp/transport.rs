@@ -7,7 +7,7 @@ use bytes::Bytes;
 use clarvis_proto::MAX_MCP_MESSAGE;
 
 use crate::error::{Error, Kind, Result};
-use crate::json::{Check, Json};
+use crate::json::Json;
 
 /// One JSON-RPC message for the server, with the parts that HTTP mirrors into headers.
 #[derive(Clone, Default)]
@@ -66,12 +66,7 @@ pub trait Transport: Send + Sync {
 #[async_trait]
 pub trait Receiver: Send + Sync {
     /// Takes one message or batch. What is not JSON-RPC goes to the server's log.
-    async fn deliver(&self, message: Bytes) {
-        self.deliver_rest(message, Check::default()).await;
-    }
-
-    /// The same, where `check` has seen the start of the message.
-    async fn deliver_rest(&self, message: Bytes, check: Check);
+    async fn deliver(&self, message: Bytes);
 
     /// True while this request has had no reply.
     fn awaits(&self, id: u64) -> bool;

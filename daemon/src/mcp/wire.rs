@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::error::{Cause, Error};
-use crate::json::{Check, Json, Members};
+use crate::json::{Json, Members};
 
 /// The stateless revision, in which every request carries its version and capabilities.
 pub const STATELESS: &str = "2026-07-28";
@@ -68,19 +68,17 @@ pub enum Message {
 impl Message {
     /// `None` when `text` is not a JSON-RPC message.
     pub fn parse(text: &Bytes) -> Option<Self> {
-        Self::parse_rest(text, Check::default())
-    }
-
-    fn parse_rest(text: &Bytes, check: Check) -> Option<Self> {
-        let outline = check.finish(text)?;
-        let mut members = outline.members()?;
+        let (mut members, nested) = Members::scan_nested(text, &["params", "result"])?;
         let id = members.take("id").filter(|id| id.as_str() != "null");
         if let Some(method) = members.text("method") {
             // A structured log line may have a `method` and an `id` too.
             members.get("jsonrpc")?;
             let method = method.into_owned();
-            let params = members.get("params").and_then(|params| outline.members_of(params));
-            let params = params.unwrap_or_default();
+            let params = if members.get("result").is_some() {
+                members.get("params").and_then(Json::members).unwrap_or_default()
+            } else {
+                nested
+            };
             return Some(match id {
                 Some(id) => Self::Request { id, method, params },
                 None => Self::Notification { method, params },
@@ -91,19 +89,24 @@ impl Message {
             Some(error) => Err(error),
             None => {
                 let json = members.take("result")?;
-                Ok(Reply { members: outline.members_of(&json).unwrap_or_default(), json })
+                let members = if members.get("params").is_some() {
+                    json.members().unwrap_or_default()
+                } else {
+                    nested
+                };
+                Ok(Reply { members, json })
             }
         };
         Some(Self::Response { id: id?, outcome })
     }
 
-    /// [`Message::parse`], without blocking the runtime. `check` may have seen the start of `text`.
-    pub async fn read(text: &Bytes, check: Check) -> Option<Self> {
+    /// [`Message::parse`], without blocking the runtime.
+    pub async fn read(text: &Bytes) -> Option<Self> {
         if text.len() < SCAN_ELSEWHERE {
-            return Self::parse_rest(text, check);
+            return Self::parse(text);
         }
         let text = text.clone();
-        tokio::task::spawn_blocking(move || Self::parse_rest(&text, check)).await.ok()?
+        tokio::task::spawn_blocking(move || Self::parse(&text)).await.ok()?
     }
 }
 

@@ -47,9 +47,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One session's values of [`VARIABLES`]. It has no printable form: a proxy URL may hold a password.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Settings(Vec<(&'static str, String)>);
+pub struct NetworkSettings(Vec<(&'static str, String)>);
 
-impl Settings {
+impl NetworkSettings {
     pub fn of(env: &Env) -> Self {
         let set = VARIABLES.iter().filter_map(|&name| Some((name, env.get(name)?.trim())));
         let set = set.filter(|(_, value)| !value.is_empty());
@@ -97,7 +97,7 @@ enum Connections {
 
 #[derive(Clone, PartialEq, Eq)]
 struct Key {
-    settings: Settings,
+    settings: NetworkSettings,
     roots: roots::Stamp,
     connections: Connections,
 }
@@ -108,17 +108,17 @@ struct Key {
 pub struct Clients(Mutex<Vec<(Key, Client)>>);
 
 impl Clients {
-    pub async fn get(&self, settings: &Settings) -> Result<Client> {
+    pub async fn get(&self, settings: &NetworkSettings) -> Result<Client> {
         self.find(settings, Connections::Pooled).await
     }
 
     /// A client that opens an HTTP/1.1 connection for each request: for a WebSocket upgrade, and for
     /// a single-use token, which must not be lost to a connection that the server is closing.
-    pub async fn unpooled(&self, settings: &Settings) -> Result<Client> {
+    pub async fn unpooled(&self, settings: &NetworkSettings) -> Result<Client> {
         self.find(settings, Connections::Fresh).await
     }
 
-    async fn find(&self, settings: &Settings, connections: Connections) -> Result<Client> {
+    async fn find(&self, settings: &NetworkSettings, connections: Connections) -> Result<Client> {
         let key = Key { settings: settings.clone(), roots: roots::stamp(settings), connections };
         let mut clients = self.0.lock().await;
         let client = match clients.iter().position(|(known, _)| *known == key) {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use reqwest::Certificate;
 
-use super::Settings;
+use super::NetworkSettings;
 use crate::error::{Kind, Result};
 
 const FILE_VARIABLES: &[&str] =
@@ -14,23 +14,23 @@ const FILE_VARIABLES: &[&str] =
 /// When each bundle was last changed, so that an edit counts without a restart.
 pub(super) type Stamp = Vec<Option<SystemTime>>;
 
-fn files(settings: &Settings) -> impl Iterator<Item = (&'static str, PathBuf)> {
+fn files(settings: &NetworkSettings) -> impl Iterator<Item = (&'static str, PathBuf)> {
     let set = FILE_VARIABLES.iter().filter_map(|name| settings.get(name));
     set.map(|(name, path)| (name, path.into()))
 }
 
-fn directories(settings: &Settings) -> impl Iterator<Item = PathBuf> {
+fn directories(settings: &NetworkSettings) -> impl Iterator<Item = PathBuf> {
     let lists = settings.get("SSL_CERT_DIR").into_iter();
     lists.flat_map(|(_, list)| std::env::split_paths(list)).filter(|path| path.is_absolute())
 }
 
-pub(super) fn stamp(settings: &Settings) -> Stamp {
+pub(super) fn stamp(settings: &NetworkSettings) -> Stamp {
     let paths = files(settings).map(|(_, path)| path).chain(directories(settings));
     paths.map(|path| path.metadata().and_then(|file| file.modified()).ok()).collect()
 }
 
 /// Blocks. A directory may hold anything, so what is unreadable there is passed over.
-pub(super) fn load(settings: &Settings) -> Result<Vec<Certificate>> {
+pub(super) fn load(settings: &NetworkSettings) -> Result<Vec<Certificate>> {
     let mut roots = Vec::new();
     for (name, path) in files(settings) {
         roots.extend(bundle(path).map_err(|why| {

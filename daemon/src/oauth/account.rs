@@ -5,10 +5,12 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use crate::config::{Grant, TransportKind};
 use crate::error::{Error, Kind, shell_word};
+use crate::launch::Launch;
+use crate::launch::Remote;
+use crate::launch::Target;
 use crate::secret::Redactor;
-use crate::trust::{Launch, Remote, Target};
+use crate::settings::{Grant, TransportKind};
 
 pub struct Account {
     /// The record's name: a digest, since the URL may hold a secret.

@@ -15,8 +15,8 @@ use super::http::{Http, quietly, secure};
 use super::record::{Authentication, Client, Record, Registration, now};
 use super::token::{self, Denial};
 use crate::error::{Error, Kind, Result};
+use crate::launch::OAuthSettings;
 use crate::net::is_loopback;
-use crate::trust::OAuthSettings;
 
 /// Where a client that somebody registers by hand is redirected to, unless the entry says otherwise.
 const FIXED_PORT: u16 = 27182;

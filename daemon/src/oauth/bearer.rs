@@ -12,8 +12,8 @@ use super::record::{Client, Record, Tokens, now};
 use super::slot::{Slot, Turn};
 use super::token::{self, Denial};
 use super::{Change, OAuth};
-use crate::config::Grant;
 use crate::error::{Error, Kind, Result};
+use crate::settings::Grant;
 
 /// How often one request moves on to a token that somebody else has obtained meanwhile.
 const MAX_SENDS: usize = 4;
@@ -120,7 +120,7 @@ impl Bearer {
     async fn renew(&self, stale: Option<&str>, challenge: Option<Challenge>) -> Result<()> {
         let start = || {
             let (this, stale) = (self.clone(), stale.map(str::to_owned));
-            let busy = self.oauth.work.finish();
+            let busy = self.oauth.work.track();
             let task = tokio::spawn(async move {
                 let outcome = this.replace(stale.as_deref(), challenge).await;
                 this.slot.renewal.lock().take();

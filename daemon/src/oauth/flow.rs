@@ -16,7 +16,7 @@ use super::bearer::Bearer;
 use super::challenge::Challenge;
 use super::slot::Slot;
 use crate::error::{Error, Kind, Result};
-use crate::frontend::{Activity, Audience, Page};
+use crate::frontend::{FrontendHandle, Notice, Page};
 use crate::secret::random_id;
 
 /// How long a caller waits, and how long a login lasts after the last caller joined it.
@@ -42,7 +42,7 @@ pub struct Flow {
     opened: AtomicBool,
     last_joined: Mutex<Instant>,
     /// Each frontend that goes on meanwhile, with its name for the server.
-    watchers: Mutex<Vec<(Audience, String)>>,
+    watchers: Mutex<Vec<(FrontendHandle, String)>>,
     cancelled: CancellationToken,
 }
 
@@ -109,9 +109,9 @@ impl Flow {
         if outcome.is_ok() {
             bearer.oauth.announce(Change::LoggedIn);
         }
-        for (audience, server) in self.watchers.lock().drain(..) {
+        for (frontend, server) in self.watchers.lock().drain(..) {
             let problem = outcome.clone().err().map(|error| error.about(&server));
-            audience.report(Activity::LoginFinished { server, problem });
+            frontend.report(Notice::LoginFinished { server, problem });
         }
         self.progress.send_modify(|progress| progress.outcome = Some(outcome));
     }
@@ -141,7 +141,7 @@ impl Flow {
             () = oauth.work.draining() => stopped("the daemon's stop"),
         }?;
         // A code works once, so from here on nothing cuts the login short.
-        let _busy = oauth.work.finish();
+        let _busy = oauth.work.track();
         authorization.complete(&redirect).await?;
         let _ = redirect.succeeded.send(());
         Ok(())
@@ -163,7 +163,7 @@ impl Flow {
 
 impl Guest {
     /// Sends the frontend to the page, unless the login ends before that.
-    async fn prompt(&self, audience: &Audience) {
+    async fn prompt(&self, frontend: &FrontendHandle) {
         let url = self.flow.until(|progress| match progress.outcome {
             Some(_) => Some(None),
             None => progress.url.clone().map(Some),
@@ -172,28 +172,28 @@ impl Guest {
         let was_open = self.flow.opened.swap(true, Ordering::Relaxed);
         let page = if was_open && !self.deliberate { Page::AlreadyOpen } else { Page::Open };
         let (server, id) = (self.account.server.clone(), self.flow.id.clone());
-        audience.report(Activity::Login { server, url, id, page });
+        frontend.report(Notice::Login { server, url, id, page });
     }
 
     /// Waits for the outcome. Dropping the future leaves the login running.
-    pub async fn attend(self, audience: &Audience) -> Result<()> {
+    pub async fn attend(self, frontend: &FrontendHandle) -> Result<()> {
         let attend = async {
-            self.prompt(audience).await;
+            self.prompt(frontend).await;
             self.flow.until(|progress| progress.outcome.clone()).await
         };
         timeout(PATIENCE, attend).await.unwrap_or_else(|_| Err(timed_out(&self.account)))
     }
 
-    /// Has the outcome reported to `audience` later, and says why the request cannot go on now.
-    pub async fn watch(self, audience: &Audience) -> Error {
+    /// Has the outcome reported to `frontend` later, and says why the request cannot go on now.
+    pub async fn watch(self, frontend: &FrontendHandle) -> Error {
         {
             let mut watchers = self.flow.watchers.lock();
-            let known = watchers.iter().any(|(other, _)| Arc::ptr_eq(other, audience));
+            let known = watchers.iter().any(|(other, _)| Arc::ptr_eq(other, frontend));
             if !known && watchers.len() < MAX_WATCHERS {
-                watchers.push((audience.clone(), self.account.server.clone()));
+                watchers.push((frontend.clone(), self.account.server.clone()));
             }
         }
-        self.prompt(audience).await;
+        self.prompt(frontend).await;
         match &self.flow.progress.borrow().outcome {
             Some(Err(error)) => error.clone(),
             _ => {

@@ -31,12 +31,13 @@ pub use self::challenge::Challenge;
 use self::http::Http;
 use self::slot::Slot;
 pub use self::token::Revocation;
-use crate::config::Grant;
 use crate::error::{Kind, Result};
-use crate::frontend::{Audience, LoginMode};
+use crate::frontend::{FrontendHandle, LoginMode};
+use crate::launch::Launch;
+use crate::launch::Target;
 use crate::net::Clients;
+use crate::settings::Grant;
 use crate::store::vault::{Shelf, Vault};
-use crate::trust::{Launch, Target};
 use crate::work::Work;
 
 /// How many records stay in memory when nothing uses them.
@@ -44,7 +45,7 @@ const IDLE_SLOTS: usize = 256;
 
 /// Which credential a server would be sent.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct LoginStatus {
     /// The random id of the stored login. It survives refreshes.
     pub login: Option<String>,
     /// In words, for `mcp get`.
@@ -110,8 +111,8 @@ impl OAuth {
     }
 
     /// Sends no request. A store that cannot be read is described, not an error.
-    pub async fn standing(&self, launch: &Launch) -> Standing {
-        let Target::Remote(remote) = &launch.target else { return Standing::default() };
+    pub async fn login_status(&self, launch: &Launch) -> LoginStatus {
+        let Target::Remote(remote) = &launch.target else { return LoginStatus::default() };
         let record = match Account::of(launch) {
             Some(account) => self.slot(&account).load().await,
             None => Ok(None),
@@ -128,7 +129,7 @@ impl OAuth {
             _ if !names.is_empty() => format!("configured headers ({})", names.join(", ")),
             _ => "none".into(),
         };
-        Standing { login: tokens.map(|tokens| tokens.login.clone()), credential }
+        LoginStatus { login: tokens.map(|tokens| tokens.login.clone()), credential }
     }
 
     /// The source of tokens for a connection, if its transport can use OAuth.
@@ -148,7 +149,7 @@ impl OAuth {
         self: &Arc<Self>,
         launch: &Launch,
         challenge: &str,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<()> {
         let bearer = self.required_bearer(launch).await?;
         let challenge = Challenge::new(challenge);
@@ -159,11 +160,11 @@ impl OAuth {
         if let Some(record) = record.filter(|record| record.tokens.is_some()) {
             challenge.check_progress(&bearer.account, &record)?;
         }
-        match audience.login_mode() {
+        match frontend.login_mode() {
             LoginMode::Refuse => Err(bearer.account.no_browser()),
-            LoginMode::Wait => flow::join(&bearer, Some(challenge)).attend(audience).await,
+            LoginMode::Wait => flow::join(&bearer, Some(challenge)).attend(frontend).await,
             LoginMode::Background => {
-                Err(flow::join(&bearer, Some(challenge)).watch(audience).await)
+                Err(flow::join(&bearer, Some(challenge)).watch(frontend).await)
             }
         }
     }
@@ -172,12 +173,12 @@ impl OAuth {
     pub async fn login_afresh(
         self: &Arc<Self>,
         launch: &Launch,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<()> {
         let bearer = self.required_bearer(launch).await?;
         match bearer.account.remote.oauth.grant {
             Grant::ClientCredentials => bearer.obtain().await,
-            Grant::AuthorizationCode => flow::join(&bearer, None).attend(audience).await,
+            Grant::AuthorizationCode => flow::join(&bearer, None).attend(frontend).await,
         }
     }
 
@@ -190,7 +191,7 @@ impl OAuth {
     /// `None` when there was no login.
     pub async fn logout(self: &Arc<Self>, launch: &Launch) -> Result<Option<Revocation>> {
         let Bearer { oauth, account, slot } = self.required_bearer(launch).await?;
-        let busy = self.work.finish();
+        let busy = self.work.track();
         // A task, so that a caller who leaves cannot keep connections from hearing of it.
         let task = tokio::spawn(async move {
             let _busy = busy;

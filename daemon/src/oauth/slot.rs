@@ -95,7 +95,7 @@ impl Slot {
 
     /// Tries until the record is saved or replaced, and a last time when the daemon stops.
     async fn keep_saving(self: Arc<Self>) {
-        let _busy = self.work.finish();
+        let _busy = self.work.track();
         let mut pause = FIRST_RETRY;
         loop {
             let stopping = tokio::time::timeout(pause, self.work.draining()).await.is_ok();

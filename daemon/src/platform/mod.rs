@@ -1,5 +1,7 @@
 //! What differs between operating systems, apart from the endpoint and process trees.
 
+#![allow(unsafe_code, reason = "platform code")]
+
 #[cfg(target_os = "linux")]
 pub mod memory;
 #[cfg_attr(unix, path = "unix.rs")]

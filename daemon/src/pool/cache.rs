@@ -205,7 +205,7 @@ impl Cache {
 
     pub fn forget_login(&self, login: &str) {
         self.shared.memory.lock().held.retain(|name, _| name.login.as_deref() != Some(login));
-        let (shared, prefix, busy) = (self.shared.clone(), format!("{login}."), self.work.finish());
+        let (shared, prefix, busy) = (self.shared.clone(), format!("{login}."), self.work.track());
         self.writers.spawn_blocking(move || {
             let _held = (shared.disk.lock(), busy);
             for file in shared.files().into_iter().flatten() {

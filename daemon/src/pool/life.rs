@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Demand;
+use super::ServerSpec;
 use crate::error::{Error, Result};
 use crate::mcp::connection::Connection;
 
@@ -29,7 +29,7 @@ struct Usage {
 
 pub struct Life {
     /// What it was started for.
-    pub demand: Arc<Demand>,
+    pub spec: Arc<ServerSpec>,
     pub began: Instant,
     pub opened: watch::Sender<Option<Result<Arc<Connection>>>>,
     pub ending: watch::Sender<Option<Ending>>,
@@ -68,10 +68,10 @@ impl Drop for InUse {
 }
 
 impl Life {
-    pub fn new(demand: Arc<Demand>) -> Self {
+    pub fn new(spec: Arc<ServerSpec>) -> Self {
         let began = Instant::now();
         Self {
-            demand,
+            spec,
             began,
             opened: watch::Sender::default(),
             ending: watch::Sender::default(),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
+use crate::launch::Launch;
 use crate::mcp::log::Log;
-use crate::trust::Launch;
 
 /// How many logs are kept, beyond those in use.
 const KEPT: usize = 128;

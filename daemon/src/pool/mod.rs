@@ -26,46 +26,53 @@ use self::failures::Failures;
 pub use self::lease::{Condition, Lease};
 pub use self::logs::Logs;
 use self::slot::Slot;
-use crate::config::Caller;
 use crate::error::Kind;
+use crate::events::EventBus;
 use crate::home::Home;
+use crate::launch::Launch;
+use crate::launch::Target;
 use crate::mcp::offer::Offer;
 use crate::net;
 use crate::oauth::{Change, OAuth};
+use crate::packages::Packages;
 use crate::process::Spawner;
+use crate::settings::Caller;
+use crate::settings::DeclaredServer;
+use crate::settings::SettingsStore;
 use crate::store::vault::Secrets;
-use crate::trust::{Declared, Gate, Launch, Target};
 use crate::work::Work;
 
 /// Equal for connections that are interchangeable. It is not salted, so it stays in memory.
 type Key = [u8; 32];
 
 /// What the pool needs to make connections, and to notice when one is no longer wanted.
-pub struct Services {
+pub struct PoolServices {
     pub work: Work,
-    pub gate: Arc<Gate>,
+    pub settings_store: Arc<SettingsStore>,
     pub secrets: Arc<Secrets>,
     pub clients: Arc<net::Clients>,
     pub oauth: Arc<OAuth>,
     pub spawner: Arc<Spawner>,
+    pub packages: Arc<Packages>,
+    pub events: EventBus,
 }
 
 /// A session, as the pool sees it.
-pub struct Tenant {
+pub struct LeaseHolder {
     pub label: String,
     /// Fires when one of its servers changes state.
     pub changed: watch::Sender<()>,
 }
 
-/// One session's wish for one server.
-pub struct Demand {
+/// What a session needs to start or reuse a server.
+pub struct ServerSpec {
     pub caller: Arc<Caller>,
-    pub declared: Arc<Declared>,
+    pub declared: Arc<DeclaredServer>,
     pub launch: Arc<Launch>,
     pub offer: Offer,
 }
 
-impl Demand {
+impl ServerSpec {
     fn key(&self) -> Key {
         Sha256::new()
             .chain_update(self.launch.identity)
@@ -103,7 +110,7 @@ struct Slots {
 }
 
 pub struct Pool {
-    services: Services,
+    services: PoolServices,
     slots: Mutex<Slots>,
     cache: Cache,
     failures: Failures,
@@ -114,7 +121,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(home: &Home, services: Services) -> Arc<Self> {
+    pub fn new(home: &Home, services: PoolServices) -> Arc<Self> {
         let logins = services.oauth.changes();
         let pool = Arc::new(Self {
             cache: Cache::new(home.state().join("catalogs"), services.work.clone()),
@@ -129,25 +136,25 @@ impl Pool {
         pool
     }
 
-    pub fn lease(self: &Arc<Self>, demand: Demand, tenant: Arc<Tenant>) -> Lease {
-        let key = demand.key();
+    pub fn lease(self: &Arc<Self>, spec: ServerSpec, holder: Arc<LeaseHolder>) -> Lease {
+        let key = spec.key();
         let id = self.next_id();
         let mut slots = self.slots.lock();
-        let joinable = match demand.is_shared() {
+        let joinable = match spec.is_shared() {
             true => slots.joinable.get(&key).cloned(),
-            false if demand.offer.roots_are_personal => None,
+            false if spec.offer.roots_are_personal => None,
             false => slots.joinable.remove(&key),
         };
         let slot = joinable.and_then(|slot| slot.upgrade()).unwrap_or_else(|| {
             let slot = Arc::new(Slot::new(self.clone(), id, key));
             slots.all.insert(id, Arc::downgrade(&slot));
-            if demand.is_shared() {
+            if spec.is_shared() {
                 slots.joinable.insert(key, Arc::downgrade(&slot));
             }
             slot
         });
         drop(slots);
-        Lease::new(slot, id, demand, tenant)
+        Lease::new(slot, id, spec, holder)
     }
 
     fn next_id(&self) -> u64 {

@@ -6,14 +6,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::life::{Ending, Life};
-use super::{Demand, Key, Pool, Running, Tenant, supervisor};
+use super::{Key, LeaseHolder, Pool, Running, ServerSpec, supervisor};
 use crate::error::Error;
 use crate::json::Members;
 use crate::mcp::connection::UpdateSink;
 
 pub struct User {
-    pub tenant: Arc<Tenant>,
-    pub demand: Arc<Demand>,
+    pub holder: Arc<LeaseHolder>,
+    pub spec: Arc<ServerSpec>,
     pub subscriptions: BTreeMap<String, UpdateSink>,
 }
 
@@ -49,9 +49,9 @@ impl Slot {
 
     /// The current life, or a new one. Its task belongs to the pool, so that one caller's
     /// cancellation fails nobody else.
-    pub fn start(self: &Arc<Self>, demand: &Arc<Demand>) -> Arc<Life> {
+    pub fn start(self: &Arc<Self>, spec: &Arc<ServerSpec>) -> Arc<Life> {
         self.life().unwrap_or_else(|| {
-            let life = Arc::new(Life::new(demand.clone()));
+            let life = Arc::new(Life::new(spec.clone()));
             *self.life.lock() = Some(life.clone());
             let mut lives = self.lives.lock();
             lives.retain(|life| life.strong_count() > 0);
@@ -89,16 +89,16 @@ impl Slot {
     pub fn serve_subscribers(self: &Arc<Self>) {
         let users = self.users.lock();
         let subscriber = users.values().find(|user| !user.subscriptions.is_empty());
-        let demand = subscriber.map(|user| user.demand.clone());
+        let spec = subscriber.map(|user| user.spec.clone());
         drop(users);
-        if let Some(demand) = demand.filter(|_| self.pool.services.work.begin().is_ok()) {
-            self.start(&demand);
+        if let Some(spec) = spec.filter(|_| self.pool.services.work.begin().is_ok()) {
+            self.start(&spec);
         }
     }
 
     /// Tells the users that the state or the catalog has changed.
     pub fn announce(&self) {
-        self.users.lock().values().for_each(|user| user.tenant.changed.send_replace(()));
+        self.users.lock().values().for_each(|user| user.holder.changed.send_replace(()));
     }
 
     pub fn subscribed_uris(&self) -> BTreeSet<String> {
@@ -126,11 +126,11 @@ impl Slot {
         let pid = (*life.pid.lock())?;
         Some(Running {
             pid,
-            server: life.demand.declared.name.clone(),
-            workspace: life.demand.launch.workspace.clone(),
-            shared: life.demand.is_shared(),
+            server: life.spec.declared.name.clone(),
+            workspace: life.spec.launch.workspace.clone(),
+            shared: life.spec.is_shared(),
             uptime: life.began.elapsed(),
-            users: self.users.lock().values().map(|user| user.tenant.label.clone()).collect(),
+            users: self.users.lock().values().map(|user| user.holder.label.clone()).collect(),
         })
     }
 }

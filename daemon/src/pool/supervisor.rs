@@ -11,15 +11,17 @@ use super::cache::Name;
 use super::failures::Stage;
 use super::life::{Ending, Life};
 use super::slot::Slot;
-use super::{Demand, Pool};
-use crate::config::Scope;
+use super::{Pool, ServerSpec};
 use crate::error::{Error, Kind, Result};
+use crate::launch::Launch;
 use crate::mcp::catalog::ListKind;
 use crate::mcp::connection::{Connection, Era, Setup};
 use crate::mcp::remote;
 use crate::mcp::stdio::Stdio;
 use crate::mcp::transport::{Inbox, Transport};
-use crate::trust::{Standing, TrustState};
+use crate::settings::LaunchStatus;
+use crate::settings::Scope;
+use crate::trust::TrustState;
 
 /// How long a start may take when `startup_timeout_sec` is not set.
 const LONGEST_START: Duration = Duration::from_secs(300);
@@ -31,30 +33,30 @@ const STABLE: Duration = Duration::from_secs(30);
 const LAST_LISTS: Duration = Duration::from_secs(1);
 
 impl Pool {
-    pub(super) async fn cache_name(&self, slot: &Slot, demand: &Demand) -> Name {
-        Name { key: slot.key, login: self.services.oauth.standing(&demand.launch).await.login }
+    pub(super) async fn cache_name(&self, slot: &Slot, spec: &ServerSpec) -> Name {
+        Name { key: slot.key, login: self.services.oauth.login_status(&spec.launch).await.login }
     }
 
     /// `Some` when the settings no longer ask for this launch.
-    async fn objection(&self, demand: &Demand) -> Option<Ending> {
-        let view = self.services.gate.view(&demand.caller.workspace);
-        if demand.declared.scope == Scope::Project && view.trust != TrustState::Approved {
+    async fn objection(&self, spec: &ServerSpec) -> Option<Ending> {
+        let settings = self.services.settings_store.load(&spec.caller.workspace).await.ok()?;
+        if spec.declared.scope == Scope::Project && settings.trust != TrustState::Approved {
             return Some(Ending::Now(
                 Kind::NeedsTrust.error("its workspace is no longer approved"),
             ));
         }
-        let Some(declared) = view.servers.get(&demand.declared.name) else {
+        let Some(declared) = settings.servers.get(&spec.declared.name) else {
             return Some(Ending::Gently);
         };
-        let (old, new) = (&demand.declared.options, &declared.options);
-        let same = match &declared.standing {
-            Standing::Untrusted(refusal) => return Some(Ending::Now(refusal.clone())),
-            Standing::Disabled(_) | Standing::Invalid(_) => false,
+        let (old, new) = (&spec.declared.options, &declared.options);
+        let same = match &declared.status {
+            LaunchStatus::Untrusted(refusal) => return Some(Ending::Now(refusal.clone())),
+            LaunchStatus::Disabled(_) | LaunchStatus::Invalid(_) => false,
             _ if (old.shared, old.roots) != (new.shared, new.roots) => false,
-            _ if Arc::ptr_eq(declared, &demand.declared) => true,
-            Standing::Cleared(cleared) => {
-                let launch = cleared.resolve(&demand.caller, &self.services.secrets).await;
-                launch.is_ok_and(|launch| launch.identity == demand.launch.identity)
+            _ if Arc::ptr_eq(declared, &spec.declared) => true,
+            LaunchStatus::Approved(cleared) => {
+                let launch = Launch::resolve(cleared, &spec.caller, &self.services.secrets).await;
+                launch.is_ok_and(|launch| launch.identity == spec.launch.identity)
             }
         };
         (!same).then_some(Ending::Gently)
@@ -63,14 +65,13 @@ impl Pool {
 
 /// Retires the life when an edit or a withdrawn approval leaves nobody who wants it.
 async fn follow_settings(slot: &Slot, life: &Arc<Life>) -> Infallible {
-    let mut settings = slot.pool.services.gate.watch(&life.demand.caller.workspace);
+    let mut settings = slot.pool.services.settings_store.watch(&life.spec.caller.workspace);
     loop {
-        if let Some(ending) = slot.pool.objection(&life.demand).await {
-            let others: Vec<_> =
-                slot.users.lock().values().map(|user| user.demand.clone()).collect();
+        if let Some(ending) = slot.pool.objection(&life.spec).await {
+            let others: Vec<_> = slot.users.lock().values().map(|user| user.spec.clone()).collect();
             let mut wanted = false;
-            for demand in others {
-                wanted = wanted || slot.pool.objection(&demand).await.is_none();
+            for spec in others {
+                wanted = wanted || slot.pool.objection(&spec).await.is_none();
             }
             if !wanted {
                 slot.retire(life, ending);
@@ -81,9 +82,9 @@ async fn follow_settings(slot: &Slot, life: &Arc<Life>) -> Infallible {
 }
 
 async fn dial(slot: &Arc<Slot>, life: &Life, setup: &Setup, era: Era) -> Result<Connection> {
-    let (services, launch) = (&slot.pool.services, &life.demand.launch);
+    let (services, launch) = (&slot.pool.services, &life.spec.launch);
     let transport = |inbox: Inbox| async move {
-        if life.demand.is_remote() {
+        if life.spec.is_remote() {
             return remote::connect(launch, &services.clients, &services.oauth, inbox).await;
         }
         let child = services.spawner.spawn(launch).await?;
@@ -96,7 +97,7 @@ async fn dial(slot: &Arc<Slot>, life: &Life, setup: &Setup, era: Era) -> Result<
 }
 
 async fn connect(slot: &Arc<Slot>, life: &Life) -> Result<Connection> {
-    let Demand { declared, launch, offer, .. } = &*life.demand;
+    let ServerSpec { declared, launch, offer, .. } = &*life.spec;
     let subscribers = Arc::downgrade(slot);
     let setup = Setup {
         server: declared.name.clone(),
@@ -107,7 +108,7 @@ async fn connect(slot: &Arc<Slot>, life: &Life) -> Result<Connection> {
             subscribers.upgrade().inspect(|slot| slot.publish(&update));
         }),
     };
-    let name = slot.pool.cache_name(slot, &life.demand).await;
+    let name = slot.pool.cache_name(slot, &life.spec).await;
     let cached = slot.pool.cache.get(&name).await;
     *life.login.lock() = name.login;
     let era = cached.map_or(Era::Unknown, |catalog| catalog.hello.era());
@@ -130,7 +131,7 @@ async fn start(slot: &Arc<Slot>, life: &Life) -> Result<Connection> {
     if let Some(failure) = slot.pool.failures.last(&slot.key) {
         sleep(failure.pause()).await;
     }
-    let limit = life.demand.declared.options.startup_timeout.unwrap_or(LONGEST_START);
+    let limit = life.spec.declared.options.startup_timeout.unwrap_or(LONGEST_START);
     timeout(limit, connect(slot, life)).await.unwrap_or_else(|_| {
         let message = format!("it timed out: it did not start within {} s", limit.as_secs_f64());
         Err(Kind::TimedOut.error(message).hint("if it needs longer, raise `startup_timeout_sec`"))
@@ -142,13 +143,13 @@ async fn cache_catalog(slot: &Slot, life: &Life, connection: &Connection) {
     if matches!(*life.ending.borrow(), Some(Ending::Now(_))) {
         return;
     }
-    let name = slot.pool.cache_name(slot, &life.demand).await;
+    let name = slot.pool.cache_name(slot, &life.spec).await;
     let mut login = life.login.lock();
     if login.is_some() && name.login.is_none() {
         return;
     }
     login.clone_from(&name.login);
-    if slot.pool.cache.put(name, connection.catalog(), &life.demand.launch.redactor) {
+    if slot.pool.cache.put(name, connection.catalog(), &life.spec.launch.redactor) {
         slot.pool.changed.send_replace(());
     }
 }
@@ -167,9 +168,9 @@ async fn idle(slot: &Slot, life: &Life) {
     let opened = Instant::now();
     loop {
         // A remote session costs little, unless it is a spare that no session may ever take.
-        let is_costly = !life.demand.is_remote() || life.is_spare();
-        let unclaimed = is_costly && !life.demand.is_shared() && !life.claimed.load(Relaxed);
-        let limits = [life.demand.declared.options.idle_timeout, unclaimed.then_some(UNCLAIMED)];
+        let is_costly = !life.spec.is_remote() || life.is_spare();
+        let unclaimed = is_costly && !life.spec.is_shared() && !life.claimed.load(Relaxed);
+        let limits = [life.spec.declared.options.idle_timeout, unclaimed.then_some(UNCLAIMED)];
         let Some(limit) = limits.into_iter().flatten().min() else {
             return std::future::pending().await;
         };
@@ -197,7 +198,7 @@ async fn serve(slot: &Slot, life: &Arc<Life>, connection: &Connection) -> Error 
         failures.forget(&slot.key);
     }
     if let Some(reason) = &loss {
-        tracing::warn!(server = life.demand.declared.name, "lost a server: {}", reason.message);
+        tracing::warn!(server = life.spec.declared.name, "lost a server: {}", reason.message);
         failures.record(slot.key, Stage::Connected, reason.clone());
     }
     slot.retire(life, loss.map_or(Ending::Gently, Ending::Now));
@@ -230,8 +231,8 @@ async fn live(slot: &Arc<Slot>, life: &Arc<Life>) {
         biased;
         ending = life.ordered(|_| true) => Err(ending.reason()),
         started = start(slot, life) => started.inspect_err(|error| {
-            tracing::warn!(server = life.demand.declared.name, "cannot connect: {}", error.message);
-            slot.pool.logs.of(&life.demand.launch).note(&format!("cannot connect: {}", error.message.lines().next().unwrap_or_default()));
+            tracing::warn!(server = life.spec.declared.name, "cannot connect: {}", error.message);
+            slot.pool.logs.of(&life.spec.launch).note(&format!("cannot connect: {}", error.message.lines().next().unwrap_or_default()));
             slot.pool.failures.record(slot.key, Stage::Starting, error.clone());
         }),
     };
@@ -253,7 +254,7 @@ pub fn supervise(slot: Arc<Slot>, life: Arc<Life>) -> futures::future::BoxFuture
 
 async fn supervising(slot: Arc<Slot>, life: Arc<Life>) {
     let _over = life.over.clone().drop_guard();
-    let private_process = !life.demand.is_shared() && !life.demand.is_remote();
+    let private_process = !life.spec.is_shared() && !life.spec.is_remote();
     let _hold = private_process.then(|| slot.pool.services.work.hold());
     tokio::select! {
         biased;

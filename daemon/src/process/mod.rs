@@ -27,7 +27,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::trust::{Launch, Target};
+use crate::launch::Launch;
+use crate::launch::Target;
 
 const MAX_SERVERS: usize = 512;
 

@@ -1,5 +1,7 @@
 //! A tree is a process group, in a session of its own so that it cannot reach a terminal.
 
+#![allow(unsafe_code, reason = "platform code")]
+
 use std::io;
 use std::process::ExitStatus;
 use std::sync::Arc;

@@ -30,12 +30,12 @@ impl Auth for Service {
 
     async fn login(&self, request: Request<v1::LoginRequest>) -> Reply<Self::LoginStream> {
         let v1::LoginRequest { session, server } = request.into_inner();
-        let session = reply::session(&self.0, session)?;
+        let session = reply::session(&self.0, session).await?;
         let launch = session.launch(&server).await?;
         let oauth = self.0.oauth.clone();
         let event = |activity, result| v1::LoginEvent { activity, result };
-        reply::respond(&session, event, |audience| async move {
-            let login = oauth.login_afresh(&launch, &audience).await;
+        reply::respond(&session, event, |frontend| async move {
+            let login = oauth.login_afresh(&launch, &frontend).await;
             login.map(|()| v1::LoginResult {}).map_err(|error| about("log in to", &server, error))
         })
     }
@@ -52,7 +52,7 @@ impl Auth for Service {
     async fn logout(&self, request: Request<v1::LogoutRequest>) -> Reply<v1::LogoutResponse> {
         let _busy = self.0.work.begin()?;
         let v1::LogoutRequest { session, server } = request.into_inner();
-        let launch = reply::session(&self.0, session)?.launch(&server).await?;
+        let launch = reply::session(&self.0, session).await?.launch(&server).await?;
         let outcome = self.0.oauth.logout(&launch).await;
         let revocation = outcome.map_err(|error| about("log out of", &server, error))?;
         Ok(Response::new(v1::LogoutResponse {
@@ -76,7 +76,7 @@ impl Auth for Service {
         let _busy = self.0.work.begin()?;
         let request = request.into_inner();
         // Opening the session reads `credential_store`.
-        reply::session(&self.0, request.session)?.sound_view()?;
+        reply::session(&self.0, request.session).await?.valid_settings()?;
         self.0.secrets.set([(request.name, request.value.into())]).await?;
         Ok(Response::new(v1::SetSecretResponse {}))
     }

@@ -49,7 +49,7 @@ impl Bridge for Service {
             .open
             .ok_or_else(|| Kind::InvalidArgument.error("the first message must hold `open`"))?;
         let opening = Opening {
-            profile: convert::profile(&self.0, open.options.unwrap_or_default())?,
+            session: convert::new_session(&self.0, open.options.unwrap_or_default()).await?,
             server: Some(open.server).filter(|server| !server.is_empty()),
             tools: if open.search { Tools::Searched } else { Tools::Listed },
             max_message: usize::try_from(open.max_message).ok().filter(|max| *max > 0),
@@ -64,7 +64,7 @@ impl Bridge for Service {
         };
         let rest = input.map(|message| message.map(|message| message.data).ok());
         let data = stream::iter([Some(first.data)]).chain(rest);
-        let outputs = bridge::serve(&self.0, opening, Box::pin(data))?;
+        let outputs = bridge::serve(&self.0, opening, Box::pin(data)).await?;
         Ok(Response::new(Box::pin(outputs.map(|next| Ok(output(next))))))
     }
 }

@@ -1,18 +1,17 @@
 //! Conversions of the types that several services share.
 
-use std::path::Path;
-
 use bytes::Bytes;
 use clarvis_proto::v1;
 use tonic::Status;
 
-use crate::config::{Caller, Workspace};
 use crate::env::Env;
 use crate::error::{Error, Kind, Location, Result};
-use crate::frontend::{Activity, LoginMode, Page};
+use crate::events::Actor;
+use crate::frontend::{LoginMode, Notice, Page};
 use crate::json::Json;
 use crate::mcp::offer::Modes;
-use crate::session::{Abilities, Core, Profile};
+use crate::session::{Core, FrontendCapabilities, NewSession};
+use crate::settings::Caller;
 
 impl From<Location> for v1::Location {
     fn from(Location { file, line, column }: Location) -> Self {
@@ -51,20 +50,20 @@ impl From<Error> for Status {
     }
 }
 
-impl From<Activity> for v1::Activity {
-    fn from(activity: Activity) -> Self {
+impl From<Notice> for v1::Activity {
+    fn from(activity: Notice) -> Self {
         use v1::activity::Kind;
         let kind = match activity {
-            Activity::Starting { server } => Kind::Starting(server),
-            Activity::Progress(params) => Kind::Progress(progress(&params)),
-            Activity::Warning(warning) => Kind::Warning(warning.into()),
-            Activity::Login { server, url, id, page } => Kind::Login(v1::LoginPrompt {
+            Notice::Starting { server } => Kind::Starting(server),
+            Notice::Progress(params) => Kind::Progress(progress(&params)),
+            Notice::Warning(warning) => Kind::Warning(warning.into()),
+            Notice::Login { server, url, id, page } => Kind::Login(v1::LoginPrompt {
                 server,
                 url,
                 id,
                 already_open: page == Page::AlreadyOpen,
             }),
-            Activity::LoginFinished { server, problem } => {
+            Notice::LoginFinished { server, problem } => {
                 Kind::LoginFinished(v1::LoginFinished { server, problem: problem.map(Into::into) })
             }
         };
@@ -83,16 +82,16 @@ pub fn progress(params: &Json) -> v1::Progress {
     }
 }
 
-pub fn caller(core: &Core, options: v1::SessionOptions) -> Result<Caller> {
-    let named = (!options.workspace.is_empty()).then(|| Path::new(&options.workspace));
-    let workspace = Workspace::find(&core.home, Path::new(&options.cwd), named)?;
+pub async fn caller(core: &Core, options: v1::SessionOptions) -> Result<Caller> {
+    let named = (!options.workspace.is_empty()).then(|| options.workspace.into());
+    let workspace = core.settings_store.find_workspace(options.cwd.into(), named).await?;
     let owner =
         if options.owner.is_empty() { core.home.os_user().to_owned() } else { options.owner };
     Ok(Caller { workspace, owner, env: Env::new(options.env) })
 }
 
-pub fn profile(core: &Core, mut options: v1::SessionOptions) -> Result<Profile> {
-    let abilities = Abilities {
+pub async fn new_session(core: &Core, mut options: v1::SessionOptions) -> Result<NewSession> {
+    let capabilities = FrontendCapabilities {
         can_ask: options.can_ask,
         login: match options.login() {
             v1::LoginMode::Unspecified => LoginMode::Refuse,
@@ -106,7 +105,9 @@ pub fn profile(core: &Core, mut options: v1::SessionOptions) -> Result<Profile> 
     let name = std::mem::take(&mut options.name);
     let frontend = Some(std::mem::take(&mut options.frontend)).filter(|label| !label.is_empty());
     let frontend = frontend.unwrap_or_else(|| "api".to_owned());
-    Ok(Profile { caller: caller(core, options)?, abilities, name, frontend })
+    let profile = Some(std::mem::take(&mut options.profile)).filter(|name| !name.is_empty());
+    let actor = Actor { client: frontend.clone(), frontend, profile, token: None };
+    Ok(NewSession { caller: caller(core, options).await?, capabilities, name, actor })
 }
 
 /// A field that holds a JSON object. Empty means `{}`.

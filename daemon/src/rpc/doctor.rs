@@ -24,7 +24,7 @@ impl Doctor for Service {
         request: Request<v1::DiagnoseRequest>,
     ) -> Result<Response<v1::Diagnosis>, Status> {
         let _busy = self.0.work.begin()?;
-        let session = reply::session(&self.0, request.into_inner().session)?;
+        let session = reply::session(&self.0, request.into_inner().session).await?;
         let findings = doctor::diagnose(&session).await.into_iter().map(finding).collect();
         Ok(Response::new(v1::Diagnosis { findings }))
     }

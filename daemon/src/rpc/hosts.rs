@@ -10,10 +10,10 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::{reply, settings};
-use crate::config::Caller;
 use crate::error::{Kind, Result};
 use crate::hosts::{self, Adoption, Host, HostFile, Mode, Moved, Offer, Outcome, Report};
 use crate::session::Core;
+use crate::settings::Caller;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(HostsServer::new(Service { core: core.clone(), turn: Arc::default() }));
@@ -37,7 +37,7 @@ impl Service {
     ) -> Reply {
         let turn = self.turn.clone().lock_owned().await;
         let busy = self.core.work.begin()?;
-        let caller = reply::session(&self.core, session)?.caller();
+        let caller = reply::session(&self.core, session).await?.caller();
         let file = self.file(&caller, file.unwrap_or_default())?;
         let path = text(file.path.clone());
         let job = job(self.core.clone(), caller, file);
@@ -104,10 +104,10 @@ impl Hosts for Service {
         request: Request<v1::SnippetRequest>,
     ) -> Result<Response<v1::HostSnippet>, Status> {
         let v1::SnippetRequest { session, host, program, search } = request.into_inner();
-        let caller = reply::session(&self.core, session)?.caller();
+        let caller = reply::session(&self.core, session).await?.caller();
         let file = self.file(&caller, v1::HostFile { host, path: String::new() })?;
         let offer = if search { Offer::Search } else { Offer::AllTools };
-        let snippet = hosts::snippet(&self.core, &caller, file.host, program.into(), offer)?;
+        let snippet = hosts::snippet(&self.core, &caller, file.host, program.into(), offer).await?;
         Ok(Response::new(v1::HostSnippet { text: snippet, file: text(file.path) }))
     }
 }

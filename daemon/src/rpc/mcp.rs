@@ -2,22 +2,23 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clarvis_proto::MAX_GRPC_MESSAGE;
 use clarvis_proto::v1;
 use clarvis_proto::v1::mcp_server::{Mcp, McpServer};
 use futures::{StreamExt, future, stream};
+use serde_json::json;
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::reply::{self, Events, respond};
-use super::{convert, servers};
+use super::{convert, resource_updates, servers};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::{Activity, Audience};
-use crate::json::Json;
+use crate::frontend::{FrontendHandle, Notice};
+use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
-use crate::session::guard::Origin;
-use crate::session::{Call, Core, Item, Tool, Wanted};
+use crate::session::{Core, Initiator, Item, RequestContext, ServerRequest, Session, Tool, Wanted};
 use crate::work::blocking;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
@@ -45,6 +46,15 @@ fn raw(json: Json) -> v1::RawResult {
     v1::RawResult { json: json.into_bytes(), is_error: false }
 }
 
+/// Sends a request that the person chose to make.
+async fn send(
+    session: &Session,
+    request: ServerRequest,
+    frontend: &FrontendHandle,
+) -> Result<v1::RawResult> {
+    Ok(raw(session.send(request, session.new_context(Initiator::Person, frontend)).await?.result))
+}
+
 fn wanted(request: &v1::ListRequest) -> Wanted<'_> {
     match &*request.server {
         _ if request.cached_only => Wanted::Cached,
@@ -57,9 +67,9 @@ fn is_wanted(request: &v1::ListRequest, server: &str) -> bool {
     request.server.is_empty() || request.server == server
 }
 
-fn warn(request: &v1::ListRequest, audience: &Audience, failures: &[Error]) {
+fn warn(request: &v1::ListRequest, frontend: &FrontendHandle, failures: &[Error]) {
     if !request.cached_only {
-        failures.iter().for_each(|failure| audience.report(Activity::Warning(failure.clone())));
+        failures.iter().for_each(|failure| frontend.report(Notice::Warning(failure.clone())));
     }
 }
 
@@ -89,6 +99,8 @@ impl Mcp for Service {
     type ListPromptsStream = Events<v1::PromptsEvent>;
     type GetPromptStream = Events<v1::ResultEvent>;
     type ListResourcesStream = Events<v1::ResourcesEvent>;
+    type CompleteStream = Events<v1::ResultEvent>;
+    type WatchResourceStream = Events<v1::ResourceUpdate>;
     type ReadResourceStream = Events<v1::ResultEvent>;
 
     async fn list_servers(
@@ -96,12 +108,12 @@ impl Mcp for Service {
         request: Request<v1::ListServersRequest>,
     ) -> Reply<Self::ListServersStream> {
         let v1::ListServersRequest { session, check } = request.into_inner();
-        let session = reply::session(&self.0, session)?;
-        respond(&session.clone(), servers_event, |audience| async move {
-            let view = session.view();
-            let checked = view.servers.values().filter(|declared| check && declared.listed);
+        let session = reply::session(&self.0, session).await?;
+        respond(&session.clone(), servers_event, |frontend| async move {
+            let settings = session.settings();
+            let checked = settings.servers.values().filter(|declared| check && declared.listed);
             // A failure shows in the server's state.
-            future::join_all(checked.map(|declared| session.check(&declared.name, &audience)))
+            future::join_all(checked.map(|declared| session.check(&declared.name, &frontend)))
                 .await;
             Ok(servers::list(&session).await)
         })
@@ -111,21 +123,21 @@ impl Mcp for Service {
         &self,
         request: Request<v1::WatchServersRequest>,
     ) -> Reply<Self::WatchServersStream> {
-        let session = reply::session(&self.0, request.into_inner().session)?;
+        let session = reply::session(&self.0, request.into_inner().session).await?;
         reply::until_stopped(&self.0, servers::watch(session))
     }
 
     async fn get_server(&self, request: Request<v1::ServerRequest>) -> Reply<v1::ServerDetail> {
         let v1::ServerRequest { session, server } = request.into_inner();
-        let session = reply::session(&self.0, session)?;
+        let session = reply::session(&self.0, session).await?;
         Ok(Response::new(servers::detail(&session, &server).await?))
     }
 
     async fn reconnect(&self, request: Request<v1::ServerRequest>) -> Reply<Self::ReconnectStream> {
         let v1::ServerRequest { session, server } = request.into_inner();
-        let session = reply::session(&self.0, session)?;
-        respond(&session.clone(), servers_event, |audience| async move {
-            session.reconnect(&server, &audience).await?;
+        let session = reply::session(&self.0, session).await?;
+        respond(&session.clone(), servers_event, |frontend| async move {
+            session.reconnect(&server, &frontend).await?;
             Ok(servers::list_of(&session, &[session.status(&session.declared(&server)?).await]))
         })
     }
@@ -135,7 +147,7 @@ impl Mcp for Service {
         request: Request<v1::ServerLogRequest>,
     ) -> Reply<Self::ServerLogStream> {
         let v1::ServerLogRequest { session, server, follow } = request.into_inner();
-        let mut reader = reply::session(&self.0, session)?.log(&server).await?.reader();
+        let mut reader = reply::session(&self.0, session).await?.log(&server).await?.reader();
         let kept = stream::iter([reader.unread()]);
         let more = stream::unfold(follow.then_some(reader), |reader| async move {
             let mut reader = reader?;
@@ -146,19 +158,21 @@ impl Mcp for Service {
 
     async fn list_tools(&self, request: Request<v1::ListRequest>) -> Reply<Self::ListToolsStream> {
         let mut request = request.into_inner();
-        let session = reply::session(&self.0, request.session.take())?;
+        let session = reply::session(&self.0, request.session.take()).await?;
         respond(
             &session.clone(),
             |activity, result| v1::ToolsEvent { activity, result },
-            |audience| async move {
-                let listing = session.listing(wanted(&request), &audience).await?;
-                warn(&request, &audience, &listing.failures);
+            |frontend| async move {
+                let listing = session.listing(wanted(&request), &frontend).await?;
+                warn(&request, &frontend, &listing.failures);
+                let filter = session.tool_filter(Initiator::Person);
                 blocking(move || {
                     let mut tools = match request.search.trim() {
                         "" => listing.tools.iter().collect(),
                         words => listing.search(words),
                     };
-                    tools.retain(|tool| is_wanted(&request, &tool.server));
+                    tools
+                        .retain(|tool| is_wanted(&request, &tool.server) && filter.shows(&tool.id));
                     Ok(v1::ToolList { tools: tools.into_iter().map(tool).collect() })
                 })
                 .await
@@ -170,17 +184,26 @@ impl Mcp for Service {
         &self,
         request: Request<v1::CallToolRequest>,
     ) -> Reply<Self::CallToolStream> {
-        let v1::CallToolRequest { session, tool, arguments_json, text_arguments } =
+        let v1::CallToolRequest { session, tool, arguments_json, text_arguments, timeout_seconds } =
             request.into_inner();
-        let session = reply::session(&self.0, session)?;
+        let session = reply::session(&self.0, session).await?;
+        let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
+        let timeout = timeout.map_err(|_| {
+            Kind::InvalidArgument.error("the timeout must be a number of seconds, and not negative")
+        })?;
         let arguments = convert::object("the arguments", arguments_json)?;
-        respond(&session.clone(), result_event, |audience| async move {
-            let (server, name) = session.identify(&tool, ListKind::Tools, &audience).await?;
+        respond(&session.clone(), result_event, |frontend| async move {
+            let (server, name) = session.identify(&tool, ListKind::Tools, &frontend).await?;
             let texts = text_arguments.into_iter().map(|text| (text.name, text.value)).collect();
-            let call = Call { texts, ..Call::new(server, name, arguments, Origin::Person) };
-            let outcome = session.call(call, &audience).await?;
+            let request = ServerRequest {
+                text_arguments: texts,
+                ..ServerRequest::tool_call(server, name, arguments)
+            };
+            let context =
+                RequestContext { timeout, ..session.new_context(Initiator::Person, &frontend) };
+            let outcome = session.send(request, context).await?;
             for advice in outcome.advice {
-                audience.report(Activity::Warning(
+                frontend.report(Notice::Warning(
                     Kind::Failed.error(advice).context("a hook advises").about(server),
                 ));
             }
@@ -193,11 +216,11 @@ impl Mcp for Service {
         request: Request<v1::ListRequest>,
     ) -> Reply<Self::ListPromptsStream> {
         let mut request = request.into_inner();
-        let session = reply::session(&self.0, request.session.take())?;
+        let session = reply::session(&self.0, request.session.take()).await?;
         respond(
             &session.clone(),
             |activity, result| v1::PromptsEvent { activity, result },
-            |audience| async move {
+            |frontend| async move {
                 let prompt = |Item { server, entry }| v1::Prompt {
                     id: format!("{server}.{}", entry.name),
                     server,
@@ -206,8 +229,8 @@ impl Mcp for Service {
                     json: entry.json.clone().into_bytes(),
                 };
                 let (mut prompts, failures) =
-                    session.items(wanted(&request), ListKind::Prompts, &audience).await?;
-                warn(&request, &audience, &failures);
+                    session.items(wanted(&request), ListKind::Prompts, &frontend).await?;
+                warn(&request, &frontend, &failures);
                 prompts.retain(|prompt| is_wanted(&request, &prompt.server));
                 Ok(v1::PromptList { prompts: prompts.into_iter().map(prompt).collect() })
             },
@@ -219,10 +242,11 @@ impl Mcp for Service {
         request: Request<v1::GetPromptRequest>,
     ) -> Reply<Self::GetPromptStream> {
         let v1::GetPromptRequest { session, prompt, arguments } = request.into_inner();
-        let session = reply::session(&self.0, session)?;
-        respond(&session.clone(), result_event, |audience| async move {
-            let (server, name) = session.identify(&prompt, ListKind::Prompts, &audience).await?;
-            session.get_prompt(server, name, Json::of(&arguments), &audience).await.map(raw)
+        let session = reply::session(&self.0, session).await?;
+        respond(&session.clone(), result_event, |frontend| async move {
+            let (server, name) = session.identify(&prompt, ListKind::Prompts, &frontend).await?;
+            send(&session, ServerRequest::prompt(server, name, Json::of(&arguments)), &frontend)
+                .await
         })
     }
 
@@ -231,12 +255,12 @@ impl Mcp for Service {
         request: Request<v1::ListRequest>,
     ) -> Reply<Self::ListResourcesStream> {
         let mut request = request.into_inner();
-        let session = reply::session(&self.0, request.session.take())?;
+        let session = reply::session(&self.0, request.session.take()).await?;
         respond(
             &session.clone(),
             |activity, result| v1::ResourcesEvent { activity, result },
-            |audience| async move {
-                let list = |kind| session.items(wanted(&request), kind, &audience);
+            |frontend| async move {
+                let list = |kind| session.items(wanted(&request), kind, &frontend);
                 let (fixed, templates) =
                     tokio::join!(list(ListKind::Resources), list(ListKind::Templates));
                 let (fixed, mut failures) = fixed?;
@@ -246,7 +270,7 @@ impl Mcp for Service {
                 failures.extend(more);
                 let mut warned = HashSet::new();
                 failures.retain(|failure| warned.insert(failure.server.clone()));
-                warn(&request, &audience, &failures);
+                warn(&request, &frontend, &failures);
                 let fixed = fixed.into_iter().map(|item| resource(item, ListKind::Resources));
                 let templates =
                     templates.into_iter().map(|item| resource(item, ListKind::Templates));
@@ -260,14 +284,47 @@ impl Mcp for Service {
         )
     }
 
+    async fn complete(&self, request: Request<v1::CompleteRequest>) -> Reply<Self::CompleteStream> {
+        use v1::complete_request::Target;
+        let v1::CompleteRequest { session, server, target, argument, arguments } =
+            request.into_inner();
+        let session = reply::session(&self.0, session).await?;
+        let reference = match target {
+            Some(Target::Prompt(name)) => json!({ "type": "ref/prompt", "name": name }),
+            Some(Target::UriTemplate(uri)) => json!({ "type": "ref/resource", "uri": uri }),
+            None => {
+                return Err(Kind::InvalidArgument.error("set `prompt` or `uri_template`").into());
+            }
+        };
+        let v1::TextArgument { name, value } = argument.unwrap_or_default();
+        let params = Members::default()
+            .with("ref", Json::of(&reference))
+            .with("argument", Json::of(&json!({ "name": name, "value": value })))
+            .with("context", Json::of(&json!({ "arguments": arguments })));
+        respond(&session.clone(), result_event, |frontend| async move {
+            send(&session, ServerRequest::new(&server, "completion/complete", params), &frontend)
+                .await
+        })
+    }
+
+    async fn watch_resource(
+        &self,
+        request: Request<v1::ReadResourceRequest>,
+    ) -> Reply<Self::WatchResourceStream> {
+        let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
+        let session = reply::session(&self.0, session).await?;
+        resource_updates::watch(session, server, uri)
+    }
+
     async fn read_resource(
         &self,
         request: Request<v1::ReadResourceRequest>,
     ) -> Reply<Self::ReadResourceStream> {
         let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
-        let session = reply::session(&self.0, session)?;
-        respond(&session.clone(), result_event, |audience| async move {
-            session.read_resource(&server, &uri, &audience).await.map(raw)
+        let session = reply::session(&self.0, session).await?;
+        respond(&session.clone(), result_event, |frontend| async move {
+            send(&session, ServerRequest::for_resource(&server, "resources/read", &uri), &frontend)
+                .await
         })
     }
 }

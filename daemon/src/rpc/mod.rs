@@ -1,19 +1,26 @@
 //! The gRPC services: the only place that sees protobuf types.
 
+mod activity;
 mod auth;
 mod bridge;
+mod changes;
 mod convert;
+mod cost;
 pub mod daemon;
 mod doctor;
 mod hosts;
 mod mcp;
+mod packages;
 mod plugins;
+mod registry;
 mod reply;
+mod resource_updates;
 mod runs;
 mod servers;
 mod sessions;
 mod settings;
 mod standard;
+mod tokens;
 mod trust;
 
 use std::sync::Arc;
@@ -27,6 +34,12 @@ pub fn routes(core: &Arc<Core>) -> Routes {
     let mut routes = RoutesBuilder::default();
     for register in [
         auth::register,
+        activity::register,
+        changes::register,
+        cost::register,
+        packages::register,
+        registry::register,
+        tokens::register,
         bridge::register,
         daemon::register,
         doctor::register,

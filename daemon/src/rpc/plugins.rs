@@ -9,10 +9,10 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::{reply, settings};
-use crate::config::{Hook, HookEvent, HookStanding, Plugin};
 use crate::error::Kind;
 use crate::plugins::{self, Source};
 use crate::session::Core;
+use crate::settings::{Hook, HookEvent, HookStatus, Plugin};
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(PluginsServer::new(Service(core.clone())));
@@ -28,8 +28,8 @@ impl Plugins for Service {
         &self,
         request: Request<v1::ListPluginsRequest>,
     ) -> Reply<v1::PluginList> {
-        let view = reply::session(&self.0, request.into_inner().session)?.view();
-        let plugins = view.plugins.iter().cloned().map(Into::into).collect();
+        let settings = reply::session(&self.0, request.into_inner().session).await?.settings();
+        let plugins = settings.plugins.iter().cloned().map(Into::into).collect();
         Ok(Response::new(v1::PluginList { plugins }))
     }
 
@@ -39,7 +39,7 @@ impl Plugins for Service {
     ) -> Reply<v1::Plugin> {
         use install_plugin_request::Source::{Folder, GitUrl};
         let v1::InstallPluginRequest { session, source, name } = request.into_inner();
-        let (session, _busy) = (reply::session(&self.0, session)?, self.0.work.begin()?);
+        let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
         let source = match source {
             Some(Folder(path)) if PathBuf::from(&path).is_absolute() => Source::Folder(path.into()),
             Some(GitUrl(url)) => Source::Git(url),
@@ -55,7 +55,8 @@ impl Plugins for Service {
     ) -> Reply<v1::Plugin> {
         let request = request.into_inner();
         let scope = settings::named_scope(request.scope)?;
-        let (session, _busy) = (reply::session(&self.0, request.session)?, self.0.work.begin()?);
+        let (session, _busy) =
+            (reply::session(&self.0, request.session).await?, self.0.work.begin()?);
         let plugin = match request.enabled {
             true => plugins::enable(&session, &request.name, scope).await?,
             false => plugins::disable(&session, &request.name, scope).await?,
@@ -65,13 +66,13 @@ impl Plugins for Service {
 
     async fn remove_plugin(&self, request: Request<v1::RemovePluginRequest>) -> Reply<v1::Plugin> {
         let v1::RemovePluginRequest { session, name } = request.into_inner();
-        let (session, _busy) = (reply::session(&self.0, session)?, self.0.work.begin()?);
+        let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
         Ok(Response::new(plugins::remove(&session, &name).await?.into()))
     }
 
     async fn list_hooks(&self, request: Request<v1::ListHooksRequest>) -> Reply<v1::HookList> {
-        let view = reply::session(&self.0, request.into_inner().session)?.view();
-        Ok(Response::new(v1::HookList { hooks: view.hooks.iter().map(Into::into).collect() }))
+        let settings = reply::session(&self.0, request.into_inner().session).await?.settings();
+        Ok(Response::new(v1::HookList { hooks: settings.hooks.iter().map(Into::into).collect() }))
     }
 }
 
@@ -97,13 +98,11 @@ impl From<&Hook> for v1::Hook {
             HookEvent::PreToolUse => "pre_tool_use",
             HookEvent::PostToolUse => "post_tool_use",
         };
-        let (event, state, problem) = match &hook.standing {
-            HookStanding::Active => (event, v1::HookState::Active, None),
-            HookStanding::Withdrawn => (event, v1::HookState::Withdrawn, None),
-            HookStanding::Unsupported => ("", v1::HookState::Unsupported, None),
-            HookStanding::Invalid(error) => {
-                ("", v1::HookState::Invalid, Some(error.clone().into()))
-            }
+        let (event, state, problem) = match &hook.status {
+            HookStatus::Active => (event, v1::HookState::Active, None),
+            HookStatus::Withdrawn => (event, v1::HookState::Withdrawn, None),
+            HookStatus::Unsupported => ("", v1::HookState::Unsupported, None),
+            HookStatus::Invalid(error) => ("", v1::HookState::Invalid, Some(error.clone().into())),
         };
         Self {
             event: event.to_owned(),

@@ -13,7 +13,7 @@ use tonic::{Response, Status};
 
 use super::convert;
 use crate::error::{Kind, Result};
-use crate::frontend::{Activity, Approval, Audience, Frontend, LoginMode};
+use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, LoginMode, Notice};
 use crate::json::Json;
 use crate::session::{Answer, Core, Session};
 
@@ -24,13 +24,15 @@ const QUEUED_PROGRESS: usize = 64;
 pub type Events<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 /// The session that a request names, with its settings up to date.
-pub fn session(core: &Arc<Core>, reference: Option<v1::SessionRef>) -> Result<Arc<Session>> {
+pub async fn session(core: &Arc<Core>, reference: Option<v1::SessionRef>) -> Result<Arc<Session>> {
     match reference.and_then(|reference| reference.session) {
         Some(v1::session_ref::Session::Id(id)) => {
-            core.sessions.get(&id).inspect(|session| drop(session.refresh()))
+            let session = core.sessions.get(&id)?;
+            session.refresh().await?;
+            Ok(session)
         }
         Some(v1::session_ref::Session::Options(options)) => {
-            core.open_session(convert::profile(core, options)?)
+            core.open_session(convert::new_session(core, options).await?).await
         }
         None => Err(Kind::InvalidArgument
             .error("the request names no session")
@@ -44,7 +46,7 @@ pub struct Channel {
     sender: mpsc::Sender<v1::Activity>,
     can_ask: bool,
     login: LoginMode,
-    standing: Option<Audience>,
+    background_frontend: Option<FrontendHandle>,
 }
 
 /// Tells the frontend when a question is dropped unanswered.
@@ -61,14 +63,14 @@ impl Drop for Withdrawal<'_> {
 
 impl Channel {
     #[allow(clippy::new_ret_no_self, reason = "like a channel, it is made as its two ends")]
-    pub fn new(session: &Session) -> (Audience, ReceiverStream<v1::Activity>) {
+    pub fn new(session: &Session) -> (FrontendHandle, ReceiverStream<v1::Activity>) {
         let (sender, receiver) = mpsc::channel(QUEUED);
         let channel = Self {
             core: session.core().clone(),
             sender,
             can_ask: session.can_ask(),
             login: session.login_mode(),
-            standing: session.standing_audience().get().cloned(),
+            background_frontend: session.background_frontend().get().cloned(),
         };
         (Arc::new(channel), receiver.into())
     }
@@ -94,14 +96,14 @@ impl Channel {
 
 #[async_trait]
 impl Frontend for Channel {
-    fn report(&self, activity: Activity) {
-        match (&activity, &self.standing) {
-            (Activity::LoginFinished { .. }, Some(standing))
+    fn report(&self, activity: Notice) {
+        match (&activity, &self.background_frontend) {
+            (Notice::LoginFinished { .. }, Some(background_frontend))
                 if self.login == LoginMode::Background =>
             {
-                standing.report(activity)
+                background_frontend.report(activity)
             }
-            (Activity::Progress(_), _) if QUEUED - self.sender.capacity() >= QUEUED_PROGRESS => {}
+            (Notice::Progress(_), _) if QUEUED - self.sender.capacity() >= QUEUED_PROGRESS => {}
             _ => drop(self.sender.try_send(activity.into())),
         }
     }
@@ -117,12 +119,17 @@ impl Frontend for Channel {
         }
     }
 
-    async fn approve(&self, server: &str, tool: &str, arguments: Json) -> Option<Approval> {
-        let request =
-            v1::ApprovalRequest { tool: tool.to_owned(), arguments_json: arguments.into_bytes() };
-        Some(match self.ask(server, v1::question::Kind::Approval(request)).await? {
+    async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
+        let ApprovalRequest { server, tool, descriptor, arguments, rule_file } = request;
+        let request = v1::ApprovalRequest {
+            tool,
+            arguments_json: arguments.into_bytes(),
+            tool_json: descriptor.into_bytes(),
+            rule_file: rule_file.unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        Some(match self.ask(&server, v1::question::Kind::Approval(request)).await? {
             Answer::Approval(approval) => approval,
-            Answer::Elicitation(_) => Approval::No,
+            Answer::Elicitation(_) => Approval::No(String::new()),
         })
     }
 }
@@ -131,7 +138,7 @@ impl Frontend for Channel {
 pub fn respond<T, E, F>(
     session: &Arc<Session>,
     event: fn(Option<v1::Activity>, Option<T>) -> E,
-    operation: impl FnOnce(Audience) -> F,
+    operation: impl FnOnce(FrontendHandle) -> F,
 ) -> Result<Response<Events<E>>, Status>
 where
     T: Send + 'static,
@@ -139,8 +146,8 @@ where
     F: Future<Output = Result<T>> + Send + 'static,
 {
     let held = (session.core().work.begin()?, session.clone());
-    let (audience, mut activity) = Channel::new(session);
-    let (running, session) = (operation(audience), session.clone());
+    let (frontend, mut activity) = Channel::new(session);
+    let (running, session) = (operation(frontend), session.clone());
     let mut operation = Some(Box::pin(async move { session.unless_ended(running).await }));
     let mut outcome = None;
     let events = stream::poll_fn(move |context: &mut Context<'_>| {

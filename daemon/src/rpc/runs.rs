@@ -15,13 +15,13 @@ use tonic::{Request, Response, Status};
 
 use super::reply::{self, Channel, Events};
 use super::{convert, settings};
-use crate::config::ProviderKind;
 use crate::error::{Error, Kind, Result};
 use crate::run::conversation::record::{self, Attachment, Record, ToolCall, ToolResult, Usage};
 use crate::run::conversation::{Choice, Conversations, Shelf, Summary, replay};
 use crate::run::provider::{self, Access};
 use crate::run::{self, Event, Finished, Model, Thread};
 use crate::session::Core;
+use crate::settings::ProviderKind;
 use crate::work::blocking;
 
 /// A part of a conversation ends once it has this many bytes, well below what stock clients take.
@@ -40,8 +40,8 @@ struct Service {
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Service {
-    fn shelf(&self, session: Option<v1::SessionRef>) -> Result<Shelf> {
-        Ok(Shelf::of(&self.core.home, &reply::session(&self.core, session)?.caller()))
+    async fn shelf(&self, session: Option<v1::SessionRef>) -> Result<Shelf> {
+        Ok(Shelf::of(&self.core.home, &reply::session(&self.core, session).await?.caller()))
     }
 }
 
@@ -53,15 +53,15 @@ impl Runs for Service {
     /// The run advances as the stream is read, so a cancelled RPC drops it.
     async fn run(&self, request: Request<v1::RunRequest>) -> Reply<Self::RunStream> {
         let mut request = request.into_inner();
-        let session = reply::session(&self.core, request.session.take())?;
+        let session = reply::session(&self.core, request.session.take()).await?;
         let (request, busy) = (run_request(request)?, self.core.work.begin()?);
-        let (audience, mut activity) = Channel::new(&session);
+        let (frontend, mut activity) = Channel::new(&session);
         let (sender, mut events) = run::Events::channel();
         let conversations = self.conversations.clone();
         let mut running = Some(Box::pin(async move {
             let _busy = busy;
             session
-                .unless_ended(run::run(&session, &conversations, request, &audience, &sender))
+                .unless_ended(run::run(&session, &conversations, request, &frontend, &sender))
                 .await
         }));
         let mut outcome = None;
@@ -93,7 +93,7 @@ impl Runs for Service {
         &self,
         request: Request<v1::ListConversationsRequest>,
     ) -> Reply<v1::ConversationList> {
-        let shelf = self.shelf(request.into_inner().session)?;
+        let shelf = self.shelf(request.into_inner().session).await?;
         let conversations = blocking(move || shelf.list()).await?.into_iter().map(Into::into);
         Ok(Response::new(v1::ConversationList { conversations: conversations.collect() }))
     }
@@ -103,7 +103,7 @@ impl Runs for Service {
         request: Request<v1::ConversationRequest>,
     ) -> Reply<Self::LoadConversationStream> {
         let v1::ConversationRequest { session, id } = request.into_inner();
-        let shelf = self.shelf(session)?;
+        let shelf = self.shelf(session).await?;
         let parts = blocking(move || load(&shelf, given(id).as_deref())).await?;
         Ok(Response::new(Box::pin(stream::iter(parts).map(Ok))))
     }
@@ -114,26 +114,26 @@ impl Runs for Service {
     ) -> Reply<v1::Conversation> {
         let v1::ConversationRequest { session, id } = request.into_inner();
         let _busy = self.core.work.begin()?;
-        Ok(Response::new(self.conversations.delete(self.shelf(session)?, id).await?.into()))
+        Ok(Response::new(self.conversations.delete(self.shelf(session).await?, id).await?.into()))
     }
 
     async fn get_run_options(
         &self,
         request: Request<v1::RunOptionsRequest>,
     ) -> Reply<v1::RunOptions> {
-        let session = reply::session(&self.core, request.into_inner().session)?;
-        let (view, caller) = (session.view(), session.caller());
+        let session = reply::session(&self.core, request.into_inner().session).await?;
+        let (settings, caller) = (session.settings(), session.caller());
         let mut providers = Vec::new();
-        for (name, kind) in Vec::from_iter(provider::names(&view)) {
-            let access = Access::find(name, &view, &caller.env, &self.core.secrets).await;
+        for (name, kind) in Vec::from_iter(provider::names(&settings)) {
+            let access = Access::find(name, &settings, &caller.env, &self.core.secrets).await;
             providers.push(v1::Provider {
                 name: name.to_owned(),
                 kind: kind.map_or("", kind_name).to_owned(),
-                configured: view.providers.contains_key(name),
+                configured: settings.providers.contains_key(name),
                 problem: access.err().map(Into::into),
             });
         }
-        let agents = view.agents.iter().map(|(name, agent)| match agent {
+        let agents = settings.agents.iter().map(|(name, agent)| match agent {
             Ok(agent) => v1::Agent {
                 name: name.clone(),
                 description: agent.description.clone(),
@@ -147,14 +147,14 @@ impl Runs for Service {
                 v1::Agent { name: name.clone(), problem, ..v1::Agent::default() }
             }
         });
-        let default_model = view.default_model.clone().unwrap_or_default();
+        let default_model = settings.default_model.clone().unwrap_or_default();
         Ok(Response::new(v1::RunOptions { providers, default_model, agents: agents.collect() }))
     }
 
     async fn list_models(&self, request: Request<v1::ListModelsRequest>) -> Reply<v1::ModelList> {
         let v1::ListModelsRequest { session, provider } = request.into_inner();
-        let session = reply::session(&self.core, session)?;
-        let models = Model::list(&session, &session.view(), &provider).await?;
+        let session = reply::session(&self.core, session).await?;
+        let models = Model::list(&session, &session.settings(), &provider).await?;
         Ok(Response::new(v1::ModelList { models }))
     }
 }

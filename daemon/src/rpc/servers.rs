@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::mcp::catalog::ListKind;
 use crate::pool::Running;
 use crate::process;
-use crate::session::{Core, Offered, Session, State, Status};
+use crate::session::{Core, ServerCatalog, Session, State, Status};
 
 fn server(status: &Status) -> v1::Server {
     let Status { declared, state, reason, problem, catalog } = status;
@@ -21,7 +21,7 @@ fn server(status: &Status) -> v1::Server {
         State::Unavailable => v1::ServerState::Unavailable,
     };
     let with_tools = catalog.clone().filter(|catalog| catalog.list(ListKind::Tools).is_some());
-    let offered = with_tools.map(|catalog| Offered { declared: declared.clone(), catalog });
+    let offered = with_tools.map(|catalog| ServerCatalog { declared: declared.clone(), catalog });
     v1::Server {
         name: declared.name.clone(),
         scope: super::settings::scope(declared.scope).into(),
@@ -32,18 +32,20 @@ fn server(status: &Status) -> v1::Server {
         shared: declared.options.shared,
         problem: problem.clone().map(Into::into),
         tool_count: offered.map(|offered| offered.tools().count() as u32),
+        login: None,
+        withheld_tools: Vec::new(),
         catalog_revision: catalog.as_ref().map_or(0, |catalog| catalog.revision()),
     }
 }
 
 pub fn list_of(session: &Session, statuses: &[Status]) -> v1::ServerList {
-    let view = session.view();
+    let settings = session.settings();
     v1::ServerList {
         servers: statuses.iter().map(server).collect(),
         workspace: session.caller().workspace.root.to_string_lossy().into_owned(),
-        trust: super::trust::state(view.trust).into(),
-        warnings: view.warnings.iter().cloned().map(Into::into).collect(),
-        broken: view.broken.clone().map(Into::into),
+        trust: super::trust::state(settings.trust).into(),
+        warnings: settings.warnings.iter().cloned().map(Into::into).collect(),
+        broken: settings.broken.clone().map(Into::into),
     }
 }
 
@@ -56,11 +58,12 @@ pub fn watch(session: Arc<Session>) -> impl Stream<Item = v1::ServerList> {
     let start = (session.changes(), session, None);
     stream::unfold(start, |(mut changes, session, last)| async move {
         loop {
-            let view = session.refresh();
+            let settings = session.refresh().await.ok()?;
             let list = list(&session).await;
             // Agents, hooks and plugins are not in the list, and their frontends need to know too.
-            if last.as_ref().is_none_or(|(old, seen)| *old != list || !Arc::ptr_eq(seen, &view)) {
-                return Some((list.clone(), (changes, session, Some((list, view)))));
+            if last.as_ref().is_none_or(|(old, seen)| *old != list || !Arc::ptr_eq(seen, &settings))
+            {
+                return Some((list.clone(), (changes, session, Some((list, settings)))));
             }
             changes.next().await;
         }
@@ -77,11 +80,12 @@ pub async fn detail(session: &Session, name: &str) -> Result<v1::ServerDetail> {
             && process.workspace.as_ref().is_none_or(|root| *root == caller.workspace.root)
     });
     let credential = match session.launch(name).await {
-        Ok(launch) => core.oauth.standing(&launch).await.credential,
+        Ok(launch) => core.oauth.login_status(&launch).await.credential,
         Err(_) => String::new(),
     };
     let hello = status.catalog.as_ref().map(|catalog| &catalog.hello);
     Ok(v1::ServerDetail {
+        package: String::new(),
         server: Some(server(&status)),
         target: declared.target.clone(),
         protocol_version: hello.map(|hello| hello.version.clone()).unwrap_or_default(),

@@ -43,13 +43,15 @@ fn elicit_result(json: bytes::Bytes) -> crate::error::Result<Json> {
 }
 
 fn info(session: &Session) -> v1::SessionInfo {
-    let caller = session.caller();
+    let (caller, actor) = (session.caller(), session.actor());
     v1::SessionInfo {
         id: session.id.clone(),
         name: session.name.clone(),
         workspace: caller.workspace.root.to_string_lossy().into_owned(),
         owner: caller.owner.clone(),
-        frontend: session.frontend.clone(),
+        frontend: actor.frontend.clone(),
+        client: actor.client.clone(),
+        profile: actor.profile.clone().unwrap_or_default(),
         age_seconds: session.began.elapsed().as_secs(),
         idle_seconds: session.last_used().elapsed().as_secs(),
         servers: session.connected(),
@@ -68,10 +70,11 @@ impl Sessions for Service {
         &self,
         request: Request<v1::SessionOptions>,
     ) -> Result<Response<Self::OpenStream>, Status> {
-        let session = self.0.open_session(convert::profile(&self.0, request.into_inner())?)?;
-        let (audience, activity) = Channel::new(&session);
+        let session =
+            self.0.open_session(convert::new_session(&self.0, request.into_inner()).await?).await?;
+        let (frontend, activity) = Channel::new(&session);
         if session.name.is_empty() {
-            let _ = session.standing_audience().set(audience);
+            let _ = session.background_frontend().set(frontend);
         }
         let opened = stream::iter([Event::Opened(info(&session))]);
         let holder = Holder(session);
@@ -89,14 +92,15 @@ impl Sessions for Service {
         &self,
         request: Request<v1::AnswerRequest>,
     ) -> Result<Response<v1::AnswerResponse>, Status> {
-        let v1::AnswerRequest { question_id, answer } = request.into_inner();
+        let v1::AnswerRequest { question_id, answer, reason } = request.into_inner();
         let answer =
             match answer.ok_or_else(|| Kind::InvalidArgument.error("the answer is missing"))? {
                 Given::ElicitationJson(json) => Answer::Elicitation(elicit_result(json)?),
                 Given::Approval(approval) => Answer::Approval(match approval.try_into() {
                     Ok(v1::Approval::Once) => Approval::Once,
                     Ok(v1::Approval::Always) => Approval::Always,
-                    _ => Approval::No,
+                    Ok(v1::Approval::Session) => Approval::Session,
+                    _ => Approval::No(reason),
                 }),
             };
         self.0.questions.answer(&question_id, answer)?;
@@ -114,8 +118,9 @@ impl Sessions for Service {
         &self,
         request: Request<v1::CloseSessionRequest>,
     ) -> Result<Response<v1::CloseSessionResponse>, Status> {
-        let profile = convert::profile(&self.0, request.into_inner().options.unwrap_or_default())?;
-        self.0.sessions.close(&profile.caller, &profile.name).await?;
+        let named =
+            convert::new_session(&self.0, request.into_inner().options.unwrap_or_default()).await?;
+        self.0.sessions.close(&named.caller, &named.name).await?;
         Ok(Response::new(v1::CloseSessionResponse {}))
     }
 }

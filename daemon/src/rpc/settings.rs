@@ -8,10 +8,10 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::{convert, reply};
-use crate::config::{Scope, Switch, Workspace, pasted_entry};
 use crate::error::{Kind, Result};
 use crate::session::Core;
-use crate::trust::Edited;
+use crate::settings::Edited;
+use crate::settings::{Scope, Switch, Workspace, pasted_entry};
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     let service = SettingsServer::new(Service(core.clone()));
@@ -26,12 +26,12 @@ type Reply = Result<Response<v1::SettingsEdit>, Status>;
 impl Settings for Service {
     async fn add_server(&self, request: Request<v1::AddServerRequest>) -> Reply {
         let v1::AddServerRequest { session, scope, name, entry_json } = request.into_inner();
-        let (workspace, scope) = (workspace(&self.0, session)?, named_scope(scope)?);
+        let (workspace, scope) = (workspace(&self.0, session).await?, named_scope(scope)?);
         let entry = pasted_entry(&entry_json)
             .map_err(|error| error.context(format!("server `{name}` was not added")))?;
         edit(
             self.0
-                .gate
+                .settings_store
                 .add_servers(&workspace, scope.unwrap_or(Scope::Local), vec![(name, entry)])
                 .await?,
         )
@@ -39,27 +39,34 @@ impl Settings for Service {
 
     async fn remove_server(&self, request: Request<v1::RemoveServerRequest>) -> Reply {
         let v1::RemoveServerRequest { session, scope, name } = request.into_inner();
-        let workspace = workspace(&self.0, session)?;
-        edit(self.0.gate.remove_server(&workspace, named_scope(scope)?, name).await?)
+        let workspace = workspace(&self.0, session).await?;
+        edit(self.0.settings_store.remove_server(&workspace, named_scope(scope)?, name).await?)
     }
 
     async fn set_server_enabled(&self, request: Request<v1::SetServerEnabledRequest>) -> Reply {
         let v1::SetServerEnabledRequest { session, scope, name, enabled } = request.into_inner();
         let (workspace, state) =
-            (workspace(&self.0, session)?, if enabled { Switch::On } else { Switch::Off });
-        edit(self.0.gate.switch_server(&workspace, named_scope(scope)?, name, state).await?)
+            (workspace(&self.0, session).await?, if enabled { Switch::On } else { Switch::Off });
+        edit(
+            self.0
+                .settings_store
+                .switch_server(&workspace, named_scope(scope)?, name, state)
+                .await?,
+        )
     }
 }
 
 /// The workspace of a request that needs no session of its own.
-pub fn workspace(core: &Arc<Core>, session: Option<v1::SessionRef>) -> Result<Workspace> {
+pub async fn workspace(core: &Arc<Core>, session: Option<v1::SessionRef>) -> Result<Workspace> {
     match session.and_then(|reference| reference.session) {
         Some(v1::session_ref::Session::Options(options)) => {
-            Ok(convert::caller(core, options)?.workspace)
+            Ok(convert::caller(core, options).await?.workspace)
         }
-        session => {
-            Ok(reply::session(core, Some(v1::SessionRef { session }))?.caller().workspace.clone())
-        }
+        session => Ok(reply::session(core, Some(v1::SessionRef { session }))
+            .await?
+            .caller()
+            .workspace
+            .clone()),
     }
 }
 

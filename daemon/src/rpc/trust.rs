@@ -8,9 +8,13 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::settings::workspace;
-use crate::config::Workspace;
 use crate::session::Core;
-use crate::trust::{Change, Field, Item, ItemKind, TrustState};
+use crate::settings::Workspace;
+use crate::trust::Change;
+use crate::trust::Field;
+use crate::trust::Item;
+use crate::trust::ItemKind;
+use crate::trust::TrustState;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(TrustServer::new(Service(core.clone())));
@@ -23,32 +27,32 @@ type Reply = Result<Response<v1::TrustReview>, Status>;
 #[tonic::async_trait]
 impl Trust for Service {
     async fn show(&self, request: Request<v1::TrustRequest>) -> Reply {
-        self.review(&workspace(&self.0, request.into_inner().session)?)
+        self.review(&workspace(&self.0, request.into_inner().session).await?)
     }
 
     async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply {
         let v1::ApproveRequest { session, fingerprint } = request.into_inner();
-        let workspace = workspace(&self.0, session)?;
-        self.0.gate.approve(&workspace, fingerprint).await?;
+        let workspace = workspace(&self.0, session).await?;
+        self.0.settings_store.approve(&workspace, fingerprint).await?;
         self.review(&workspace)
     }
 
     async fn deny(&self, request: Request<v1::TrustRequest>) -> Reply {
-        let workspace = workspace(&self.0, request.into_inner().session)?;
-        self.0.gate.deny(&workspace).await?;
+        let workspace = workspace(&self.0, request.into_inner().session).await?;
+        self.0.settings_store.deny(&workspace).await?;
         self.review(&workspace)
     }
 
     async fn revoke(&self, request: Request<v1::TrustRequest>) -> Reply {
-        let workspace = workspace(&self.0, request.into_inner().session)?;
-        self.0.gate.revoke(&workspace).await?;
+        let workspace = workspace(&self.0, request.into_inner().session).await?;
+        self.0.settings_store.revoke(&workspace).await?;
         self.review(&workspace)
     }
 }
 
 impl Service {
     fn review(&self, workspace: &Workspace) -> Reply {
-        let review = self.0.gate.review(workspace);
+        let review = self.0.settings_store.review(workspace);
         Ok(Response::new(v1::TrustReview {
             workspace: review.workspace.to_string_lossy().into_owned(),
             state: state(review.state).into(),

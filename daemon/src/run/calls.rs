@@ -12,15 +12,15 @@ use super::conversation::record::{Content, Status, ToolCall, ToolResult};
 use super::toolbox::{SEARCH_TOOL, Toolbox};
 use super::{Event, Events, pages};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::{Activity, Approval, Audience, Frontend, LoginMode};
+use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, LoginMode, Notice};
 use crate::json::Json;
-use crate::session::{Call, Session};
+use crate::session::{ServerRequest, Session};
 use crate::work::blocking;
 
 pub struct Caller<'a> {
     pub session: &'a Session,
     pub toolbox: &'a Toolbox,
-    pub audience: &'a Audience,
+    pub frontend: &'a FrontendHandle,
     pub events: &'a Events,
     /// Where the whole texts of cut results are kept.
     pub results: PathBuf,
@@ -37,7 +37,7 @@ pub struct Returned {
 
 /// Stands between one call and the run's frontend, to tell whose progress is whose.
 struct Relay {
-    audience: Audience,
+    frontend: FrontendHandle,
     events: Events,
     number: u64,
     state: Mutex<Asked>,
@@ -51,25 +51,25 @@ struct Asked {
 
 #[async_trait]
 impl Frontend for Relay {
-    fn report(&self, activity: Activity) {
+    fn report(&self, activity: Notice) {
         match activity {
-            Activity::Progress(params) => {
+            Notice::Progress(params) => {
                 drop(self.events.0.try_send(Event::Progress(self.number, params)));
             }
-            other => self.audience.report(other),
+            other => self.frontend.report(other),
         }
     }
 
     fn login_mode(&self) -> LoginMode {
-        self.audience.login_mode()
+        self.frontend.login_mode()
     }
 
     async fn elicit(&self, server: &str, params: Json) -> Option<Json> {
-        self.audience.elicit(server, params).await
+        self.frontend.elicit(server, params).await
     }
 
-    async fn approve(&self, server: &str, tool: &str, arguments: Json) -> Option<Approval> {
-        let approval = self.audience.approve(server, tool, arguments).await;
+    async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
+        let approval = self.frontend.approve(request).await;
         *self.state.lock() = Asked { since: Instant::now(), nobody_to_ask: approval.is_none() };
         approval
     }
@@ -83,7 +83,7 @@ fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T> {
 impl Caller<'_> {
     pub async fn make(&self, call: ToolCall) -> Returned {
         let relay = Arc::new(Relay {
-            audience: self.audience.clone(),
+            frontend: self.frontend.clone(),
             events: self.events.clone(),
             number: call.number,
             state: Mutex::new(Asked { since: Instant::now(), nobody_to_ask: false }),
@@ -107,7 +107,7 @@ impl Caller<'_> {
             let plain =
                 Kind::NeedsLogin.error(format!("server `{server}` is inactive for this run"));
             let detailed = std::mem::replace(&mut error, plain.about(server));
-            if self.audience.login_mode() != LoginMode::Background {
+            if self.frontend.login_mode() != LoginMode::Background {
                 returned.refusal = Some(detailed);
             }
         }
@@ -120,7 +120,12 @@ impl Caller<'_> {
         Returned { error: Some(error), ..returned }
     }
 
-    async fn fill(&self, call: &ToolCall, relay: Audience, returned: &mut Returned) -> Result<()> {
+    async fn fill(
+        &self,
+        call: &ToolCall,
+        relay: FrontendHandle,
+        returned: &mut Returned,
+    ) -> Result<()> {
         let (arguments, directory) = (call.arguments.clone(), self.results.clone());
         if !arguments.is_object() {
             let written = arguments.text().unwrap_or(arguments.as_str().into());
@@ -140,9 +145,11 @@ impl Caller<'_> {
             return Ok(());
         }
         let tool = self.toolbox.find(&call.name)?;
-        let upstream =
-            Call::new(&tool.server, &tool.name, arguments, self.toolbox.origin().clone());
-        let outcome = self.session.call(upstream, &relay).await?;
+        // A run lasts, and a rule saved meanwhile must bind its next call.
+        self.session.refresh().await?;
+        let context = self.session.new_context(self.toolbox.initiator().clone(), &relay);
+        let request = ServerRequest::tool_call(&tool.server, &tool.name, arguments);
+        let outcome = self.session.send(request, context).await?;
         let (raw, number) = (outcome.result, call.number);
         let large = raw.as_bytes().len() > pages::PAGE;
         let read = move || {

@@ -17,7 +17,7 @@ use self::conversation::Conversations;
 use self::conversation::record::{Attachment, ToolCall, ToolResult, Usage};
 pub use self::model::{Model, provider};
 use crate::error::{Error, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::Json;
 use crate::session::Session;
 
@@ -86,8 +86,8 @@ pub async fn run(
     session: &Session,
     conversations: &Arc<Conversations>,
     request: Request,
-    audience: &Audience,
+    frontend: &FrontendHandle,
     events: &Events,
 ) -> Result<Finished> {
-    setup::prepare(session, conversations, request, audience, events).await?.finish().await
+    setup::prepare(session, conversations, request, frontend, events).await?.finish().await
 }

@@ -8,13 +8,13 @@ use super::conversation::{Conversations, Shelf};
 use super::toolbox::Toolbox;
 use super::turns::Run;
 use super::{Event, Events, Finished, Model, Request, Thread};
-use crate::config::Agent;
 use crate::error::{Error, Kind, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::Json;
 use crate::session::Session;
-use crate::session::guard::{Grant, Origin};
-use crate::trust::View;
+use crate::session::{Initiator, ModelPermissions, ServerRequest};
+use crate::settings::Agent;
+use crate::settings::Settings;
 
 /// How many model requests a run may make, unless its agent says otherwise.
 const ITERATION_LIMIT: u32 = 50;
@@ -28,10 +28,10 @@ pub async fn prepare<'a>(
     session: &'a Session,
     conversations: &Arc<Conversations>,
     request: Request,
-    audience: &'a Audience,
+    frontend: &'a FrontendHandle,
     events: &'a Events,
 ) -> Result<Run<'a>> {
-    let view = session.sound_view()?;
+    let settings = session.valid_settings()?;
     if request.prompt.trim().is_empty() && request.prompt_messages.is_none() {
         return Err(Kind::InvalidArgument.error("the prompt is empty"));
     }
@@ -44,26 +44,26 @@ pub async fn prepare<'a>(
 
     let last = &conversation.history.choice;
     let agent_name = request.agent.clone().unwrap_or_else(|| last.agent.clone());
-    let agent = find_agent(&view, &agent_name)?;
+    let agent = find_agent(&settings, &agent_name)?;
     let agent_model = agent.and_then(|agent| agent.model.as_ref());
     let model_name = (request.model.as_ref())
         .or(agent_model.filter(|_| request.agent.is_some()))
         .or(Some(&last.model).filter(|model| !model.is_empty()))
         .or(agent_model)
-        .or(view.default_model.as_ref())
+        .or(settings.default_model.as_ref())
         .ok_or_else(|| no_model(session))?
         .clone();
-    let model = Model::find(session, &view, &model_name).await?;
+    let model = Model::find(session, &settings, &model_name).await?;
 
     let tools = agent.and_then(|agent| agent.tools.clone());
-    let origin = Origin::Model(Arc::new(Grant::new(request.allow, tools)));
-    session.connect_required(audience).await?;
-    let toolbox = Toolbox::open(session, origin, model.kind(), audience).await?;
+    let initiator = Initiator::Model(Arc::new(ModelPermissions::new(request.allow, tools)));
+    session.connect_required(frontend).await?;
+    let toolbox = Toolbox::open(session, initiator, model.kind(), frontend).await?;
 
     let mut records = vec![Record::Run { model: model_name.clone(), agent: agent_name.clone() }];
     let messages = request.prompt_messages.as_ref();
     records
-        .extend(opening(session, messages, request.prompt, request.attachments, audience).await?);
+        .extend(opening(session, messages, request.prompt, request.attachments, frontend).await?);
     conversation.begin(title(&records), records).await?;
     let id = conversation.id.clone();
     events.send(Event::Started { conversation: id, model: model_name, agent: agent_name }).await;
@@ -71,7 +71,7 @@ pub async fn prepare<'a>(
     let prompt = agent.map(|agent| agent.prompt.trim()).filter(|prompt| !prompt.is_empty());
     Ok(Run {
         session,
-        audience,
+        frontend,
         events,
         model,
         toolbox,
@@ -82,12 +82,12 @@ pub async fn prepare<'a>(
     })
 }
 
-fn find_agent<'a>(view: &'a View, name: &str) -> Result<Option<&'a Agent>> {
-    match view.agents.get(name) {
+fn find_agent<'a>(settings: &'a Settings, name: &str) -> Result<Option<&'a Agent>> {
+    match settings.agents.get(name) {
         _ if name.is_empty() => Ok(None),
         Some(agent) => agent.as_ref().map(Some).map_err(Error::clone),
         None => {
-            let known = Vec::from_iter(view.agents.keys().map(String::as_str));
+            let known = Vec::from_iter(settings.agents.keys().map(String::as_str));
             let hint = match known[..] {
                 [] => format!("write agents/{name}.md in the Clarvis home"),
                 _ => format!("the agents are {}", known.join(", ")),
@@ -113,11 +113,14 @@ async fn opening(
     messages: Option<&Json>,
     text: String,
     attachments: Vec<Attachment>,
-    audience: &Audience,
+    frontend: &FrontendHandle,
 ) -> Result<Vec<Record>> {
     let mut records = messages.map_or(Ok(Vec::new()), prompt_messages)?;
     let reads = attachments.into_iter().map(async |attachment| {
-        let result = session.read_resource(&attachment.server, &attachment.uri, audience).await?;
+        let read =
+            ServerRequest::for_resource(&attachment.server, "resources/read", &attachment.uri);
+        let result =
+            session.send(read, session.new_context(Initiator::Person, frontend)).await?.result;
         Result::<_>::Ok((attachment, Content::of_resource(&result)))
     });
     let attachments = futures::future::try_join_all(reads).await?;

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use super::conversation::History;
 use super::model::schema;
 use super::pages;
-use crate::config::ProviderKind;
 use crate::error::{Error, Kind, Result, closest};
-use crate::frontend::{Activity, Audience};
-use crate::session::guard::{Origin, hides};
+use crate::frontend::{FrontendHandle, Notice};
+use crate::session::{Initiator, ToolFilter};
 use crate::session::{Listing, Session, Tool, Wanted};
-use crate::trust::View;
+use crate::settings::ProviderKind;
+use crate::settings::Settings;
 use crate::work::blocking;
 
 pub const SEARCH_TOOL: &str = "clarvis_search_tools";
@@ -38,9 +38,10 @@ pub struct Search {
 }
 
 pub struct Toolbox {
-    origin: Origin,
+    initiator: Initiator,
+    filter: ToolFilter,
     provider: ProviderKind,
-    view: Arc<View>,
+    settings: Arc<Settings>,
     listing: Arc<Listing>,
     /// Why each server that could not be listed is missing.
     failures: Vec<Error>,
@@ -62,17 +63,18 @@ impl Toolbox {
     /// Waits for servers whose tools are not known yet. One that fails is one warning.
     pub async fn open(
         session: &Session,
-        origin: Origin,
+        initiator: Initiator,
         provider: ProviderKind,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<Self> {
-        let listing = session.listing(Wanted::All, audience).await?;
+        let listing = session.listing(Wanted::All, frontend).await?;
         let failures = listing.failures.clone();
-        failures.iter().for_each(|failure| audience.report(Activity::Warning(failure.clone())));
+        failures.iter().for_each(|failure| frontend.report(Notice::Warning(failure.clone())));
         let mut this = Self {
-            origin,
+            filter: session.tool_filter(initiator.clone()),
+            initiator,
             provider,
-            view: session.view(),
+            settings: session.settings(),
             listing,
             failures,
             inactive: HashSet::new(),
@@ -89,11 +91,12 @@ impl Toolbox {
     }
 
     /// Picks up changed tools and rules between two model requests. Connects to nothing.
-    pub async fn refresh(&mut self, session: &Session, audience: &Audience) -> Result<()> {
-        let view = session.refresh();
-        let listing = session.listing(Wanted::Cached, audience).await?;
-        if !Arc::ptr_eq(&view, &self.view) || !Arc::ptr_eq(&listing, &self.listing) {
-            (self.view, self.listing) = (view, listing);
+    pub async fn refresh(&mut self, session: &Session, frontend: &FrontendHandle) -> Result<()> {
+        let settings = session.refresh().await?;
+        let listing = session.listing(Wanted::Cached, frontend).await?;
+        if !Arc::ptr_eq(&settings, &self.settings) || !Arc::ptr_eq(&listing, &self.listing) {
+            (self.settings, self.listing) = (settings, listing);
+            self.filter = session.tool_filter(self.initiator.clone());
             self.arrange();
         }
         Ok(())
@@ -108,7 +111,7 @@ impl Toolbox {
 
     fn arrange(&mut self) {
         let tools = self.listing.tools.iter().enumerate().filter(|(_, tool)| {
-            !self.inactive.contains(&tool.server) && !hides(&self.view, &self.origin, &tool.id)
+            !self.inactive.contains(&tool.server) && self.filter.shows(&tool.id)
         });
         self.visible = tools.map(|(index, tool)| (tool.model_name.clone(), index)).collect();
         self.adapted.clear();
@@ -133,8 +136,8 @@ impl Toolbox {
         self.visible.values().map(|index| &self.listing.tools[*index])
     }
 
-    pub fn origin(&self) -> &Origin {
-        &self.origin
+    pub fn initiator(&self) -> &Initiator {
+        &self.initiator
     }
 
     /// What the servers with visible tools say about using them, to end a system prompt with.
@@ -144,20 +147,20 @@ impl Toolbox {
 
     /// The tools for the next request. Their order is stable, and loaded ones follow in the order
     /// in which they were found.
-    pub fn offer(&mut self, history: &History, audience: &Audience) -> Vec<chat::Tool> {
+    pub fn offer(&mut self, history: &History, frontend: &FrontendHandle) -> Vec<chat::Tool> {
         let wanted = if self.searching {
             history.loaded.iter().filter_map(|name| self.visible.get(name)).copied().collect()
         } else {
             Vec::from_iter(self.visible.values().copied())
         };
         let mut tools = Vec::from_iter(self.searching.then(|| self.search_tool()));
-        tools.extend(wanted.into_iter().filter_map(|index| self.adapt(index, audience)));
+        tools.extend(wanted.into_iter().filter_map(|index| self.adapt(index, frontend)));
         self.offered = tools.iter().map(|tool| tool.name.to_string()).collect();
         tools.extend(history.has_cut_results.then(pages::tool));
         tools
     }
 
-    fn adapt(&mut self, index: usize, audience: &Audience) -> Option<chat::Tool> {
+    fn adapt(&mut self, index: usize, frontend: &FrontendHandle) -> Option<chat::Tool> {
         let tool = &self.listing.tools[index];
         if self.left_out.contains(&tool.model_name) {
             return None;
@@ -174,25 +177,25 @@ impl Toolbox {
                 Some(self.adapted.entry(index).or_insert(adapted.with_schema(schema)).clone())
             }
             Err(why) => {
-                self.leave_out(index, &why, audience);
+                self.leave_out(index, &why, frontend);
                 None
             }
         }
     }
 
-    fn leave_out(&mut self, index: usize, why: &str, audience: &Audience) {
+    fn leave_out(&mut self, index: usize, why: &str, frontend: &FrontendHandle) {
         let tool = &self.listing.tools[index];
         self.left_out.insert(tool.model_name.clone());
         let warning = Kind::Failed.error(format!("`{}` is left out: {why}", tool.id));
-        audience.report(Activity::Warning(warning.about(&*tool.server)));
+        frontend.report(Notice::Warning(warning.about(&*tool.server)));
     }
 
     /// Leaves out the tool that a provider's refusal points at, if it does. `words` is lower case.
-    pub fn withdraw(&mut self, words: &str, refusal: &Error, audience: &Audience) -> bool {
+    pub fn withdraw(&mut self, words: &str, refusal: &Error, frontend: &FrontendHandle) -> bool {
         let blamed = blamed(words, &self.offered).and_then(|name| self.visible.get(name));
         let Some(&index) = blamed.filter(|_| self.refused < MAX_REFUSED) else { return false };
         self.refused += 1;
-        self.leave_out(index, &refusal.message, audience);
+        self.leave_out(index, &refusal.message, frontend);
         true
     }
 

@@ -12,7 +12,7 @@ use super::model::{Answer, Failure, Omission, Remedy};
 use super::toolbox::Toolbox;
 use super::{Event, Events, Finished, Model};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::{Activity, Audience};
+use crate::frontend::{FrontendHandle, Notice};
 use crate::json::Json;
 use crate::session::Session;
 
@@ -27,7 +27,7 @@ const MAX_CONTEXT: usize = 16 << 20;
 
 pub struct Run<'a> {
     pub session: &'a Session,
-    pub audience: &'a Audience,
+    pub frontend: &'a FrontendHandle,
     pub events: &'a Events,
     pub model: Model,
     pub toolbox: Toolbox,
@@ -42,7 +42,7 @@ impl Run<'_> {
         let Err(mut error) = self.converse().await else { return Ok(self.finished) };
         // A model that is refused may try until the iteration limit. The refusal is then the cause.
         for refusal in self.finished.refusals {
-            self.audience.report(Activity::Warning(std::mem::replace(&mut error, refusal)));
+            self.frontend.report(Notice::Warning(std::mem::replace(&mut error, refusal)));
         }
         Err(error)
     }
@@ -78,7 +78,7 @@ impl Run<'_> {
                 return self.end(stop);
             }
             self.make_calls(calls).await?;
-            self.toolbox.refresh(self.session, self.audience).await?;
+            self.toolbox.refresh(self.session, self.frontend).await?;
         }
         let limit = self.iteration_limit;
         Err(Kind::Failed
@@ -112,7 +112,7 @@ impl Run<'_> {
         }
         let mut backoff = BACKOFF_MS.into_iter().map(Duration::from_millis);
         loop {
-            let tools = self.toolbox.offer(&self.conversation.history, self.audience);
+            let tools = self.toolbox.offer(&self.conversation.history, self.frontend);
             let system = self.system_prompt.clone() + self.toolbox.instructions();
             let asked = self.model.ask(&system, tools, &mut self.conversation, self.events).await;
             let mut failure = match asked {
@@ -156,7 +156,7 @@ impl Run<'_> {
     async fn amend(&mut self, words: &str, error: &Error) -> bool {
         let mentions = |all: &[&str]| all.iter().any(|word| words.contains(word));
         let history = &self.conversation.history;
-        if mentions(&["schema", "parameters"]) && self.toolbox.withdraw(words, error, self.audience)
+        if mentions(&["schema", "parameters"]) && self.toolbox.withdraw(words, error, self.frontend)
         {
             return true;
         }
@@ -176,7 +176,7 @@ impl Run<'_> {
         let caller = Caller {
             session: self.session,
             toolbox: &self.toolbox,
-            audience: self.audience,
+            frontend: self.frontend,
             events: self.events,
             results: self.conversation.shelf.results(&self.conversation.id),
         };

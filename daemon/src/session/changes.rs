@@ -3,7 +3,7 @@
 use tokio::sync::watch;
 
 use super::Session;
-use crate::trust::Watch;
+use crate::settings::Watch;
 
 pub struct Changes {
     settings: Watch,
@@ -16,8 +16,8 @@ impl Session {
     /// Subscribe first and look afterwards, so that no change falls between the two.
     pub fn changes(&self) -> Changes {
         Changes {
-            settings: self.core.gate.watch(&self.caller().workspace),
-            servers: self.tenant.changed.subscribe(),
+            settings: self.core.settings_store.watch(&self.caller().workspace),
+            servers: self.holder.changed.subscribe(),
             pool: self.core.pool.changes(),
             secrets: self.core.secrets.changes(),
         }

@@ -3,25 +3,31 @@
 use std::sync::Arc;
 
 use super::{Questions, Sessions};
-use crate::config::Workspace;
+use crate::error::Result;
+use crate::events::EventBus;
 use crate::home::Home;
 use crate::net;
 use crate::oauth::OAuth;
-use crate::pool::{Pool, Services};
+use crate::packages::Packages;
+use crate::pool::{Pool, PoolServices};
 use crate::process::Spawner;
+use crate::settings::Settings;
+use crate::settings::SettingsStore;
+use crate::settings::Workspace;
 use crate::store::vault::{Secrets, Vault};
-use crate::trust::{Gate, View};
 use crate::work::Work;
 
 pub struct Core {
     pub home: Home,
     pub work: Work,
-    pub gate: Arc<Gate>,
+    pub settings_store: Arc<SettingsStore>,
     pub vault: Arc<Vault>,
     pub secrets: Arc<Secrets>,
     pub clients: Arc<net::Clients>,
     pub oauth: Arc<OAuth>,
     pub spawner: Arc<Spawner>,
+    pub packages: Arc<Packages>,
+    pub events: EventBus,
     pub pool: Arc<Pool>,
     pub sessions: Sessions,
     pub questions: Questions,
@@ -30,42 +36,48 @@ pub struct Core {
 impl Core {
     /// Must be called on the runtime.
     pub fn new(home: Home, work: Work) -> Arc<Self> {
-        let gate = Gate::new(home.clone());
+        let settings_store = SettingsStore::new(home.clone());
         let vault = Vault::new(&home);
         let secrets = Arc::new(Secrets::new(vault.clone()));
         let clients = Arc::new(net::Clients::default());
         let oauth = OAuth::new(vault.clone(), clients.clone(), work.clone());
         let spawner = Arc::new(Spawner::new(&home));
-        let services = Services {
+        let packages = Packages::new(home.clone(), spawner.clone(), work.clone());
+        let events = EventBus::default();
+        let services = PoolServices {
             work: work.clone(),
-            gate: gate.clone(),
+            settings_store: settings_store.clone(),
             secrets: secrets.clone(),
             clients: clients.clone(),
             oauth: oauth.clone(),
             spawner: spawner.clone(),
+            packages: packages.clone(),
+            events: events.clone(),
         };
         let pool = Pool::new(&home, services);
         let (sessions, questions) = Default::default();
         Arc::new(Self {
             home,
             work,
-            gate,
+            settings_store,
             vault,
             secrets,
             clients,
             oauth,
             spawner,
+            packages,
+            events,
             pool,
             sessions,
             questions,
         })
     }
 
-    /// A workspace's settings as they are now, with the choice of credential store applied.
-    pub fn view(&self, workspace: &Workspace) -> Arc<View> {
-        let view = self.gate.view(workspace);
-        self.vault.set_mode(view.credential_store);
-        view
+    /// Reads a workspace's settings as they are now, and applies the choice of credential store.
+    pub async fn reload_settings(&self, workspace: &Workspace) -> Result<Arc<Settings>> {
+        let settings = self.settings_store.load(workspace).await?;
+        self.vault.set_mode(settings.credential_store);
+        Ok(settings)
     }
 
     /// Ends every connection, and waits until no child is left.

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{arguments, names, schema};
+use super::pipeline::{typing, validation};
+use super::toolbox::names;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::Entry;
 
@@ -14,10 +15,11 @@ pub fn arguments(text: &str) {
     let tool = Entry::new("tool".into(), Members::default().with("inputSchema", input).to_json());
     let pairs = lines.filter_map(|line| line.split_once('='));
     let texts: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let merged = arguments::merge(&schema::input_schema(&tool), &Json::EMPTY_OBJECT, &texts);
+    let schema = validation::input_schema(&tool);
+    let merged = typing::merge(&schema, &Json::EMPTY_OBJECT, &texts);
     let members = Members::scan(&merged.clone().into_bytes()).expect("an object");
     assert!(texts.iter().all(|(name, _)| members.get(name).is_some()));
-    drop(schema::check("server.tool", &tool, &merged));
+    drop(validation::check("server.tool", &tool, &schema, &merged));
 }
 
 /// Each line is a server, a space and a tool. Their names are valid, distinct, and the same in any

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Offered, Session, resource_tools};
+use super::{ServerCatalog, Session, resource_tools};
 use crate::error::{Error, Kind, Result, closest, shell_word};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::mcp::catalog::{Catalog, Entry, ListKind};
 use crate::pool::Lease;
 
@@ -15,7 +15,7 @@ fn noun(kind: ListKind) -> &'static str {
 fn find(lease: &Lease, catalog: &Catalog, kind: ListKind, name: &str) -> Option<Arc<Entry>> {
     let own = catalog.list(kind).and_then(|list| list.get(name));
     let gained =
-        || resource_tools::gained(&lease.demand.declared, catalog).find(|tool| tool.name == name);
+        || resource_tools::gained(&lease.spec.declared, catalog).find(|tool| tool.name == name);
     own.or_else(|| (kind == ListKind::Tools).then(gained)?).cloned()
 }
 
@@ -24,15 +24,15 @@ pub async fn look_up(
     lease: &Lease,
     kind: ListKind,
     name: &str,
-    audience: &Audience,
+    frontend: &FrontendHandle,
 ) -> Result<Arc<Entry>> {
-    let catalog = lease.live(kind, audience).await?;
+    let catalog = lease.live(kind, frontend).await?;
     if let Some(entry) = find(lease, &catalog, kind, name) {
         return Ok(entry);
     }
-    let catalog = Box::pin(lease.refreshed(kind, audience)).await?;
+    let catalog = Box::pin(lease.refreshed(kind, frontend)).await?;
     find(lease, &catalog, kind, name).ok_or_else(|| {
-        let offered = Offered { declared: lease.demand.declared.clone(), catalog };
+        let offered = ServerCatalog { declared: lease.spec.declared.clone(), catalog };
         let (server, noun) = (&offered.declared.name, noun(kind));
         let entries: Vec<_> = match kind {
             ListKind::Tools => offered.tools().collect(),
@@ -59,16 +59,16 @@ impl Session {
         &self,
         id: &'a str,
         kind: ListKind,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<(&'a str, &'a str)> {
-        let view = self.sound_view()?;
+        let settings = self.valid_settings()?;
         let splits = id.match_indices('.').map(|(dot, _)| (&id[..dot], &id[dot + 1..]));
         let fitting: Vec<_> =
-            splits.filter(|(server, _)| view.servers.contains_key(*server)).collect();
+            splits.filter(|(server, _)| settings.servers.contains_key(*server)).collect();
         match fitting[..] {
             [only] => Ok(only),
-            [] => Err(Box::pin(self.unknown_identity(id, kind, audience)).await),
-            _ => Box::pin(self.choose(id, &fitting, kind, audience)).await,
+            [] => Err(Box::pin(self.unknown_identity(id, kind, frontend)).await),
+            _ => Box::pin(self.choose(id, &fitting, kind, frontend)).await,
         }
     }
 
@@ -77,12 +77,12 @@ impl Session {
         id: &str,
         fitting: &[(&'a str, &'a str)],
         kind: ListKind,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<(&'a str, &'a str)> {
         let mut holders = Vec::new();
         for &(server, name) in fitting {
             let Ok(lease) = self.lease(server).await else { continue };
-            let catalog = lease.listed(kind, audience).await?;
+            let catalog = lease.listed(kind, frontend).await?;
             holders.extend(find(&lease, &catalog, kind, name).map(|_| (server, name)));
         }
         match holders[..] {
@@ -97,17 +97,17 @@ impl Session {
         }
     }
 
-    async fn unknown_identity(&self, id: &str, kind: ListKind, audience: &Audience) -> Error {
+    async fn unknown_identity(&self, id: &str, kind: ListKind, frontend: &FrontendHandle) -> Error {
         let noun = noun(kind);
-        let items = self.items(super::Wanted::Cached, kind, audience).await.unwrap_or_default().0;
+        let items = self.items(super::Wanted::Cached, kind, frontend).await.unwrap_or_default().0;
         let ids: Vec<_> =
             items.iter().map(|item| format!("{}.{}", item.server, item.entry.name)).collect();
         let bare = items.iter().position(|item| item.entry.name == id).map(|at| ids[at].as_str());
         let mut error = match id.rsplit_once('.') {
             Some((server, name)) => {
-                let view = self.view();
-                let error = view.unknown_server(server);
-                match closest(server, view.servers.keys().map(String::as_str)) {
+                let settings = self.settings();
+                let error = settings.unknown_server(server);
+                match closest(server, settings.servers.keys().map(String::as_str)) {
                     Some(known) => error.hint(format!("did you mean `{known}.{name}`?")),
                     None => error,
                 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::{Session, names, resource_tools, search};
+use super::toolbox::{names, search};
+use super::{Session, resource_tools};
 use crate::error::{Error, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::Json;
 use crate::mcp::catalog::{Catalog, Entry, ListKind};
-use crate::trust::{Declared, Standing};
+use crate::settings::DeclaredServer;
+use crate::settings::LaunchStatus;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wanted<'a> {
@@ -23,12 +25,12 @@ pub enum Wanted<'a> {
 
 /// A server and its catalog.
 #[derive(Clone)]
-pub struct Offered {
-    pub declared: Arc<Declared>,
+pub struct ServerCatalog {
+    pub declared: Arc<DeclaredServer>,
     pub catalog: Arc<Catalog>,
 }
 
-impl Offered {
+impl ServerCatalog {
     /// The server's own entries. For tools, those that pass its filters.
     pub fn own(&self, kind: ListKind) -> impl Iterator<Item = &Arc<Entry>> {
         let entries = self.catalog.list(kind).into_iter().flat_map(|list| list.entries());
@@ -71,13 +73,13 @@ pub struct Item {
 pub struct Listing {
     /// By server name, and then in the server's order.
     pub tools: Vec<Tool>,
-    pub servers: Vec<Offered>,
+    pub servers: Vec<ServerCatalog>,
     /// Why the other servers are missing.
     pub failures: Vec<Error>,
 }
 
 impl Listing {
-    pub fn new(servers: Vec<Offered>, failures: Vec<Error>) -> Self {
+    pub fn new(servers: Vec<ServerCatalog>, failures: Vec<Error>) -> Self {
         let entries: Vec<_> = servers
             .iter()
             .flat_map(|offered| offered.tools().map(|tool| (offered.declared.name.as_str(), tool)))
@@ -116,23 +118,23 @@ impl Session {
         &self,
         server: &str,
         kind: ListKind,
-        audience: Option<&Audience>,
-    ) -> Result<Option<Offered>> {
+        frontend: Option<&FrontendHandle>,
+    ) -> Result<Option<ServerCatalog>> {
         let lease = self.lease(server).await?;
         let known = lease.known().await.filter(|known| known.list(kind).is_some());
-        let catalog = match (audience, known) {
+        let catalog = match (frontend, known) {
             (None, known) => known,
-            (Some(audience), Some(_)) => Some(lease.listed(kind, audience).await?),
-            (Some(audience), None) => {
-                self.sound_view()?;
-                Some(lease.live(kind, audience).await?)
+            (Some(frontend), Some(_)) => Some(lease.listed(kind, frontend).await?),
+            (Some(frontend), None) => {
+                self.valid_settings()?;
+                Some(lease.live(kind, frontend).await?)
             }
         };
-        Ok(catalog.map(|catalog| Offered { declared: lease.demand.declared.clone(), catalog }))
+        Ok(catalog.map(|catalog| ServerCatalog { declared: lease.spec.declared.clone(), catalog }))
     }
 
     /// A server with its list of this kind, if that is known. Nothing connects.
-    pub async fn cached(&self, server: &str, kind: ListKind) -> Option<Offered> {
+    pub async fn cached(&self, server: &str, kind: ListKind) -> Option<ServerCatalog> {
         self.offered(server, kind, None).await.ok().flatten()
     }
 
@@ -141,20 +143,20 @@ impl Session {
         &self,
         wanted: Wanted<'_>,
         kind: ListKind,
-        audience: &Audience,
-    ) -> Result<(Vec<Offered>, Vec<Error>)> {
+        frontend: &FrontendHandle,
+    ) -> Result<(Vec<ServerCatalog>, Vec<Error>)> {
         if let Wanted::One(server) = wanted {
-            let offered = self.offered(server, kind, Some(audience)).await?;
+            let offered = self.offered(server, kind, Some(frontend)).await?;
             return Ok((offered.into_iter().collect(), Vec::new()));
         }
-        let view = self.view();
-        let audience = (wanted == Wanted::All).then_some(audience);
-        let listed = view.servers.values().filter(|declared| {
-            declared.listed && !matches!(declared.standing, Standing::Disabled(_))
+        let settings = self.settings();
+        let frontend = (wanted == Wanted::All).then_some(frontend);
+        let listed = settings.servers.values().filter(|declared| {
+            declared.listed && !matches!(declared.status, LaunchStatus::Disabled(_))
         });
         let (mut servers, mut failures) = (Vec::new(), Vec::new());
         for outcome in
-            join_all(listed.map(|declared| self.offered(&declared.name, kind, audience))).await
+            join_all(listed.map(|declared| self.offered(&declared.name, kind, frontend))).await
         {
             match outcome {
                 Ok(offered) => servers.extend(offered),
@@ -166,11 +168,15 @@ impl Session {
     }
 
     /// The tools. While nothing has changed, it is the same `Arc`.
-    pub async fn listing(&self, wanted: Wanted<'_>, audience: &Audience) -> Result<Arc<Listing>> {
-        let (servers, failures) = self.catalogs(wanted, ListKind::Tools, audience).await?;
+    pub async fn listing(
+        &self,
+        wanted: Wanted<'_>,
+        frontend: &FrontendHandle,
+    ) -> Result<Arc<Listing>> {
+        let (servers, failures) = self.catalogs(wanted, ListKind::Tools, frontend).await?;
         if let Wanted::One(server) = wanted {
             // A model's name for a tool depends on the other servers' tools.
-            let (mut all, _) = self.catalogs(Wanted::Cached, ListKind::Tools, audience).await?;
+            let (mut all, _) = self.catalogs(Wanted::Cached, ListKind::Tools, frontend).await?;
             all.retain(|other| other.declared.name != server);
             all.extend(servers.clone());
             let mut tools = Listing::new(all, Vec::new()).tools;
@@ -194,9 +200,9 @@ impl Session {
         &self,
         wanted: Wanted<'_>,
         kind: ListKind,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<(Vec<Item>, Vec<Error>)> {
-        let (servers, failures) = self.catalogs(wanted, kind, audience).await?;
+        let (servers, failures) = self.catalogs(wanted, kind, frontend).await?;
         let items = servers.iter().flat_map(|offered| {
             offered
                 .own(kind)

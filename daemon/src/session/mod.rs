@@ -1,22 +1,19 @@
 //! One frontend's view of a workspace, and the one path that every call takes.
 
-mod arguments;
-mod call;
 mod changes;
 mod core;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-pub mod guard;
 mod identity;
 mod listing;
-mod names;
 mod offers;
+mod pipeline;
 mod questions;
+pub mod redaction;
 mod registry;
 mod resource_tools;
-mod schema;
-mod search;
 mod status;
+pub mod toolbox;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -26,25 +23,32 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::call::{Call, Outcome};
 pub use self::core::Core;
-pub use self::listing::{Item, Listing, Offered, Tool, Wanted};
-pub use self::names::qualified_names;
-pub use self::offers::Abilities;
+pub use self::listing::{Item, Listing, ServerCatalog, Tool, Wanted};
+pub use self::offers::FrontendCapabilities;
+pub use self::pipeline::{
+    Initiator, ModelPermissions, Outcome, RequestContext, ServerRequest, ToolFilter,
+};
 pub use self::questions::{Answer, Questions};
-pub use self::registry::{Profile, Sessions};
+pub use self::registry::{NewSession, Sessions};
 pub use self::status::{State, Status};
-use crate::config::Caller;
+pub use self::toolbox::names::qualified_names;
 use crate::error::{Kind, Result};
-use crate::frontend::{Audience, LoginMode};
+use crate::events::Actor;
+use crate::frontend::{FrontendHandle, LoginMode};
+use crate::launch::Launch;
 use crate::mcp::log::Log;
-use crate::pool::{Demand, Lease, Tenant};
-use crate::trust::{Declared, Launch, Standing, View};
+use crate::pool::{Lease, LeaseHolder, ServerSpec};
+use crate::settings::Caller;
+use crate::settings::DeclaredServer;
+use crate::settings::LaunchStatus;
+use crate::settings::Settings;
 
 struct Current {
     caller: Arc<Caller>,
-    view: Arc<View>,
-    abilities: Abilities,
+    settings: Arc<Settings>,
+    capabilities: FrontendCapabilities,
+    actor: Arc<Actor>,
     secrets: watch::Receiver<()>,
     /// Counts changes to the above. A lease from an earlier epoch is resolved again before use.
     epoch: u64,
@@ -59,14 +63,15 @@ pub struct Session {
     pub id: String,
     /// Empty unless it is a named session.
     pub name: String,
-    pub frontend: String,
     pub began: Instant,
-    tenant: Arc<Tenant>,
+    holder: Arc<LeaseHolder>,
     current: Mutex<Current>,
     /// The roots of the host behind a bridge.
     host_roots: watch::Sender<Option<crate::json::Json>>,
     /// Who hears of what belongs to no request.
-    standing: OnceLock<Audience>,
+    background_frontend: OnceLock<FrontendHandle>,
+    /// The tools that the person has allowed for the rest of the session.
+    allowed_tools: Arc<Mutex<Vec<String>>>,
     ended: CancellationToken,
 }
 
@@ -80,60 +85,93 @@ impl Session {
     }
 
     /// The settings as of the last [`Session::refresh`].
-    pub fn view(&self) -> Arc<View> {
-        self.current.lock().view.clone()
+    pub fn settings(&self) -> Arc<Settings> {
+        self.current.lock().settings.clone()
+    }
+
+    pub fn actor(&self) -> Arc<Actor> {
+        self.current.lock().actor.clone()
+    }
+
+    /// Names the host behind a bridge, once it has introduced itself.
+    pub fn set_client(&self, client: &str) {
+        let mut current = self.current.lock();
+        if current.actor.client != client {
+            client.clone_into(&mut Arc::make_mut(&mut current.actor).client);
+        }
     }
 
     pub fn can_ask(&self) -> bool {
-        self.current.lock().abilities.can_ask
+        self.current.lock().capabilities.can_ask
     }
 
     pub fn login_mode(&self) -> LoginMode {
-        self.current.lock().abilities.login
+        self.current.lock().capabilities.login
     }
 
     pub fn last_used(&self) -> Instant {
         self.current.lock().last_used
     }
 
-    pub fn standing_audience(&self) -> &OnceLock<Audience> {
-        &self.standing
+    pub fn background_frontend(&self) -> &OnceLock<FrontendHandle> {
+        &self.background_frontend
     }
 
-    /// Picks up edits to the settings, trust and secrets. It costs a few `stat` calls.
-    pub fn refresh(&self) -> Arc<View> {
-        let view = self.core.view(&self.caller().workspace);
+    /// Picks up edits to the settings, trust and secrets.
+    ///
+    /// A frontend calls this once when a request arrives, and the request then sees one version of
+    /// the settings throughout. The pipeline looks again only at a request that has been held up.
+    pub async fn refresh(&self) -> Result<Arc<Settings>> {
+        let caller = self.caller();
+        let settings = self.core.reload_settings(&caller.workspace).await?;
         let mut current = self.current.lock();
+        if current.caller.workspace != caller.workspace {
+            // The session has moved meanwhile, and has read the settings of its new workspace.
+            return Ok(current.settings.clone());
+        }
+        self.apply_settings(&mut current, &settings);
+        Ok(settings)
+    }
+
+    fn apply_settings(&self, current: &mut Current, settings: &Arc<Settings>) {
         current.last_used = Instant::now();
-        if !Arc::ptr_eq(&view, &current.view) || current.secrets.has_changed().unwrap_or(false) {
-            current.secrets.mark_unchanged();
-            current.view = view.clone();
-            current.epoch += 1;
-            let cleared =
-                |declared: &Arc<Declared>| matches!(declared.standing, Standing::Cleared(_));
-            current.leases.retain(|name, _| view.servers.get(name).is_some_and(cleared));
-        }
-        view
-    }
-
-    /// Goes on for another caller: the next command of a named session, or a bridge that has
-    /// learnt more about its host. Connections stay where their launch is the same.
-    pub fn adopt(&self, caller: Arc<Caller>, abilities: Abilities) {
-        let mut current = self.current.lock();
-        let old = &current.caller;
-        if (&old.workspace, &old.env, &current.abilities)
-            != (&caller.workspace, &caller.env, &abilities)
+        if !Arc::ptr_eq(settings, &current.settings)
+            || current.secrets.has_changed().unwrap_or(false)
         {
-            (current.caller, current.abilities) = (caller, abilities);
+            current.secrets.mark_unchanged();
+            current.settings = settings.clone();
             current.epoch += 1;
+            let cleared = |declared: &Arc<DeclaredServer>| {
+                matches!(declared.status, LaunchStatus::Approved(_))
+            };
+            current.leases.retain(|name, _| settings.servers.get(name).is_some_and(cleared));
         }
-        drop(current);
-        self.refresh();
     }
 
-    pub fn declared(&self, server: &str) -> Result<Arc<Declared>> {
-        let view = self.view();
-        view.servers.get(server).cloned().ok_or_else(|| view.unknown_server(server))
+    /// Goes on for another caller: the next command of a named session, or a bridge whose host has
+    /// named another workspace. Connections stay where their launch is the same.
+    pub async fn set_caller(&self, caller: Arc<Caller>) -> Result<()> {
+        let settings = self.core.reload_settings(&caller.workspace).await?;
+        let mut current = self.current.lock();
+        if current.caller != caller {
+            current.caller = caller;
+            current.epoch += 1;
+        }
+        self.apply_settings(&mut current, &settings);
+        Ok(())
+    }
+
+    pub fn set_capabilities(&self, capabilities: FrontendCapabilities) {
+        let mut current = self.current.lock();
+        if current.capabilities != capabilities {
+            current.capabilities = capabilities;
+            current.epoch += 1;
+        }
+    }
+
+    pub fn declared(&self, server: &str) -> Result<Arc<DeclaredServer>> {
+        let settings = self.settings();
+        settings.servers.get(server).cloned().ok_or_else(|| settings.unknown_server(server))
     }
 
     /// The lease on a server, for the settings as they stand. It starts nothing.
@@ -161,11 +199,11 @@ impl Session {
 
     async fn resolve(&self, server: &str) -> Result<Arc<Lease>> {
         let declared = self.declared(server)?;
-        let cleared = match &declared.standing {
-            Standing::Cleared(cleared) => cleared,
-            Standing::Disabled(refusal)
-            | Standing::Untrusted(refusal)
-            | Standing::Invalid(refusal) => {
+        let cleared = match &declared.status {
+            LaunchStatus::Approved(cleared) => cleared,
+            LaunchStatus::Disabled(refusal)
+            | LaunchStatus::Untrusted(refusal)
+            | LaunchStatus::Invalid(refusal) => {
                 return Err(refusal.clone().about(server));
             }
         };
@@ -173,51 +211,51 @@ impl Session {
             let current = self.current.lock();
             (current.caller.clone(), current.epoch)
         };
-        let launch = cleared.resolve(&caller, &self.core.secrets).await;
+        let launch = Launch::resolve(cleared, &caller, &self.core.secrets).await;
         let launch = Arc::new(launch.map_err(|error| error.about(server))?);
         if self.ended.is_cancelled() {
             return Err(Kind::NotFound.error("the session has ended"));
         }
         let mut current = self.current.lock();
-        let offer = self.offer(&current.abilities, &caller, &declared, &launch);
-        let demand = Demand { caller, declared, launch, offer };
+        let offer = self.offer(&current.capabilities, &caller, &declared, &launch);
+        let spec = ServerSpec { caller, declared, launch, offer };
         let lease = Arc::new(match current.leases.get(server) {
-            Some((_, old)) => old.renewed(demand),
-            None => self.core.pool.lease(demand, self.tenant.clone()),
+            Some((_, old)) => old.renewed(spec),
+            None => self.core.pool.lease(spec, self.holder.clone()),
         });
         current.leases.insert(server.to_owned(), (epoch, lease.clone()));
         Ok(lease)
     }
 
     pub async fn launch(&self, server: &str) -> Result<Arc<Launch>> {
-        Ok(self.lease_to_connect(server).await?.demand.launch.clone())
+        Ok(self.lease_to_connect(server).await?.spec.launch.clone())
     }
 
     /// Fails while a settings file does not parse, since it may hold deny rules.
-    pub fn sound_view(&self) -> Result<Arc<View>> {
-        let view = self.view();
-        view.broken.clone().map_or(Ok(view), Err)
+    pub fn valid_settings(&self) -> Result<Arc<Settings>> {
+        let settings = self.settings();
+        settings.broken.clone().map_or(Ok(settings), Err)
     }
 
     /// Makes a fresh connection, and logs in if the server asks for it.
-    pub async fn reconnect(&self, server: &str, audience: &Audience) -> Result<()> {
-        self.sound_view()?;
+    pub async fn reconnect(&self, server: &str, frontend: &FrontendHandle) -> Result<()> {
+        self.valid_settings()?;
         self.lease(server).await?.reset().await;
-        self.check(server, audience).await
+        self.check(server, frontend).await
     }
 
     /// Connects, and keeps the connection.
-    pub async fn check(&self, server: &str, audience: &Audience) -> Result<()> {
-        self.sound_view()?;
-        self.lease_to_connect(server).await?.claim(audience).await
+    pub async fn check(&self, server: &str, frontend: &FrontendHandle) -> Result<()> {
+        self.valid_settings()?;
+        self.lease_to_connect(server).await?.claim(frontend).await
     }
 
-    pub async fn connect_required(&self, audience: &Audience) -> Result<()> {
-        let view = self.sound_view()?;
-        let required = view.servers.values().filter(|declared| {
-            declared.options.required && !matches!(declared.standing, Standing::Disabled(_))
+    pub async fn connect_required(&self, frontend: &FrontendHandle) -> Result<()> {
+        let settings = self.valid_settings()?;
+        let required = settings.servers.values().filter(|declared| {
+            declared.options.required && !matches!(declared.status, LaunchStatus::Disabled(_))
         });
-        let connecting = required.map(|declared| self.check(&declared.name, audience));
+        let connecting = required.map(|declared| self.check(&declared.name, frontend));
         futures::future::try_join_all(connecting).await.map(drop)
     }
 
@@ -226,7 +264,7 @@ impl Session {
         self.declared(server)?;
         let (logs, caller) = (&self.core.pool.logs, self.caller());
         Ok(match self.lease(server).await {
-            Ok(lease) => logs.of(&lease.demand.launch),
+            Ok(lease) => logs.of(&lease.spec.launch),
             Err(_) => logs.named(Some(caller.workspace.root.clone()), &caller.owner, server),
         })
     }

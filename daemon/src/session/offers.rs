@@ -5,14 +5,15 @@ use tokio::sync::watch;
 use url::Url;
 
 use super::Session;
-use crate::config::Caller;
 use crate::frontend::LoginMode;
 use crate::json::Json;
+use crate::launch::Launch;
 use crate::mcp::offer::{Elicitation, Modes, Offer};
-use crate::trust::{Declared, Launch};
+use crate::settings::Caller;
+use crate::settings::DeclaredServer;
 
 #[derive(Clone, PartialEq)]
-pub struct Abilities {
+pub struct FrontendCapabilities {
     pub can_ask: bool,
     pub login: LoginMode,
     pub elicitation: Modes,
@@ -30,13 +31,13 @@ impl Session {
 
     pub(super) fn offer(
         &self,
-        abilities: &Abilities,
+        capabilities: &FrontendCapabilities,
         caller: &Caller,
-        declared: &Declared,
+        declared: &DeclaredServer,
         launch: &Launch,
     ) -> Offer {
         let shared = declared.options.shared;
-        let roots_are_personal = declared.options.roots && abilities.has_roots && !shared;
+        let roots_are_personal = declared.options.roots && capabilities.has_roots && !shared;
         let roots = if !declared.options.roots || (shared && launch.workspace.is_none()) {
             None
         } else if roots_are_personal {
@@ -57,12 +58,12 @@ impl Session {
             };
         }
         // A later command of a named session may have a terminal although the first had none.
-        let modes = if self.name.is_empty() { abilities.elicitation } else { Modes::ALL };
+        let modes = if self.name.is_empty() { capabilities.elicitation } else { Modes::ALL };
         Offer {
             elicitation: Elicitation::Private(modes),
             roots,
             roots_are_personal,
-            extensions: abilities.extensions.clone(),
+            extensions: capabilities.extensions.clone(),
         }
     }
 }

@@ -10,22 +10,23 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Abilities, Core, Current, Session};
-use crate::config::Caller;
+use super::{Core, Current, FrontendCapabilities, Session};
 use crate::error::{Kind, Result};
-use crate::pool::Tenant;
+use crate::events::Actor;
+use crate::pool::LeaseHolder;
 use crate::secret::random_id;
+use crate::settings::Caller;
 
 const MAX_SESSIONS: usize = 1024;
 const NAMED_IDLE: Duration = Duration::from_secs(3600);
 
 /// What a frontend says about itself.
-pub struct Profile {
+pub struct NewSession {
     pub caller: Caller,
-    pub abilities: Abilities,
+    pub capabilities: FrontendCapabilities,
     /// Empty for a session that ends with its last holder.
     pub name: String,
-    pub frontend: String,
+    pub actor: Actor,
 }
 
 /// The workspace, the owner and the name.
@@ -67,14 +68,21 @@ async fn expire(session: Weak<Session>, name: Name) {
 
 impl Core {
     /// A new session, or the named one that exists already.
-    pub fn open_session(self: &Arc<Self>, profile: Profile) -> Result<Arc<Session>> {
-        let Profile { caller, abilities, name, frontend } = profile;
+    pub async fn open_session(self: &Arc<Self>, new: NewSession) -> Result<Arc<Session>> {
+        let NewSession { caller, capabilities, name, actor } = new;
+        let settings = self.reload_settings(&caller.workspace).await?;
+        if let Some(profile) = &actor.profile {
+            // The profile may be in a file that does not parse, which is then the error to show.
+            settings.profile(profile).map_err(|error| settings.broken.clone().unwrap_or(error))?;
+        }
         let full_name = (!name.is_empty()).then(|| name_of(&caller, &name));
         let named = &self.sessions.named;
         if let Some(session) =
             full_name.as_ref().and_then(|name| Some(named.lock().get(name)?.session.clone()))
         {
-            session.adopt(Arc::new(caller), abilities);
+            session.set_capabilities(capabilities);
+            session.current.lock().actor = Arc::new(actor);
+            session.set_caller(Arc::new(caller)).await?;
             return Ok(session);
         }
         if self.sessions.by_id.lock().len() >= MAX_SESSIONS {
@@ -82,11 +90,12 @@ impl Core {
                 .error("the daemon is at its limit of 1,024 sessions")
                 .hint("close some: `clarvis daemon status` lists them"));
         }
-        let label = if name.is_empty() { frontend.clone() } else { name.clone() };
+        let label = if name.is_empty() { actor.frontend.clone() } else { name.clone() };
         let current = Current {
-            view: self.view(&caller.workspace),
+            settings,
+            actor: Arc::new(actor),
             caller: Arc::new(caller),
-            abilities,
+            capabilities,
             secrets: self.secrets.changes(),
             epoch: 0,
             leases: HashMap::new(),
@@ -97,12 +106,12 @@ impl Core {
             core: self.clone(),
             id: random_id(),
             name,
-            frontend,
             began: Instant::now(),
-            tenant: Arc::new(Tenant { label, changed: watch::Sender::default() }),
+            holder: Arc::new(LeaseHolder { label, changed: watch::Sender::default() }),
             current: Mutex::new(current),
             host_roots: watch::Sender::default(),
-            standing: OnceLock::new(),
+            background_frontend: OnceLock::new(),
+            allowed_tools: Arc::default(),
             ended: Default::default(),
         });
         self.sessions.by_id.lock().insert(session.id.clone(), Arc::downgrade(&session));

@@ -5,12 +5,12 @@ use std::sync::{Arc, LazyLock};
 use serde_json::json;
 
 use crate::error::{Kind, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Catalog, Entry, ListKind};
 use crate::mcp::wire::{self, Reply};
 use crate::pool::Lease;
-use crate::trust::Declared;
+use crate::settings::DeclaredServer;
 
 const LIST: &str = "list_resources";
 const READ: &str = "read_resource";
@@ -30,7 +30,7 @@ static TOOLS: LazyLock<[Arc<Entry>; 2]> = LazyLock::new(|| {
 
 /// The tools that a server gains. One of its own with the same name wins.
 pub fn gained<'a>(
-    declared: &Declared,
+    declared: &DeclaredServer,
     catalog: &'a Catalog,
 ) -> impl Iterator<Item = &'static Arc<Entry>> + use<'a> {
     let gains = declared.options.resources && catalog.hello.announces("resources");
@@ -42,10 +42,10 @@ pub fn is_one(entry: &Arc<Entry>) -> bool {
     matches!(&*entry.name, LIST | READ) && TOOLS.iter().any(|tool| Arc::ptr_eq(tool, entry))
 }
 
-async fn list(lease: &Lease, audience: &Audience) -> Result<Reply> {
+async fn list(lease: &Lease, frontend: &FrontendHandle) -> Result<Reply> {
     let mut lists = Members::default();
     for kind in [ListKind::Resources, ListKind::Templates] {
-        let catalog = match lease.listed(kind, audience).await {
+        let catalog = match lease.listed(kind, frontend).await {
             Err(error) if kind == ListKind::Templates && error.kind == Kind::Failed => continue,
             catalog => catalog?,
         };
@@ -55,12 +55,12 @@ async fn list(lease: &Lease, audience: &Audience) -> Result<Reply> {
     Ok(wire::text_result(lists.to_json().as_str()).into())
 }
 
-async fn read(lease: &Lease, arguments: &Json, audience: &Audience) -> Result<Reply> {
+async fn read(lease: &Lease, arguments: &Json, frontend: &FrontendHandle) -> Result<Reply> {
     let uri = arguments.get("uri").filter(|uri| uri.text().is_some());
     let uri =
         uri.ok_or_else(|| Kind::InvalidArgument.error("`uri` is missing, or not a string"))?;
     let params = Members::default().with("uri", uri);
-    let reply = lease.ask("resources/read", params, Members::default(), audience).await?;
+    let reply = lease.ask("resources/read", params, Members::default(), frontend).await?;
     let contents = reply.members.get("contents").and_then(Json::elements).unwrap_or_default();
     let block = |resource| {
         Members::default().with("type", Json::of("resource")).with("resource", resource).to_json()
@@ -73,7 +73,7 @@ pub async fn call(
     lease: &Lease,
     tool: &str,
     arguments: &Json,
-    audience: &Audience,
+    frontend: &FrontendHandle,
 ) -> Result<Reply> {
-    if tool == LIST { list(lease, audience).await } else { read(lease, arguments, audience).await }
+    if tool == LIST { list(lease, frontend).await } else { read(lease, arguments, frontend).await }
 }

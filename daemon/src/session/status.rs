@@ -6,7 +6,8 @@ use super::Session;
 use crate::error::{Error, Kind};
 use crate::mcp::catalog::Catalog;
 use crate::pool::Condition;
-use crate::trust::{Declared, Standing};
+use crate::settings::DeclaredServer;
+use crate::settings::LaunchStatus;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -18,7 +19,7 @@ pub enum State {
 }
 
 pub struct Status {
-    pub declared: Arc<Declared>,
+    pub declared: Arc<DeclaredServer>,
     pub state: State,
     pub reason: String,
     pub problem: Option<Error>,
@@ -40,14 +41,14 @@ fn summary(server: &str, error: &Error) -> String {
 }
 
 impl Session {
-    pub async fn status(&self, declared: &Arc<Declared>) -> Status {
+    pub async fn status(&self, declared: &Arc<DeclaredServer>) -> Status {
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
         let troubled = |state, error: Error| (state, summary(&declared.name, &error), Some(error));
         let lease = self.lease(&declared.name).await;
-        let (state, reason, problem) = match (&declared.standing, &lease) {
-            (Standing::Disabled(_), _) => plain(State::Declared, "disabled"),
-            (Standing::Untrusted(refusal), _) => {
-                let reason = match self.view().trust {
+        let (state, reason, problem) = match (&declared.status, &lease) {
+            (LaunchStatus::Disabled(_), _) => plain(State::Declared, "disabled"),
+            (LaunchStatus::Untrusted(refusal), _) => {
+                let reason = match self.settings().trust {
                     crate::trust::TrustState::Denied => "workspace trust was denied",
                     _ => "awaiting workspace trust",
                 };
@@ -75,7 +76,7 @@ impl Session {
     /// Every listed server, by name.
     pub async fn statuses(&self) -> Vec<Status> {
         let mut statuses = Vec::new();
-        for declared in self.view().servers.values().filter(|declared| declared.listed) {
+        for declared in self.settings().servers.values().filter(|declared| declared.listed) {
             statuses.push(self.status(declared).await);
         }
         statuses

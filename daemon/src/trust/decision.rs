@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Item, ItemKind};
-use crate::config::{MAX_FILE, Matcher, Reader, Rule, Sources, Workspace};
 use crate::error::{Kind, Location, Result};
 use crate::home::Home;
 use crate::secret::random_id;
+use crate::settings::parse::{MAX_FILE, Matcher, Reader, Rule, Sources, Workspace};
 use crate::store::private;
 
 const VERSION: u32 = 1;

@@ -6,12 +6,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Hasher;
-use crate::config::credentials::MASK;
-use crate::config::{
+use crate::digest::Hasher;
+use crate::error::{Error, Location};
+use crate::settings::parse::credentials::MASK;
+use crate::settings::parse::{
     AgentFile, Entry, PLUGIN_ROOT_VARIABLES, Package, Server, Source, Sources, WrittenHook,
 };
-use crate::error::{Error, Location};
 
 /// How an item or a field differs from the last approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub struct Item {
     pub kind: ItemKind,
     pub name: String,
     /// The file that declares it, from the workspace root. With `kind` and `name` it is unique.
-    pub(super) file: String,
+    pub file: String,
     /// `None` once it has been removed.
     pub source: Option<Location>,
     pub summary: String,
@@ -51,13 +51,13 @@ pub struct Item {
 pub struct Field {
     pub key: String,
     /// What is hashed. It may be a credential.
-    pub(super) value: String,
+    pub value: String,
     pub shown: String,
     pub change: Option<Change>,
 }
 
 impl Item {
-    pub(super) fn new(kind: ItemKind, name: &str, file: String) -> Self {
+    pub fn new(kind: ItemKind, name: &str, file: String) -> Self {
         Self {
             kind,
             name: name.to_owned(),
@@ -72,7 +72,7 @@ impl Item {
         }
     }
 
-    pub(super) fn id(&self) -> (ItemKind, &str, &str) {
+    pub fn id(&self) -> (ItemKind, &str, &str) {
         (self.kind, &self.name, &self.file)
     }
 
@@ -114,7 +114,7 @@ impl Item {
     }
 
     /// A digest of each field, by key.
-    pub(super) fn digests(&self, salt: &str) -> BTreeMap<String, String> {
+    pub fn digests(&self, salt: &str) -> BTreeMap<String, String> {
         let digest =
             |field: &Field| Hasher::default().add(salt).add(&field.key).add(&field.value).finish();
         self.fields
@@ -125,12 +125,12 @@ impl Item {
 }
 
 /// The path of `file` from the workspace root.
-pub(super) fn relative(root: &Path, file: &Path) -> String {
+pub fn relative(root: &Path, file: &Path) -> String {
     file.strip_prefix(root).unwrap_or(file).to_string_lossy().into_owned()
 }
 
 /// In a fixed order. It includes what is hidden or disabled now, which can change without a review.
-pub(super) fn of(root: &Path, sources: &Sources) -> Vec<Item> {
+pub fn of(root: &Path, sources: &Sources) -> Vec<Item> {
     let list = List { root };
     let extensions = &sources.project_extensions;
     let mut items: Vec<Item> =
@@ -143,7 +143,7 @@ pub(super) fn of(root: &Path, sources: &Sources) -> Vec<Item> {
 }
 
 /// 160 bits over the workspace's path and its items.
-pub(super) fn fingerprint(root: &Path, items: &[Item]) -> String {
+pub fn fingerprint(root: &Path, items: &[Item]) -> String {
     let mut hasher = Hasher::default();
     hasher.path(root);
     for item in items {

@@ -7,8 +7,8 @@ use super::TrustState;
 use super::decision::{Approval, Approved};
 use super::items::{self, Change, Field, Item, ItemKind};
 use super::snapshot::Snapshot;
-use crate::config::{Scope, Server, credentials};
 use crate::error::Error;
+use crate::settings::parse::{Scope, Server, credentials};
 
 const MAX_WARNINGS: usize = 100;
 
@@ -43,7 +43,7 @@ pub struct Review {
 }
 
 impl Review {
-    pub(super) fn of(snapshot: &Snapshot, state: TrustState) -> Self {
+    pub fn of(snapshot: &Snapshot, state: TrustState) -> Self {
         let (root, sources) = (&snapshot.workspace.root, &snapshot.sources);
         let mut items = snapshot.items();
         let is_empty = state == TrustState::Empty;

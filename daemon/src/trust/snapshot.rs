@@ -2,9 +2,11 @@
 
 use super::decision::{Approval, Decision, Ledger};
 use super::items::{self, Item};
-use crate::config::{Definition, Format, Reader, Scope, Source, Sources, Workspace, credentials};
 use crate::error::{Error, Result};
 use crate::home::Home;
+use crate::settings::parse::{
+    Definition, Format, Reader, Scope, Source, Sources, Workspace, credentials,
+};
 
 pub struct Snapshot {
     pub workspace: Workspace,

@@ -1,5 +1,7 @@
 //! The endpoint as a named pipe.
 
+#![allow(unsafe_code, reason = "platform code")]
+
 use std::ffi::c_void;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};

@@ -41,7 +41,8 @@ async fn run(session: &Session, request: v1::RunRequest, decide: impl Fn() -> Ap
                 let Some(question::Kind::Approval(approval)) = asked.kind else { panic!() };
                 seen.asked.push(approval);
                 let answer = Some(answer_request::Answer::Approval(decide().into()));
-                let answer = v1::AnswerRequest { question_id: asked.id, answer };
+                let answer =
+                    v1::AnswerRequest { reason: String::new(), question_id: asked.id, answer };
                 SessionsClient::new(session.channel.clone()).answer(answer).await.unwrap();
             }
             other => seen.events.push(other),

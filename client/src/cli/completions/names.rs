@@ -13,7 +13,7 @@ use crate::clients::Event;
 use crate::connect::connect;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::{cli, clients, escape, form, words};
 
 /// The shell is frozen meanwhile.
@@ -81,9 +81,9 @@ impl Names {
                 let tools = result(mcp.list_tools(cached).await?).await?.tools;
                 let tool = tools.iter().find(|tool| Some(&*tool.id) == value("tool"));
                 let properties = tool.and_then(|tool| {
-                    Json::parse(&tool.json).ok()?.get("inputSchema")?.get("properties")
+                    JsonRef::parse(&tool.json).ok()?.get("inputSchema")?.get("properties")
                 });
-                let properties = properties.into_iter().flat_map(Json::members);
+                let properties = properties.into_iter().flat_map(JsonRef::members);
                 properties
                     .map(|(name, schema)| {
                         (format!("{name}="), schema.text_of("description").into())

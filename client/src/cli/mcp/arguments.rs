@@ -8,7 +8,7 @@ use clarvis_proto::MAX_MCP_MESSAGE;
 use clarvis_proto::v1::{ProblemKind, TextArgument};
 
 use crate::failure::{Failure, Result};
-use crate::json::Json;
+use crate::json::JsonRef;
 
 static STDIN_READ: AtomicBool = AtomicBool::new(false);
 
@@ -25,7 +25,7 @@ pub fn for_tool(args: Option<String>, words: &[String]) -> Result<ToolArguments>
     for word in words {
         let (name, value) = split(word)?;
         if let Some(name) = name.strip_suffix(':') {
-            Json::parse(value.as_bytes()).map_err(|error| {
+            JsonRef::parse(value.as_bytes()).map_err(|error| {
                 Failure::usage(format!("argument `{name}` is not valid JSON: {error}"))
                     .hint(format!("quote it for the shell, or write {name}=VALUE for text"))
             })?;
@@ -82,7 +82,7 @@ fn object(args: String) -> Result<String> {
         None => args,
     };
     let hint = r#"write an object, such as --args '{"path": "a.txt"}'"#;
-    match Json::parse(text.as_bytes()) {
+    match JsonRef::parse(text.as_bytes()) {
         Ok(json) if json.is_object() => Ok(text),
         Ok(_) => Err(Failure::usage("--args is not a JSON object").hint(hint)),
         Err(error) => Err(Failure::usage(format!("--args is not valid JSON: {error}")).hint(hint)),
@@ -120,9 +120,9 @@ fn read(path: &str) -> Result<String> {
 
 fn merge(base: &str, typed: &[(&str, &str)]) -> String {
     let member = |name: &str, value: &str| format!("{}:{value}", serde_json::Value::from(name));
-    let kept = Json::parse(base.as_bytes())
+    let kept = JsonRef::parse(base.as_bytes())
         .into_iter()
-        .flat_map(Json::members)
+        .flat_map(JsonRef::members)
         .filter(|(name, _)| typed.iter().all(|(newer, _)| name != newer))
         .map(|(name, value)| member(&name, value.as_str()));
     let members: Vec<_> =

@@ -8,7 +8,7 @@ use crate::connect::connect;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::follow::follow;
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::output::{self, ACCENT};
 use crate::table::{Cell, Table};
 use crate::{clients, form, words};
@@ -85,10 +85,10 @@ pub async fn tools(context: &Context, server: Option<String>, search: String) ->
 }
 
 fn parameters(tool: &[u8]) -> String {
-    let schema = Json::parse(tool).ok().and_then(|tool| tool.get("inputSchema"));
+    let schema = JsonRef::parse(tool).ok().and_then(|tool| tool.get("inputSchema"));
     let required = schema.map(form::required).unwrap_or_default();
     let properties = schema.and_then(|schema| schema.get("properties"));
-    let names = properties.into_iter().flat_map(Json::members).map(|(name, _)| name);
+    let names = properties.into_iter().flat_map(JsonRef::members).map(|(name, _)| name);
     words::signature(names.map(|name| (required.contains(&*name), name)))
 }
 

@@ -1,7 +1,7 @@
 //! What must hold for any arguments on the command line. `tests/fuzz` searches for some that break it.
 
 use super::arguments;
-use crate::json::{self, Json};
+use crate::json::{self, JsonRef};
 
 /// The first line is `--args`, and the others are words. What is accepted is one JSON object with
 /// the last value of each `key:=json`, and indenting it changes no token.
@@ -17,12 +17,12 @@ pub fn words(text: &str) {
     if given.json.is_empty() {
         return;
     }
-    let object = Json::parse(given.json.as_bytes()).expect("valid JSON");
+    let object = JsonRef::parse(given.json.as_bytes()).expect("valid JSON");
     assert!(object.is_object());
     if let Some((name, value)) = words.last().and_then(|word| word.split_once('='))
         && let Some(name) = name.strip_suffix(':')
     {
-        assert_eq!(object.get(name).map(Json::as_str), Some(value.trim_ascii()));
+        assert_eq!(object.get(name).map(JsonRef::as_str), Some(value.trim_ascii()));
     }
     let tokens = |text: &str| text.replace(|c: char| c.is_ascii_whitespace(), "");
     assert_eq!(tokens(&json::pretty(given.json.as_bytes())), tokens(&given.json));

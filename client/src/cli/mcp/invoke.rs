@@ -7,7 +7,7 @@ use crate::connect::connect;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::follow::follow;
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::{clients, output};
 
 #[derive(clap::Args)]
@@ -41,10 +41,8 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
         tool: args.tool.clone(),
         arguments_json: arguments.json.into(),
         text_arguments: arguments.text,
+        timeout_seconds: None,
     };
-    // Each frame of a large result then reuses the last one's memory. The exit frees it.
-    #[cfg(target_os = "linux")]
-    clarvis_proto::heap::keep_spares();
     let link = connect().await?;
     let label = format!("Calling {}", args.tool);
     let raw = follow(&link, &label, clients::mcp(&link).call_tool(request)).await?;
@@ -55,8 +53,8 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
             let printed = output::raw_json(&raw.json);
             Err(printed.err().filter(|failure| !failure.is_silent()).unwrap_or(Failure::silent(1)))
         }
-        (false, false) => result::print_tool(Json::from_daemon(&raw.json)?),
-        (false, true) => Err(result::tool_error(&args.tool, Json::from_daemon(&raw.json)?)?),
+        (false, false) => result::print_tool(JsonRef::from_daemon(&raw.json)?),
+        (false, true) => Err(result::tool_error(&args.tool, JsonRef::from_daemon(&raw.json)?)?),
     }
 }
 
@@ -77,6 +75,6 @@ pub async fn read(context: &Context, server: String, uri: String) -> Result<()> 
     print(context, &raw.json, result::print_resource)
 }
 
-fn print(context: &Context, json: &[u8], readably: fn(Json<'_>) -> Result<()>) -> Result<()> {
-    if context.json { output::raw_json(json) } else { readably(Json::from_daemon(json)?) }
+fn print(context: &Context, json: &[u8], readably: fn(JsonRef<'_>) -> Result<()>) -> Result<()> {
+    if context.json { output::raw_json(json) } else { readably(JsonRef::from_daemon(json)?) }
 }

@@ -11,7 +11,7 @@ mod servers;
 use clap::Subcommand;
 use clarvis_proto::v1::{ListServersRequest, ServerLogRequest};
 
-use super::{auth, hosts, settings};
+use super::{auth, changes, cost, hosts, packages, registry, settings};
 use crate::bridge;
 use crate::context::Context;
 use crate::failure::Result;
@@ -83,6 +83,14 @@ pub enum Command {
     Serve(bridge::Args),
     #[command(flatten)]
     Hosts(hosts::Command),
+    #[command(flatten)]
+    Changes(changes::Command),
+    #[command(flatten)]
+    Cost(cost::Command),
+    #[command(flatten)]
+    Packages(packages::Command),
+    #[command(flatten)]
+    Registry(registry::Command),
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
@@ -107,6 +115,10 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
         Command::Settings(command) => Box::pin(settings::run(context, command)).await,
         Command::Auth(command) => Box::pin(auth::run(context, command)).await,
         Command::Serve(args) => Box::pin(bridge::run(context, args)).await,
+        Command::Changes(command) => Box::pin(changes::run(context, command)).await,
+        Command::Cost(command) => Box::pin(cost::run(context, command)).await,
+        Command::Packages(command) => Box::pin(packages::run(context, command)).await,
+        Command::Registry(command) => Box::pin(registry::run(context, command)).await,
         Command::Hosts(command) => Box::pin(hosts::run(context, command)).await,
     }
 }

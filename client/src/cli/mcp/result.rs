@@ -9,12 +9,12 @@ use clarvis_proto::v1::ProblemKind;
 
 use crate::content::{self, Block};
 use crate::failure::{Failure, Result};
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::output::{self, BOLD, DIM, paint};
 use crate::{escape, words};
 
 /// A tool's blocks, then its structured content unless a text block stands for that.
-fn tool_blocks(result: Json<'_>) -> Vec<Block<'_>> {
+fn tool_blocks(result: JsonRef<'_>) -> Vec<Block<'_>> {
     let (mut blocks, mut structured) = (Vec::new(), None);
     for (name, value) in result.members() {
         match &*name {
@@ -33,12 +33,12 @@ fn tool_blocks(result: Json<'_>) -> Vec<Block<'_>> {
     blocks
 }
 
-pub fn print_tool(result: Json<'_>) -> Result<()> {
+pub fn print_tool(result: JsonRef<'_>) -> Result<()> {
     tool_blocks(result).into_iter().try_for_each(print)
 }
 
 /// A result with `isError` is not data, so it becomes the command's error.
-pub fn tool_error(tool: &str, result: Json<'_>) -> Result<Failure> {
+pub fn tool_error(tool: &str, result: JsonRef<'_>) -> Result<Failure> {
     let lines = tool_blocks(result).into_iter().map(text).collect::<Result<Vec<_>>>()?;
     let message = match lines.join("\n") {
         detail if detail.is_empty() => format!("`{tool}` reported an error"),
@@ -48,7 +48,7 @@ pub fn tool_error(tool: &str, result: Json<'_>) -> Result<Failure> {
 }
 
 /// A lone user message is printed bare, so that it can be piped on.
-pub fn print_prompt(result: Json<'_>) -> Result<()> {
+pub fn print_prompt(result: JsonRef<'_>) -> Result<()> {
     let messages: Vec<_> = content::messages(result).collect();
     let bare = matches!(&messages[..], [(role, _)] if role == "user");
     for (at, (role, block)) in messages.into_iter().enumerate() {
@@ -62,8 +62,8 @@ pub fn print_prompt(result: Json<'_>) -> Result<()> {
 }
 
 /// A lone text is redirected byte for byte, with no line break added.
-pub fn print_resource(result: Json<'_>) -> Result<()> {
-    let contents = result.get("contents").into_iter().flat_map(Json::elements);
+pub fn print_resource(result: JsonRef<'_>) -> Result<()> {
+    let contents = result.get("contents").into_iter().flat_map(JsonRef::elements);
     let blocks: Vec<_> = contents.map(Block::new).collect();
     match &blocks[..] {
         [Block::Text(text)] if !io::stdout().is_terminal() => output::text(text),

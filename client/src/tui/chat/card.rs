@@ -7,7 +7,7 @@ use clarvis_proto::v1::{ProblemKind, Progress, ToolCall, ToolResult};
 use ratatui::text::{Line, Span};
 
 use super::entry::{Detail, beside};
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::tui::widgets::{arguments, text, theme};
 use crate::words;
 
@@ -99,10 +99,10 @@ impl Card {
         if detail == Detail::Expanded {
             return text::wrap_all(&arguments::lines("", source), width);
         }
-        let Some(object) = Json::parse(source).ok().filter(|json| json.is_object()) else {
+        let Some(object) = JsonRef::parse(source).ok().filter(|json| json.is_object()) else {
             return detail.rows(&String::from_utf8_lossy(source), theme::DIM, width, 1);
         };
-        let argument = |(name, value): (Cow<'_, str>, Json<'_>)| {
+        let argument = |(name, value): (Cow<'_, str>, JsonRef<'_>)| {
             let value = value.display();
             let value = &value[..value.floor_char_boundary(width * 4)];
             text::fit(

@@ -3,7 +3,7 @@
 use clarvis_proto::v1::{Prompt, Resource, Tool};
 use ratatui::text::{Line, Span};
 
-use crate::json::{self, Json};
+use crate::json::{self, JsonRef};
 use crate::tui::widgets::list::Item;
 use crate::tui::widgets::{schema, text, theme};
 use crate::{form, words};
@@ -40,8 +40,8 @@ fn with_json(mut lines: Vec<Line<'static>>, title: &str, source: &[u8]) -> Vec<L
     lines
 }
 
-fn member<'a>(descriptor: &'a [u8], name: &str) -> Option<Json<'a>> {
-    Json::parse(descriptor).ok()?.get(name)
+fn member<'a>(descriptor: &'a [u8], name: &str) -> Option<JsonRef<'a>> {
+    JsonRef::parse(descriptor).ok()?.get(name)
 }
 
 fn cells<'a>(name: &'a str, description: &'a str) -> Vec<Span<'a>> {
@@ -88,7 +88,7 @@ impl Described for Tool {
     }
 
     fn details(&self) -> Vec<Line<'static>> {
-        let input = member(&self.json, "inputSchema").map(Json::as_str).unwrap_or_default();
+        let input = member(&self.json, "inputSchema").map(JsonRef::as_str).unwrap_or_default();
         let mut lines = with_json(self.preview(), "Input schema", input.as_bytes());
         let Some(output) = member(&self.json, "outputSchema") else { return lines };
         section(&mut lines, "Result", schema::lines(output));

@@ -12,7 +12,7 @@ use super::{LOADING, Page, Screen, Step, block_lines};
 use crate::clients;
 use crate::content::Block;
 use crate::failure::Result;
-use crate::json::Json;
+use crate::json::JsonRef;
 use crate::tui::app::App;
 use crate::tui::chat;
 use crate::tui::prompts::{self, Purpose};
@@ -241,8 +241,10 @@ fn read(resource: Resource) -> Page {
     let page = Page::fetched(format!("MCP › {server} › {uri}"), async move |call| {
         let request = ReadResourceRequest { session: call.session(), server, uri };
         let result = call.result(clients::mcp(&call.link).read_resource(request)).await?;
-        let contents =
-            Json::from_daemon(&result.json)?.get("contents").into_iter().flat_map(Json::elements);
+        let contents = JsonRef::from_daemon(&result.json)?
+            .get("contents")
+            .into_iter()
+            .flat_map(JsonRef::elements);
         Ok(contents.flat_map(|json| block_lines(&Block::new(json))).collect())
     });
     page.with("a", "attach", move |app| attach(app, &resource))

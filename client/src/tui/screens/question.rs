@@ -45,7 +45,7 @@ pub fn question(app: &mut App, Question { id, server, kind }: Question) -> Optio
 fn answer(app: &mut App, question_id: String, answer: Answer) {
     app.perform(async |call| {
         SessionsClient::new(call.link)
-            .answer(AnswerRequest { question_id, answer: Some(answer) })
+            .answer(AnswerRequest { question_id, answer: Some(answer), reason: String::new() })
             .await?;
         Ok(|_: &mut App| {})
     });

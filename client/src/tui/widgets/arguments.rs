@@ -3,12 +3,12 @@
 use ratatui::text::{Line, Span};
 
 use super::{text, theme};
-use crate::json::Json;
+use crate::json::JsonRef;
 
 /// One argument after another. Text of several lines, such as a file or a query, is shown as lines,
 /// behind a bar so that they cannot pass for further arguments. Other values are JSON.
 pub fn lines(indent: &str, arguments: &[u8]) -> Vec<Line<'static>> {
-    let Some(object) = Json::parse(arguments).ok().filter(|json| json.is_object()) else {
+    let Some(object) = JsonRef::parse(arguments).ok().filter(|json| json.is_object()) else {
         return text::lines(indent, &String::from_utf8_lossy(arguments), theme::PLAIN);
     };
     let mut out = Vec::new();

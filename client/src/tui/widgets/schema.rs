@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::{text, theme};
 use crate::form;
-use crate::json::Json;
+use crate::json::JsonRef;
 
 /// Ends the walk through a schema that refers to itself. The JSON view has the rest.
 const DEEPEST: usize = 4;
@@ -25,32 +25,32 @@ const LIMITS: &[(&str, &str)] = &[
 ];
 
 /// Each property with its type, limits and description, and below it those of a nested object.
-pub fn lines(schema: Json<'_>) -> Vec<Line<'static>> {
+pub fn lines(schema: JsonRef<'_>) -> Vec<Line<'static>> {
     let mut out = Vec::new();
     properties(schema, schema, 1, &mut out);
     out
 }
 
-fn resolved<'a>(root: Json<'a>, schema: Json<'a>) -> Json<'a> {
+fn resolved<'a>(root: JsonRef<'a>, schema: JsonRef<'a>) -> JsonRef<'a> {
     let target = schema.text_of("$ref");
     let path = target.strip_prefix("#/").map(|path| path.split('/'));
-    path.and_then(|mut path| path.try_fold(root, Json::get)).unwrap_or(schema)
+    path.and_then(|mut path| path.try_fold(root, JsonRef::get)).unwrap_or(schema)
 }
 
-fn alternatives(schema: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+fn alternatives(schema: JsonRef<'_>) -> impl Iterator<Item = JsonRef<'_>> {
     ["anyOf", "oneOf", "allOf"]
         .into_iter()
         .filter_map(move |key| schema.get(key))
-        .flat_map(Json::elements)
+        .flat_map(JsonRef::elements)
 }
 
-fn properties(root: Json<'_>, schema: Json<'_>, depth: usize, out: &mut Vec<Line<'static>>) {
+fn properties(root: JsonRef<'_>, schema: JsonRef<'_>, depth: usize, out: &mut Vec<Line<'static>>) {
     let schema = resolved(root, schema);
     let schema = resolved(root, schema.get("items").unwrap_or(schema));
     let indent = "  ".repeat(depth);
     for object in [schema].into_iter().chain(alternatives(schema).map(|one| resolved(root, one))) {
         let required = form::required(object);
-        for (name, property) in object.get("properties").into_iter().flat_map(Json::members) {
+        for (name, property) in object.get("properties").into_iter().flat_map(JsonRef::members) {
             if out.len() > MOST_LINES {
                 return;
             }
@@ -69,7 +69,7 @@ fn properties(root: Json<'_>, schema: Json<'_>, depth: usize, out: &mut Vec<Line
             }
             out.push(line);
             let description = property.get("description").or_else(|| target.get("description"));
-            let description = description.and_then(Json::text).unwrap_or_default();
+            let description = description.and_then(JsonRef::text).unwrap_or_default();
             out.extend(text::lines(&format!("{indent}  "), &description, theme::DIM));
             if depth < DEEPEST {
                 properties(root, property, depth + 1, out);
@@ -79,17 +79,18 @@ fn properties(root: Json<'_>, schema: Json<'_>, depth: usize, out: &mut Vec<Line
 }
 
 /// Such as `string`, `array of integer` or `"a" | "b"`.
-fn kind(root: Json<'_>, schema: Json<'_>, depth: usize) -> String {
+fn kind(root: JsonRef<'_>, schema: JsonRef<'_>, depth: usize) -> String {
     // A reference is followed only from the top, or a web of them would multiply.
     let schema = if depth == 0 { resolved(root, schema) } else { schema };
-    let values = schema.get("enum").into_iter().flat_map(Json::elements).chain(schema.get("const"));
+    let values =
+        schema.get("enum").into_iter().flat_map(JsonRef::elements).chain(schema.get("const"));
     let mut kinds: Vec<String> = values.map(|value| value.as_str().to_owned()).collect();
     if kinds.is_empty() && depth < DEEPEST {
         kinds.extend(alternatives(schema).map(|one| kind(root, one, depth + 1)));
     }
     if kinds.is_empty() {
         let types = schema.get("type").into_iter().flat_map(|one| one.elements().chain([one]));
-        kinds.extend(types.filter_map(Json::text).map(|name| match schema.get("items") {
+        kinds.extend(types.filter_map(JsonRef::text).map(|name| match schema.get("items") {
             Some(items) if name == "array" && depth < DEEPEST => {
                 format!("array of {}", kind(root, items, depth + 1))
             }

@@ -15,8 +15,8 @@ use serde_json::value::RawValue;
 use super::{
     Change, EntryId, Found, Launch, Lines, check_count, check_size, is_launch_key, launch_of,
 };
-use crate::config::{MAX_FILE, Member, Node, server_members};
 use crate::error::{Error, Kind, Location, Result};
+use crate::settings::{MAX_FILE, Member, Node, server_members};
 
 /// Of two members with one name the later counts, as it does for the hosts.
 type Object<'a> = IndexMap<String, &'a RawValue>;

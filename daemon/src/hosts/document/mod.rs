@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Host, HostFile};
-use crate::config::edit::{Saved, replace_text};
-use crate::config::{ENTRY_KEYS, Node, Text, read_text};
 use crate::error::{Error, Kind, Location, Result};
+use crate::settings::edit::{Saved, replace_text};
+use crate::settings::{ENTRY_KEYS, Node, Text, read_text};
 
 const MAX_HOST_FILE: u64 = 64 << 20;
 const MAX_ENTRIES: usize = 4096;

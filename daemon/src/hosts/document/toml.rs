@@ -9,8 +9,8 @@ use toml_edit::{Document, DocumentMut, Item, Key, Table, TableLike, Value};
 use super::{
     Change, EntryId, Found, Launch, Lines, check_count, check_size, is_launch_key, launch_of,
 };
-use crate::config::{Node, Spot};
 use crate::error::{Kind, Location, Result};
+use crate::settings::{Node, Spot};
 
 const SERVERS: &str = "mcp_servers";
 /// The one key of the small file that [`Found::text`] is.

@@ -13,10 +13,11 @@ use url::Url;
 
 use super::cut_off;
 use crate::error::{Error, Kind, Result};
+use crate::launch::Launch;
+use crate::launch::Remote;
 use crate::net;
 use crate::oauth::{Bearer, Challenge};
 use crate::secret::{ExposeSecret, Redactor};
-use crate::trust::{Launch, Remote};
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 

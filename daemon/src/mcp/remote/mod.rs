@@ -14,11 +14,12 @@ use std::sync::Arc;
 
 use self::endpoint::Endpoint;
 use super::transport::{Inbox, Transport, too_large};
-use crate::config::TransportKind;
 use crate::error::{Error, Kind, Result};
+use crate::launch::Launch;
+use crate::launch::Target;
 use crate::net::Clients;
 use crate::oauth::OAuth;
-use crate::trust::{Launch, Target};
+use crate::settings::TransportKind;
 
 /// Makes the transport that the entry names. Streamable HTTP sends nothing until its first message.
 pub async fn connect(

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::error::Error;
-use crate::json::{Check, Members};
+use crate::json::Members;
 use crate::mcp::transport::{Inbox, Receiver};
 use crate::oauth::Bearer;
 
@@ -15,7 +15,7 @@ pub struct Screen {
 
 #[async_trait]
 impl Receiver for Screen {
-    async fn deliver_rest(&self, message: Bytes, check: Check) {
+    async fn deliver(&self, message: Bytes) {
         // A result passes value for value, whatever it holds.
         if self.bearer.appears_in(&message)
             && Members::scan(&message).is_none_or(|members| members.get("result").is_none())
@@ -23,7 +23,7 @@ impl Receiver for Screen {
             let redacted = self.bearer.redact(&String::from_utf8_lossy(&message));
             return self.inbox.deliver(redacted.into()).await;
         }
-        self.inbox.deliver_rest(message, check).await;
+        self.inbox.deliver(message).await;
     }
 
     fn awaits(&self, id: u64) -> bool {

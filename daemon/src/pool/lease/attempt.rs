@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{HANDOVER, Lease};
 use crate::error::{Cause, Error, Kind, Result, shell_word};
-use crate::frontend::{Activity, Audience};
+use crate::frontend::{FrontendHandle, Notice};
 use crate::json::Members;
 use crate::mcp::Request;
 use crate::mcp::catalog::ListKind;
@@ -28,7 +28,7 @@ pub enum Effect {
 
 impl Lease {
     /// Waits for the start that is under way, or begins one.
-    pub(super) async fn start(&self, audience: Option<&Audience>) -> Result<InUse> {
+    pub(super) async fn start(&self, frontend: Option<&FrontendHandle>) -> Result<InUse> {
         if !self.is_live()
             && let Some(failure) = self.slot.pool.failures.last(&self.slot.key)
             && failure.pause() > TOLERABLE_PAUSE
@@ -39,14 +39,14 @@ impl Lease {
             );
             return Err(failure.error.hint(hint));
         }
-        let life = self.slot.start(&self.demand);
+        let life = self.slot.start(&self.spec);
         if let Some(connection) = life.connection() {
             return Ok(life.use_connection(connection));
         }
-        if let Some(audience) = audience {
-            audience.report(Activity::Starting { server: self.server().to_owned() });
+        if let Some(frontend) = frontend {
+            frontend.report(Notice::Starting { server: self.server().to_owned() });
         }
-        let patience = self.demand.declared.options.startup_timeout;
+        let patience = self.spec.declared.options.startup_timeout;
         // With a timeout set, the supervisor's own verdict comes first.
         let patience = patience.map_or(PATIENCE, |limit| limit.saturating_add(HANDOVER));
         timeout(patience, life.open()).await.unwrap_or_else(|_| {
@@ -60,23 +60,23 @@ impl Lease {
     }
 
     /// `Ok` when `error` was a demand for a login, and the login has been made.
-    async fn log_in(&self, error: Error, audience: &Audience) -> Result<()> {
+    async fn log_in(&self, error: Error, frontend: &FrontendHandle) -> Result<()> {
         let Some(Cause::Challenge(challenge)) = error.cause() else { return Err(error) };
-        self.slot.pool.services.oauth.login(&self.demand.launch, challenge, audience).await
+        self.slot.pool.services.oauth.login(&self.spec.launch, challenge, frontend).await
     }
 
-    async fn connect(&self, audience: &Audience) -> Result<InUse> {
+    async fn connect(&self, frontend: &FrontendHandle) -> Result<InUse> {
         if let Some(life) = self.slot.life()
             && let Some(connection) = life.connection()
         {
             return Ok(life.use_connection(connection));
         }
         let connecting = async {
-            match self.start(Some(audience)).await {
-                Err(error) => self.log_in(error, audience).await?,
+            match self.start(Some(frontend)).await {
+                Err(error) => self.log_in(error, frontend).await?,
                 started => return started,
             }
-            self.start(Some(audience)).await
+            self.start(Some(frontend)).await
         };
         Box::pin(connecting).await.map_err(|error| self.unavailable(error))
     }
@@ -86,7 +86,7 @@ impl Lease {
     pub(super) async fn attempt<T, F>(
         &self,
         effect: Effect,
-        audience: &Audience,
+        frontend: &FrontendHandle,
         operation: impl Fn(InUse) -> F,
     ) -> Result<T>
     where
@@ -94,7 +94,7 @@ impl Lease {
     {
         let (mut retried, mut logged_in) = (false, false);
         loop {
-            let held = self.connect(audience).await?;
+            let held = self.connect(frontend).await?;
             let (life, connection) = (held.life.clone(), held.connection.clone());
             let error = match operation(held).await {
                 Ok(value) => {
@@ -111,7 +111,7 @@ impl Lease {
                 if std::mem::replace(&mut logged_in, true) {
                     return Err(self.unavailable(error));
                 }
-                Box::pin(self.log_in(error, audience))
+                Box::pin(self.log_in(error, frontend))
                     .await
                     .map_err(|error| self.unavailable(error))?;
                 continue;
@@ -157,15 +157,21 @@ impl Lease {
     /// Sends a request under the entry's timeout. `meta` is the caller's own `_meta`.
     pub async fn ask(
         &self,
-        method: &'static str,
+        method: &str,
         params: Members,
         meta: Members,
-        audience: &Audience,
+        frontend: &FrontendHandle,
     ) -> Result<Reply> {
-        let timeout = Some(self.demand.declared.options.tool_timeout);
-        let request = &Request { method, params, meta, timeout, audience: Some(audience.clone()) };
+        let timeout = Some(self.spec.declared.options.tool_timeout);
+        let request = &Request {
+            method: method.to_owned().into(),
+            params,
+            meta,
+            timeout,
+            frontend: Some(frontend.clone()),
+        };
         let effect = if request.is_repeatable() { Effect::Read } else { Effect::MaybeWrite };
-        self.attempt(effect, audience, |held| async move {
+        self.attempt(effect, frontend, |held| async move {
             held.life.claimed.store(true, Relaxed);
             let reply = held.connection.request(request).await?;
             held.life.served.store(true, Relaxed);
@@ -181,8 +187,7 @@ impl Lease {
         if error.server.is_none() {
             error = error.context(format_args!("server `{server}` {what}")).about(server);
         }
-        error.location =
-            error.location.or_else(|| self.demand.declared.source.clone().map(Box::new));
+        error.location = error.location.or_else(|| self.spec.declared.source.clone().map(Box::new));
         let name = shell_word(server);
         error.hint.get_or_insert_with(|| format!("`clarvis mcp logs {name}` shows its log"));
         error

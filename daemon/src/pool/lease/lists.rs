@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::Lease;
 use super::attempt::Effect;
 use crate::error::Result;
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::mcp::catalog::{Catalog, ListKind};
 use crate::pool::cache;
 
@@ -24,7 +24,7 @@ impl Lease {
             return live;
         }
         let pool = &self.slot.pool;
-        let cached = pool.cache.get(&pool.cache_name(&self.slot, &self.demand).await).await;
+        let cached = pool.cache.get(&pool.cache_name(&self.slot, &self.spec).await).await;
         match (live, cached) {
             (Some(live), Some(cached)) => Some(cache::completed(live, &cached)),
             (live, cached) => live.or(cached),
@@ -32,12 +32,12 @@ impl Lease {
     }
 
     /// The catalog, with this list from the server itself. Connects if need be.
-    pub async fn live(&self, kind: ListKind, audience: &Audience) -> Result<Arc<Catalog>> {
+    pub async fn live(&self, kind: ListKind, frontend: &FrontendHandle) -> Result<Arc<Catalog>> {
         let catalog = self.connection().map(|connection| connection.catalog());
         if let Some(catalog) = catalog.filter(|catalog| catalog.list(kind).is_some()) {
             return Ok(catalog);
         }
-        Box::pin(self.attempt(Effect::Read, audience, |held| async move {
+        Box::pin(self.attempt(Effect::Read, frontend, |held| async move {
             // A list that failed earlier may work now, after a login for one.
             let failed_before = held.connection.has_failed(kind);
             match failed_before {
@@ -50,17 +50,21 @@ impl Lease {
     }
 
     /// [`Lease::live`], after asking the server again.
-    pub async fn refreshed(&self, kind: ListKind, audience: &Audience) -> Result<Arc<Catalog>> {
+    pub async fn refreshed(
+        &self,
+        kind: ListKind,
+        frontend: &FrontendHandle,
+    ) -> Result<Arc<Catalog>> {
         if let Some(connection) = self.connection() {
             let _ = timeout(REVALIDATION, connection.refresh(kind)).await;
         }
-        self.live(kind, audience).await
+        self.live(kind, frontend).await
     }
 
     /// The catalog, with this list. A list that is known starts neither a process nor a login.
-    pub async fn listed(&self, kind: ListKind, audience: &Audience) -> Result<Arc<Catalog>> {
+    pub async fn listed(&self, kind: ListKind, frontend: &FrontendHandle) -> Result<Arc<Catalog>> {
         let Some(known) = self.known().await.filter(|known| known.list(kind).is_some()) else {
-            return self.live(kind, audience).await;
+            return self.live(kind, frontend).await;
         };
         let lapsed = known.has_lapsed(kind);
         let revalidating = async {
@@ -70,7 +74,7 @@ impl Lease {
                 None => self.start(None).await?.connection.settled(kind).await,
             }
         };
-        if self.connection().is_none() && !(lapsed && self.demand.is_remote()) {
+        if self.connection().is_none() && !(lapsed && self.spec.is_remote()) {
             return Ok(known);
         }
         let _ = timeout(REVALIDATION, revalidating).await;
@@ -78,8 +82,8 @@ impl Lease {
     }
 
     /// Connects, fetches the tools, and keeps the connection for the session.
-    pub async fn claim(&self, audience: &Audience) -> Result<()> {
-        self.live(ListKind::Tools, audience).await?;
+    pub async fn claim(&self, frontend: &FrontendHandle) -> Result<()> {
+        self.live(ListKind::Tools, frontend).await?;
         self.slot.life().inspect(|life| life.claimed.store(true, Relaxed));
         Ok(())
     }

@@ -14,9 +14,9 @@ use self::attempt::Effect;
 use super::failures::Stage;
 use super::life::Ending;
 use super::slot::{Slot, User};
-use super::{Demand, Tenant};
+use super::{LeaseHolder, ServerSpec};
 use crate::error::{Error, Result};
-use crate::frontend::Audience;
+use crate::frontend::FrontendHandle;
 use crate::mcp::connection::{Connection, UpdateSink};
 
 /// How long a reconnect lets the old process finish, which may hold a port or a lock.
@@ -34,29 +34,31 @@ pub enum Condition {
 pub struct Lease {
     slot: Arc<Slot>,
     id: u64,
-    pub demand: Arc<Demand>,
-    tenant: Arc<Tenant>,
+    pub spec: Arc<ServerSpec>,
+    holder: Arc<LeaseHolder>,
 }
 
 impl Lease {
-    pub(super) fn new(slot: Arc<Slot>, id: u64, demand: Demand, tenant: Arc<Tenant>) -> Self {
-        let demand = Arc::new(demand);
-        let user = User {
-            tenant: tenant.clone(),
-            demand: demand.clone(),
-            subscriptions: Default::default(),
-        };
+    pub(super) fn new(
+        slot: Arc<Slot>,
+        id: u64,
+        spec: ServerSpec,
+        holder: Arc<LeaseHolder>,
+    ) -> Self {
+        let spec = Arc::new(spec);
+        let user =
+            User { holder: holder.clone(), spec: spec.clone(), subscriptions: Default::default() };
         slot.users.lock().insert(id, user);
-        Self { slot, id, demand, tenant }
+        Self { slot, id, spec, holder }
     }
 
     /// A lease for newer settings. It keeps this connection and its subscriptions if they fit.
-    pub fn renewed(&self, demand: Demand) -> Self {
+    pub fn renewed(&self, spec: ServerSpec) -> Self {
         let pool = &self.slot.pool;
-        let lease = if demand.key() == self.slot.key {
-            Self::new(self.slot.clone(), pool.next_id(), demand, self.tenant.clone())
+        let lease = if spec.key() == self.slot.key {
+            Self::new(self.slot.clone(), pool.next_id(), spec, self.holder.clone())
         } else {
-            pool.lease(demand, self.tenant.clone())
+            pool.lease(spec, self.holder.clone())
         };
         let subscriptions = self.with_user(|user| user.subscriptions.clone());
         lease.with_user(|user| user.subscriptions = subscriptions);
@@ -76,7 +78,7 @@ impl Lease {
     }
 
     fn server(&self) -> &str {
-        &self.demand.declared.name
+        &self.spec.declared.name
     }
 
     fn connection(&self) -> Option<Arc<Connection>> {
@@ -112,14 +114,19 @@ impl Lease {
     }
 
     /// Sends updates of a resource to `sink`, across reconnects, until `unsubscribe`.
-    pub async fn subscribe(&self, uri: &str, sink: UpdateSink, audience: &Audience) -> Result<()> {
+    pub async fn subscribe(
+        &self,
+        uri: &str,
+        sink: UpdateSink,
+        frontend: &FrontendHandle,
+    ) -> Result<()> {
         let earlier = self.with_user(|user| user.subscriptions.insert(uri.to_owned(), sink));
         // A failure or a cancellation leaves things as they were.
         let undo = scopeguard::guard(earlier, |earlier| match earlier {
             Some(sink) => drop(self.with_user(|user| user.subscriptions.insert(uri.into(), sink))),
             None => self.unsubscribe(uri),
         });
-        let subscribing = self.attempt(Effect::Read, audience, |held| async move {
+        let subscribing = self.attempt(Effect::Read, frontend, |held| async move {
             held.life.claimed.store(true, Relaxed);
             held.connection.subscribe(|| self.slot.subscribed_uris()).await
         });
@@ -140,7 +147,7 @@ impl Lease {
 
     /// Ends a private connection now. The future waits until its process is gone.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
-        let kept = self.demand.is_shared() || self.slot.life().is_some_and(|life| life.is_spare());
+        let kept = self.spec.is_shared() || self.slot.life().is_some_and(|life| life.is_spare());
         // Gently, since the session's requests are being cancelled and the server should hear so.
         let life = (!kept).then(|| self.slot.end(Ending::Gently)).flatten();
         async move {
@@ -155,7 +162,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let mut users = self.slot.users.lock();
         let subscribed = users.remove(&self.id).is_some_and(|user| !user.subscriptions.is_empty());
-        let abandoned = users.is_empty() && !self.demand.is_shared();
+        let abandoned = users.is_empty() && !self.spec.is_shared();
         drop(users);
         if !abandoned {
             if subscribed {
@@ -163,7 +170,7 @@ impl Drop for Lease {
             }
         } else if self.slot.life().is_some_and(|life| life.is_spare()) {
             // The start goes on. Unless it has this session's roots, the next session may have it.
-            if !self.demand.offer.roots_are_personal {
+            if !self.spec.offer.roots_are_personal {
                 let spare = Arc::downgrade(&self.slot);
                 self.slot.pool.slots.lock().joinable.insert(self.slot.key, spare);
             }

@@ -214,7 +214,7 @@ impl Drop for Conversation {
             let size = history.size();
             self.claim.conversations.keep_recent(Recent { path, length, history, size });
         }
-        let busy = self.work.finish();
+        let busy = self.work.track();
         tokio::task::spawn_blocking(move || {
             if let Err(error) = journal.sync() {
                 tracing::warn!("cannot sync a conversation: {error}");

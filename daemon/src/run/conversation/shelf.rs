@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use sha2::{Digest, Sha256};
 
 use super::journal;
-use crate::config::Caller;
 use crate::error::{Kind, Result};
 use crate::home::Home;
+use crate::settings::Caller;
 
 pub const ID_LENGTH: usize = 12;
 

@@ -8,11 +8,11 @@ use genai::chat::{
 use serde_json::{Value, json};
 
 use super::{Model, Omission};
-use crate::config::ProviderKind;
 use crate::run::conversation::record::{
     Image, Prompt, Reply, Status, Thought, ToolCall, ToolResult, call_id,
 };
 use crate::run::conversation::{History, Turn};
+use crate::settings::ProviderKind;
 
 const INTERRUPTED: &str =
     "The run was interrupted before this call returned. It may or may not have taken effect.";

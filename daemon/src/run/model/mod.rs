@@ -22,13 +22,13 @@ use self::provider::Access;
 use super::conversation::record::{Reply, Thought, ToolCall, Usage};
 use super::conversation::{Conversation, History};
 use super::{Event, Events};
-use crate::config::ProviderKind;
 use crate::error::{Kind, Result};
 use crate::json::Json;
 use crate::net;
 use crate::secret::ExposeSecret;
 use crate::session::Session;
-use crate::trust::View;
+use crate::settings::ProviderKind;
+use crate::settings::Settings;
 use crate::work::blocking;
 
 /// How long a provider may say nothing. A local model can take minutes to load and to read.
@@ -65,11 +65,11 @@ pub struct Answer {
 
 impl Model {
     /// Sends nothing yet.
-    pub async fn find(session: &Session, view: &View, name: &str) -> Result<Self> {
+    pub async fn find(session: &Session, settings: &Settings, name: &str) -> Result<Self> {
         let parts = name.split_once('/').filter(|(_, model)| !model.is_empty());
         let (provider, _) = parts.ok_or_else(|| {
             let word = name.trim_end_matches('/');
-            let hint = match provider::names(view).any(|(known, _)| known == word) {
+            let hint = match provider::names(settings).any(|(known, _)| known == word) {
                 true => format!("add the model, as in `{word}/MODEL`"),
                 false => format!("write it as PROVIDER/MODEL, such as `ollama/{word}`"),
             };
@@ -77,21 +77,30 @@ impl Model {
                 .error(format!("`{name}` does not name a provider and a model"))
                 .hint(hint)
         })?;
-        Self::at(session, view, provider, name).await
+        Self::at(session, settings, provider, name).await
     }
 
-    async fn at(session: &Session, view: &View, provider: &str, name: &str) -> Result<Self> {
+    async fn at(
+        session: &Session,
+        settings: &Settings,
+        provider: &str,
+        name: &str,
+    ) -> Result<Self> {
         let (core, caller) = (session.core(), session.caller());
-        let access = Access::find(provider, view, &caller.env, &core.secrets).await?;
-        let http = core.clients.get(&net::Settings::of(&caller.env)).await?;
+        let access = Access::find(provider, settings, &caller.env, &core.secrets).await?;
+        let http = core.clients.get(&net::NetworkSettings::of(&caller.env)).await?;
         let client = genai::Client::builder().with_reqwest(http).build();
         let client = client.map_err(|error| Failure::of(&access, &error).error)?;
         Ok(Self { name: name.to_owned(), access, client, omissions: Vec::new() })
     }
 
     /// The models of a provider, each as `provider/model`.
-    pub async fn list(session: &Session, view: &View, provider: &str) -> Result<Vec<String>> {
-        let this = Self::at(session, view, provider, "").await?;
+    pub async fn list(
+        session: &Session,
+        settings: &Settings,
+        provider: &str,
+    ) -> Result<Vec<String>> {
+        let this = Self::at(session, settings, provider, "").await?;
         let auth = if this.access.key.is_some() { this.auth() } else { AuthData::None };
         let listed = this.client.all_model_names(this.adapter(), (this.endpoint(), auth));
         let listed = tokio::time::timeout(LIST_TIMEOUT, listed).await.map_err(|_| {

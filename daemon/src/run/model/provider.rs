@@ -3,12 +3,12 @@
 
 use url::Url;
 
-use crate::config::{Provider, ProviderKey, ProviderKind};
 use crate::env::Env;
 use crate::error::{Error, Kind, Result};
 use crate::secret::Secret;
+use crate::settings::Settings;
+use crate::settings::{Provider, ProviderKey, ProviderKind};
 use crate::store::vault::Secrets;
-use crate::trust::View;
 
 /// A provider that works without settings.
 struct Builtin {
@@ -67,10 +67,10 @@ pub struct Access {
 }
 
 /// Every provider's name and kind, the configured ones first. An invalid entry has no kind.
-pub fn names(view: &View) -> impl Iterator<Item = (&str, Option<ProviderKind>)> {
-    let configured = view.providers.iter();
+pub fn names(settings: &Settings) -> impl Iterator<Item = (&str, Option<ProviderKind>)> {
+    let configured = settings.providers.iter();
     let configured = configured.map(|(name, entry)| (&**name, entry.as_ref().ok().map(|p| p.kind)));
-    let builtin = BUILTINS.iter().filter(|builtin| !view.providers.contains_key(builtin.name));
+    let builtin = BUILTINS.iter().filter(|builtin| !settings.providers.contains_key(builtin.name));
     configured.chain(builtin.map(|builtin| (builtin.name, Some(builtin.kind))))
 }
 
@@ -80,14 +80,19 @@ fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
 }
 
 impl Access {
-    pub async fn find(name: &str, view: &View, env: &Env, secrets: &Secrets) -> Result<Self> {
-        if let Some(entry) = view.providers.get(name) {
+    pub async fn find(
+        name: &str,
+        settings: &Settings,
+        env: &Env,
+        secrets: &Secrets,
+    ) -> Result<Self> {
+        if let Some(entry) = settings.providers.get(name) {
             let provider = entry.as_ref().map_err(Error::clone)?;
             let access = Self::configured(provider, env, secrets).await;
             return access.map_err(|error| error.at(provider.source.clone()));
         }
         let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.name == name) else {
-            let known = Vec::from_iter(names(view).map(|(name, _)| name));
+            let known = Vec::from_iter(names(settings).map(|(name, _)| name));
             return Err(Kind::NotFound
                 .error(format!("there is no provider `{name}`"))
                 .hint(format!("use one of {}, or add it to `providers`", known.join(", ")))
@@ -185,7 +190,7 @@ fn ollama_url(host: &str) -> Option<Url> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::PROVIDER_KEYS;
+    use crate::settings::PROVIDER_KEYS;
 
     #[test]
     fn urls_work_as_people_write_them() {

@@ -5,7 +5,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::config::ProviderKind;
+use crate::json::schema::resolve;
+use crate::settings::ProviderKind;
 
 type Object = Map<String, Value>;
 
@@ -68,9 +69,7 @@ impl<'a> Inliner<'a> {
 
     /// A reference to elsewhere allows anything, and one that recurs keeps only its type.
     fn reference(&mut self, reference: &'a str, depth: usize) -> Result<Object, String> {
-        let pointer = reference.strip_prefix('#').map(percent_encoding::percent_decode_str);
-        let target = pointer.and_then(|pointer| self.root.pointer(&pointer.decode_utf8_lossy()));
-        let Some(target) = target else { return Ok(Object::new()) };
+        let Some(target) = resolve(self.root, reference) else { return Ok(Object::new()) };
         if self.open.contains(&reference) {
             let kind = target.get("type").filter(|kind| *kind == "object");
             return Ok(kind.map(|kind| ("type".to_owned(), kind.clone())).into_iter().collect());

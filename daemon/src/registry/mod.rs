@@ -1,0 +1,1 @@
+//! The MCP registry: searching it, and turning a `server.json` into an entry.

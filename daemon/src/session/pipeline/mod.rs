@@ -1,0 +1,141 @@
+//! The one path of every request to a server, whatever its method and frontend.
+//!
+//! A tool call passes each step: route, policy, definition, arguments, pre hooks, approval, server
+//! and post hooks. Other requests have no rules or hooks, and skip those steps.
+
+mod approval;
+mod arguments;
+mod context;
+mod events;
+mod hooks;
+mod policy;
+mod request;
+mod schema_cost;
+pub(super) mod typing;
+pub(super) mod validation;
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use self::context::ToolCall;
+pub use self::context::{Initiator, ModelPermissions, RequestContext};
+use self::events::RequestEvents;
+pub use self::policy::ToolFilter;
+pub use self::request::{Outcome, ServerRequest};
+use super::identity::look_up;
+use super::{Session, resource_tools};
+use crate::error::{Error, Kind, Result};
+use crate::json::Json;
+use crate::mcp::catalog::ListKind;
+use crate::mcp::connection::UpdateSink;
+use crate::pool::Lease;
+
+/// A call that a start, a login, a hook or a question has held up this long is checked against the
+/// rules once more, since they may have changed.
+const RECHECK_AFTER: Duration = Duration::from_millis(10);
+
+impl Session {
+    /// Sends a request to a server. Dropping the future cancels it there. The event bus hears of
+    /// its start and its end, also when it is refused or cancelled.
+    pub async fn send(&self, request: ServerRequest, context: RequestContext) -> Result<Outcome> {
+        let mut events = RequestEvents::start(&self.core.events, &request, &context);
+        let outcome = async {
+            let lease = self.route(&request.server, &context).await?;
+            events.record_content(&lease, &request);
+            match &*request.method {
+                "tools/call" => self.call_tool(&lease, request, &context).await,
+                _ => Box::pin(forward(&lease, request, &context)).await,
+            }
+        };
+        let outcome = match context.timeout {
+            None => outcome.await,
+            Some(limit) => timeout(limit, outcome).await.unwrap_or_else(|_| Err(timed_out(limit))),
+        };
+        events.finish(outcome.as_ref().map(Some));
+        outcome
+    }
+
+    /// Sends a resource's updates to `sink` until [`Lease::unsubscribe`] or the session's end.
+    pub async fn subscribe(
+        &self,
+        server: &str,
+        uri: &str,
+        sink: UpdateSink,
+        context: RequestContext,
+    ) -> Result<()> {
+        let request = ServerRequest::for_resource(server, "resources/subscribe", uri);
+        let events = RequestEvents::start(&self.core.events, &request, &context);
+        let subscribing = async {
+            self.route(server, &context).await?.subscribe(uri, sink, &context.frontend).await
+        };
+        let outcome = subscribing.await;
+        events.finish(outcome.as_ref().map(|()| None));
+        outcome
+    }
+
+    pub fn unsubscribe(&self, server: &str, uri: &str) {
+        let lease = self.current.lock().leases.get(server).map(|(_, lease)| lease.clone());
+        lease.inspect(|lease| lease.unsubscribe(uri));
+    }
+
+    /// The lease on the request's server. Nothing is started yet.
+    async fn route(&self, server: &str, context: &RequestContext) -> Result<std::sync::Arc<Lease>> {
+        context.settings.broken.clone().map_or(Ok(()), Err)?;
+        self.lease_to_connect(server).await
+    }
+
+    async fn call_tool(
+        &self,
+        lease: &Lease,
+        mut request: ServerRequest,
+        context: &RequestContext,
+    ) -> Result<Outcome> {
+        let (name, given) = arguments::of_call(&mut request)?;
+        let call = ToolCall::new(&self.core, context, lease, &name);
+        policy::check(&call, &context.settings)?;
+        let (tool, arguments) = arguments::prepare(&call, given, &request.text_arguments).await?;
+        let mut checked = hooks::before(&call, arguments.clone()).await?;
+        if checked.arguments != arguments {
+            let rewritten = Box::pin(arguments::validate(&call, &tool, &checked.arguments)).await;
+            rewritten.map_err(|error| error.context("a hook rewrote the call"))?;
+        }
+        approval::require(&call, &tool, &checked.arguments, request.needs_confirmation).await?;
+        if context.began.elapsed() > RECHECK_AFTER {
+            Box::pin(policy::recheck(&call)).await?;
+        }
+
+        let frontend = &context.frontend;
+        let reply = if resource_tools::is_one(&tool) {
+            Box::pin(resource_tools::call(lease, &tool.name, &checked.arguments, frontend)).await
+        } else {
+            request.params.set("name", Json::of(&name));
+            request.params.set("arguments", checked.arguments.clone());
+            lease.ask("tools/call", request.params, request.meta, frontend).await
+        };
+        hooks::after(&call, &mut checked, &reply).await?;
+        Ok(Outcome::new(reply?, checked.advice))
+    }
+}
+
+fn timed_out(limit: Duration) -> Error {
+    Kind::TimedOut
+        .error(format!("the request timed out after {} s (outcome unknown)", limit.as_secs_f64()))
+        .hint("check whether it took effect before you repeat it")
+}
+
+/// Sends a request that is not a tool call.
+async fn forward(
+    lease: &Lease,
+    request: ServerRequest,
+    context: &RequestContext,
+) -> Result<Outcome> {
+    let ServerRequest { server, method, params, meta, .. } = request;
+    // The bridge is transparent, so a host gets the server's own verdict.
+    if method == "prompts/get" && !matches!(context.initiator, Initiator::Host) {
+        let name = params.text("name").unwrap_or_default();
+        let prompt = look_up(lease, ListKind::Prompts, &name, &context.frontend).await?;
+        arguments::check_prompt(&server, &prompt, &params)?;
+    }
+    Ok(Outcome::new(lease.ask(&method, params, meta, &context.frontend).await?, Vec::new()))
+}

@@ -1,0 +1,52 @@
+//! The `profiles`: named subsets of the tools.
+
+use indexmap::IndexMap;
+use wildmatch::WildMatch;
+
+use super::document::Member;
+use super::fields::Keys;
+use crate::error::{Error, Location, Result};
+
+const KEYS: Keys = Keys {
+    what: "a profile",
+    known: &["tools", "exclude", "max_result_tokens"],
+    aliases: &[],
+    foreign: &[],
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// Globs over `<server>.<tool>`. `None` stands for every tool.
+    pub tools: Option<Vec<String>>,
+    pub exclude: Vec<String>,
+    pub max_result_tokens: Option<usize>,
+    pub source: Location,
+}
+
+impl Profile {
+    pub(super) fn parse_all(
+        profiles: &Member,
+        warnings: &mut Vec<Error>,
+    ) -> Result<IndexMap<String, Self>> {
+        let mut parsed = IndexMap::new();
+        for member in profiles.pairs()? {
+            let fields = KEYS.read(&member.node, warnings)?;
+            let profile = Self {
+                tools: fields.read("tools", Member::words)?,
+                exclude: fields.read("exclude", Member::words)?.unwrap_or_default(),
+                max_result_tokens: fields
+                    .read("max_result_tokens", |limit| limit.number(100..=10_000_000))?,
+                source: member.at.location(),
+            };
+            parsed.insert(member.name.clone(), profile);
+        }
+        Ok(parsed)
+    }
+
+    /// Whether the tool with this identity is in the profile.
+    pub fn includes(&self, tool: &str) -> bool {
+        let matches =
+            |globs: &[String]| globs.iter().any(|glob| WildMatch::new(glob).matches(tool));
+        self.tools.as_deref().is_none_or(matches) && !matches(&self.exclude)
+    }
+}
