@@ -29,6 +29,7 @@ mod secret;
 mod session;
 mod settings;
 mod store;
+mod tokens;
 mod trust;
 mod work;
 

@@ -18,6 +18,7 @@ const LAYERS: &[&str] = &[
     "run",
     "activity",
     "session",
+    "tokens",
     "pool",
     "packages",
     "mcp",

@@ -68,7 +68,12 @@ pub struct OAuth {
 }
 
 impl OAuth {
-    pub fn new(vault: Arc<Vault>, clients: Arc<Clients>, work: Work) -> Arc<Self> {
+    pub fn new(
+        vault: Arc<Vault>,
+        clients: Arc<Clients>,
+        _spawner: Arc<crate::process::Spawner>,
+        work: Work,
+    ) -> Arc<Self> {
         Arc::new(Self {
             shelf: Arc::new(Shelf::new(vault, "mcp-oauth.json")),
             clients,

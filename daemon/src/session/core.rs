@@ -15,6 +15,7 @@ use crate::settings::Settings;
 use crate::settings::SettingsStore;
 use crate::settings::Workspace;
 use crate::store::vault::{Secrets, Vault};
+use crate::tokens::Tokens;
 use crate::work::Work;
 
 pub struct Core {
@@ -27,6 +28,7 @@ pub struct Core {
     pub oauth: Arc<OAuth>,
     pub spawner: Arc<Spawner>,
     pub packages: Arc<Packages>,
+    pub tokens: Arc<Tokens>,
     pub events: EventBus,
     pub pool: Arc<Pool>,
     pub sessions: Sessions,
@@ -40,8 +42,9 @@ impl Core {
         let vault = Vault::new(&home);
         let secrets = Arc::new(Secrets::new(vault.clone()));
         let clients = Arc::new(net::Clients::default());
-        let oauth = OAuth::new(vault.clone(), clients.clone(), work.clone());
         let spawner = Arc::new(Spawner::new(&home));
+        let oauth = OAuth::new(vault.clone(), clients.clone(), spawner.clone(), work.clone());
+        let tokens = Tokens::new(&home);
         let packages = Packages::new(home.clone(), spawner.clone(), work.clone());
         let events = EventBus::default();
         let services = PoolServices {
@@ -66,6 +69,7 @@ impl Core {
             oauth,
             spawner,
             packages,
+            tokens,
             events,
             pool,
             sessions,
