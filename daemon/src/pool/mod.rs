@@ -64,6 +64,12 @@ pub struct LeaseHolder {
     pub changed: watch::Sender<()>,
 }
 
+impl LeaseHolder {
+    pub fn new(label: String) -> Self {
+        Self { label, changed: watch::Sender::default() }
+    }
+}
+
 /// What a session needs to start or reuse a server.
 pub struct ServerSpec {
     pub caller: Arc<Caller>,
