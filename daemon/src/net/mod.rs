@@ -11,7 +11,7 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect};
 use tokio::sync::Mutex;
 
-pub use self::address::is_loopback;
+pub use self::address::{is_loopback, is_secure};
 pub use self::body::{BodyError, excerpt, read_body};
 pub use self::retry::retry_after;
 use crate::env::Env;

@@ -50,6 +50,9 @@ pub struct LoginStatus {
     pub login: Option<String>,
     /// In words, for `mcp get`.
     pub credential: String,
+    /// When the access token expires, in seconds since 1970.
+    pub expires_at: Option<u64>,
+    pub renewable: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -134,7 +137,12 @@ impl OAuth {
             _ if !names.is_empty() => format!("configured headers ({})", names.join(", ")),
             _ => "none".into(),
         };
-        LoginStatus { login: tokens.map(|tokens| tokens.login.clone()), credential }
+        LoginStatus {
+            login: tokens.map(|tokens| tokens.login.clone()),
+            credential,
+            expires_at: tokens.and_then(|tokens| tokens.renew_at),
+            renewable: tokens.is_some_and(|tokens| tokens.refresh.is_some()),
+        }
     }
 
     /// The source of tokens for a connection, if its transport can use OAuth.
