@@ -21,6 +21,7 @@ mod platform;
 mod plugins;
 mod pool;
 mod process;
+mod provider;
 mod registry;
 mod rpc;
 mod run;

@@ -11,7 +11,6 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use crate::cases::CASES;
 use crate::report::Report;
 
 fn main() -> ExitCode {
@@ -24,7 +23,8 @@ fn main() -> ExitCode {
         echo::serve_stdio();
         return ExitCode::SUCCESS;
     }
-    let known: Vec<_> = CASES.iter().map(|(name, _)| *name).collect();
+    let cases = cases::all();
+    let known: Vec<_> = cases.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
         eprintln!("error: no case named `{unknown}`\nhint: there are {}", known.join(", "));
         return ExitCode::from(2);
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
 
     let mut report = Report::default();
     let mut failed = Vec::new();
-    for (name, case) in CASES {
+    for (name, case) in &cases {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {
             let start = Instant::now();
             println!("== {name}");

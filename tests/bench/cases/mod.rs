@@ -2,11 +2,14 @@
 
 mod bridge;
 mod cli;
+mod endpoint;
 mod fleet;
 mod http;
 mod memory;
 mod print;
+mod runners;
 mod scale;
+mod search;
 mod stores;
 mod tui;
 
@@ -21,7 +24,11 @@ use crate::report::Report;
 
 type Case = fn(&mut Report);
 
-pub const CASES: &[(&str, Case)] = &[
+pub fn all() -> Vec<(&'static str, Case)> {
+    [runners::CASES, CASES, endpoint::CASES, search::CASES].concat()
+}
+
+const CASES: &[(&str, Case)] = &[
     ("cli", cli::warm),
     ("large", cli::large),
     ("cold", cli::cold),

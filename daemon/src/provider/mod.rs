@@ -1,0 +1,1 @@
+//! Access to model providers, for runs and for search.

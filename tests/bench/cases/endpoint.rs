@@ -1,0 +1,3 @@
+//! The HTTP endpoint.
+
+pub const CASES: &[(&str, super::Case)] = &[];

@@ -1,0 +1,3 @@
+//! Tool search.
+
+pub const CASES: &[(&str, super::Case)] = &[];
