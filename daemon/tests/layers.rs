@@ -50,6 +50,8 @@ fn sources() -> Vec<(String, PathBuf, String)> {
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.ends_with("tests.rs") {
+            // A module's tests may drive it from above.
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             let top = path.strip_prefix(&root).unwrap().iter().next().unwrap().to_string_lossy();
             // Trust reads what was parsed, and the rest of `settings` builds on trust.

@@ -107,7 +107,7 @@ impl Core {
             id: random_id(),
             name,
             began: Instant::now(),
-            holder: Arc::new(LeaseHolder { label, changed: watch::Sender::default() }),
+            holder: Arc::new(LeaseHolder::new(label)),
             current: Mutex::new(current),
             host_roots: watch::Sender::default(),
             background_frontend: OnceLock::new(),
