@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use tokio::sync::watch;
 
+use super::trace::Trace;
+
 /// How much is kept per server.
 const CAPACITY: usize = 256 << 10;
 
@@ -17,11 +19,15 @@ struct Kept {
 
 /// Takes text that is already redacted. A writer never waits for a reader.
 #[derive(Default)]
-pub struct Log(watch::Sender<Kept>);
+pub struct Log {
+    kept: watch::Sender<Kept>,
+    /// The server's messages, for whoever is watching them now.
+    pub trace: Trace,
+}
 
 impl Log {
     pub fn push(&self, line: &str) {
-        self.0.send_modify(|kept| {
+        self.kept.send_modify(|kept| {
             kept.bytes += line.len() + 1;
             kept.lines.push_back(line.into());
             while kept.bytes > CAPACITY
@@ -39,11 +45,11 @@ impl Log {
     }
 
     pub fn reader(&self) -> Reader {
-        Reader { kept: self.0.subscribe(), next: 0 }
+        Reader { kept: self.kept.subscribe(), next: 0 }
     }
 
     pub fn has_readers(&self) -> bool {
-        self.0.receiver_count() > 0
+        self.kept.receiver_count() > 0 || self.trace.is_active()
     }
 }
 

@@ -16,6 +16,7 @@ pub mod remote;
 mod request;
 pub mod stdio;
 mod subscriptions;
+pub mod trace;
 pub mod transport;
 pub mod wire;
 
