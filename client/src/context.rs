@@ -7,7 +7,7 @@ use clap::{Args, ValueHint};
 use clarvis_proto::v1::{LoginMode, SessionOptions, SessionRef, session_ref};
 
 use crate::failure::{Failure, Result};
-use crate::{ask, browser};
+use crate::{ask, browser, platform};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Global options")]
@@ -53,7 +53,7 @@ impl Context {
             can_ask: ask::possible(),
             login: login.into(),
             profile: self.profile.clone().unwrap_or_default(),
-            ..Default::default()
+            ..platform::limits::own()
         })
     }
 

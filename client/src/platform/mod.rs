@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "platform code")]
 
 pub mod job;
+pub mod limits;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;

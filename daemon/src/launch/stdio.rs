@@ -1,232 +1,184 @@
-//! The program, directory and environment of a stdio server.
+//! Puts together the command of a stdio server, and decides who may share it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf, is_separator};
+use std::path::{Path, PathBuf};
 
-use super::expand::{Expanded, Expander, Reach};
-use crate::env::Env;
-use crate::error::{Error, Kind, Result};
-use crate::launch::Stdio;
-use crate::launch::Target;
+use super::environment::{Environment, Origin, is_session_socket, is_terminal_noise};
+use super::expand::{Expanded, Expander, ProcessIdentity, Reach};
+use super::guard::Guard;
+use super::{Command, PackageRequest, Stdio, Target, lockfile};
+use crate::digest::Hasher;
+use crate::error::Result;
 use crate::settings::{
-    PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Scope, StdioEntry, Template, Variables,
-    credentials, points_back, read_env_file,
+    PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Scope, StdioEntry, points_back,
 };
 use crate::{net, platform};
 
-/// Variables by name. Windows ignores the case of names, so there `Path` replaces `PATH`.
-#[derive(Default)]
-struct Environment(BTreeMap<String, (String, String)>);
-
-impl Environment {
-    fn set(&mut self, name: &str, value: String) {
-        let key = if cfg!(windows) { name.to_uppercase() } else { name.to_owned() };
-        self.0.insert(key, (name.to_owned(), value));
-    }
-}
+/// The limits that can make a server fail. The others differ between an editor and a terminal, and
+/// would only prevent sharing.
+const BINDING_LIMITS: [&str; 4] = ["as", "cpu", "data", "fsize"];
 
 impl Expander<'_> {
+    /// Blocks.
     pub(super) fn stdio(&mut self, entry: &StdioEntry) -> Expanded {
-        let (caller, folders) = (self.caller, &self.facts.definition.folders);
-        let declared = self.declared(entry)?;
+        let (caller, facts) = (self.caller, self.facts);
+        let folders = &facts.definition.folders;
+        let guard = Guard::of(facts, caller);
+        let mut env = self.environment(entry, guard.as_ref())?;
         let (cwd, reach) = self.directory(entry)?;
-        let mut listed = Vec::new();
-        for (index, argument) in entry.args.iter().enumerate() {
-            listed.push(folders.with_home(self.text(&format!("args[{index}]"), argument)?));
+        if let Some(guard) = &guard {
+            guard.clean_search_paths(&mut env, &caller.env, &cwd)?;
         }
-        let (program, mut args) = self.program(&entry.command, &declared)?;
-        args.extend(listed);
-        if points_back(&program.to_string_lossy(), &args) {
+        // A host changes to the server's directory first, and then looks for the program.
+        let base = if caller.adopted && folders.plugin.is_none() { &cwd } else { folders.base() };
+        let (program, mut args) = self.program(&entry.command, &env, base, guard.as_ref())?;
+        for (index, argument) in entry.args.iter().enumerate() {
+            args.push(self.path_text(&format!("args[{index}]"), argument)?);
+        }
+        let program_text = program.to_string_lossy().into_owned();
+        if points_back(&program_text, &args) {
             return Err(
                 self.error("command", "it runs `clarvis mcp serve`, which would call itself")
             );
         }
 
-        let mut env = Environment::default();
-        let locale = caller.env.iter().filter(|(name, _)| name.starts_with("LC_"));
-        let named = platform::BASELINE_VARIABLES.iter().chain(net::VARIABLES);
-        for (name, value) in
-            named.filter_map(|name| Some((*name, caller.env.get(name)?))).chain(locale)
-        {
-            env.set(name, value.to_owned());
+        let words = args.iter().chain([&program_text]).map(String::as_str);
+        let is_runner = env.add_runner_settings(words, &caller.env, &folders.user_home);
+        self.hide_inherited_credentials(&env);
+        if entry.is_shared() {
+            env.retain(|found| {
+                found.origin != Origin::Inherited || !is_terminal_noise(&found.name)
+            });
         }
-        let project = Some(&folders.workspace).filter(|_| reach == Reach::Workspace);
+        self.set_folder_variables(&mut env, reach);
+
+        let command = Command { program, args, cwd, env: env.pairs() };
+        let package = PackageRequest::parse(&command, &env).filter(|_| entry.direct != Some(false));
+        let lock = match &None::<lockfile::Lockfile> {
+            Some(file) if is_runner => lockfile::locked_package(file, &facts.name)?,
+            _ => None,
+        };
+        let mut stdio = Stdio {
+            command,
+            package,
+            lock,
+            may_use_workspace: guard.is_none(),
+            refusal: None,
+            keep_detached: entry.keep_detached,
+        };
+        self.identify(&stdio, &env, entry.is_shared());
+        if let Some(guard) = &guard {
+            guard.check_command(&mut stdio)?;
+        }
+        Ok((Target::Stdio(stdio), reach))
+    }
+
+    fn set_folder_variables(&self, env: &mut Environment, reach: Reach) {
+        let folders = &self.facts.definition.folders;
+        if reach == Reach::AllWorkspaces {
+            env.retain(|found| {
+                found.origin == Origin::Declared || !PROJECT_VARIABLES.contains(&&*found.name)
+            });
+        }
+        // An adopted server has these only if its host sets them.
+        let is_told = reach == Reach::Workspace && !self.caller.adopted;
+        let project = is_told.then_some(&folders.workspace);
         for (names, folder) in
             [(PROJECT_VARIABLES, project), (PLUGIN_ROOT_VARIABLES, folders.plugin.as_ref())]
         {
             for (name, folder) in names.iter().filter_map(|name| Some((name, folder?))) {
-                env.set(name, folder.to_string_lossy().into_owned());
+                if env.get(name).is_none_or(|found| found.origin != Origin::Declared) {
+                    env.set(name, &folder.to_string_lossy(), Origin::Baseline);
+                }
             }
         }
+    }
 
-        self.identity.add("stdio").path(&program).path(&cwd).count(args.len());
-        for argument in &args {
+    fn identify(&mut self, stdio: &Stdio, env: &Environment, is_shared: bool) {
+        let (caller, folders) = (self.caller, &self.facts.definition.folders);
+        let Command { program, args, cwd, .. } = &stdio.command;
+        // Some version managers give each terminal a directory of its own, which is a symlink.
+        let directory = program.parent().and_then(|parent| platform::canonicalize(parent).ok());
+        self.identity.add("stdio").path(directory.as_deref().unwrap_or(program));
+        self.identity.path(program.file_name().unwrap_or_default().as_ref()).count(args.len());
+        for argument in args {
             self.identity.add(argument);
         }
         self.identity.path(folders.plugin.as_deref().unwrap_or(Path::new("")));
-        for value in net::VARIABLES.iter().map(|name| caller.env.get(name).unwrap_or_default()) {
-            self.identity.add(value);
-            // A proxy's URL may hold a password.
-            self.hidden.extend(credentials::literals("", value).into_iter().map(Into::into));
-        }
-        self.identity.count(declared.0.len());
-        for (name, value) in declared.0.into_values() {
-            self.identity.add(&name).add(&value);
-            env.set(&name, value);
-        }
-        Ok((Target::Stdio(Stdio { program, args, cwd, env: env.0.into_values().collect() }), reach))
-    }
+        self.identity.add([u8::from(stdio.package.is_some()), u8::from(stdio.keep_detached)]);
+        self.identity.add(stdio.lock.as_ref().map_or("", |lock| &lock.resolution.tree));
 
-    /// `env_vars`, then `envFile`, then `env`.
-    fn declared(&mut self, entry: &StdioEntry) -> Result<Environment> {
-        let mut declared = Environment::default();
-        for name in &entry.env_vars {
-            if let Some(value) = self.variable(name) {
-                declared.set(name, value);
-            }
+        let mut sharing = Hasher::default();
+        for variable in env.iter() {
+            let name = variable.name.as_str();
+            let hasher = match variable.origin {
+                Origin::Baseline if name != "HOME" && !net::VARIABLES.contains(&name) => continue,
+                Origin::Inherited if is_terminal_noise(name) => continue,
+                Origin::Inherited
+                    if is_session_socket(name) || PROJECT_VARIABLES.contains(&name) =>
+                {
+                    &mut sharing
+                }
+                _ => &mut self.identity,
+            };
+            hasher.add(name).add(&variable.value);
         }
-        for (name, value) in self.env_file(entry)?.iter().flat_map(|variables| variables.iter()) {
-            declared.set(name, self.hide(value));
+        let limits = &caller.limits;
+        // A named session keeps its private process when its next command has another priority.
+        if is_shared {
+            let binding = BINDING_LIMITS.map(|name| limits.resources.get(name)?.soft);
+            sharing.add(format!("{:?}", (limits.umask, limits.nice.filter(|n| *n > 0), binding)));
         }
-        for (name, value) in &entry.env {
-            declared.set(name, self.text(&format!("env.{name}"), value)?);
-        }
-        Ok(declared)
-    }
 
-    fn env_file(&mut self, entry: &StdioEntry) -> Result<Option<std::sync::Arc<Variables>>> {
-        let definition = &*self.facts.definition;
-        let Some(written) = entry.env_file.as_ref().filter(|_| definition.env_file.is_none())
-        else {
-            return definition.env_file.clone().transpose();
-        };
-        let path = definition.folders.path(self.text("envFile", written)?);
-        let root = &definition.folders.workspace;
-        let real = platform::canonicalize(&path).unwrap_or_else(|_| path.clone());
-        if self.facts.is_from_project && (real.starts_with(root) || path.starts_with(root)) {
-            let error = self.error(
-                "envFile",
-                "`envFile` reaches into the workspace through a variable, so no approval covers it",
-            );
-            return Err(
-                error.hint("write its path from the workspace root, or with ${workspaceFolder}")
-            );
-        }
-        read_env_file(&path, definition.spots.get("envFile")).map(Some)
+        let is_path = |word: &String| cwd.join(word).exists();
+        let is_same_everywhere = stdio.package.as_ref().is_some_and(|package| {
+            !package.args.iter().any(|word| Path::new(word).is_relative() && is_path(word))
+        });
+        self.process = Some(ProcessIdentity {
+            sharing: sharing.path(cwd).finish(),
+            catalog_directory: (!is_same_everywhere).then(|| cwd.clone()),
+        });
     }
 
     fn directory(&mut self, entry: &StdioEntry) -> Result<(PathBuf, Reach)> {
-        let definition = &*self.facts.definition;
+        let (caller, definition) = (self.caller, &*self.facts.definition);
+        let folders = &definition.folders;
+        let is_personal = matches!(self.facts.scope, Scope::User | Scope::Builtin);
+        if entry.all_workspaces && !is_personal {
+            return Err(self
+                .error("all_workspaces", "`all_workspaces` counts only in user scope")
+                .hint("remove it, or move the entry to your user settings"));
+        }
         let Some(written) = &entry.cwd else {
-            return Ok((definition.folders.workspace.clone(), Reach::Workspace));
+            return Ok(match (entry.all_workspaces, caller.adopted) {
+                (true, _) => (folders.user_home.clone(), Reach::AllWorkspaces),
+                (false, true) => (caller.cwd.clone(), Reach::Workspace),
+                (false, false) => (folders.workspace.clone(), Reach::Workspace),
+            });
         };
-        let text = definition.folders.with_home(self.text("cwd", written)?);
+        let text = self.path_text("cwd", written)?;
         let references = definition.entry.template(written).references();
         let is_fixed = Path::new(&text).is_absolute()
             && !references
                 .iter()
                 .any(|found| matches!(found, Reference::Workspace | Reference::WorkspaceName));
-        let cwd = definition.folders.path(text);
+        if entry.all_workspaces && !is_fixed {
+            return Err(self
+                .error("cwd", "with `all_workspaces`, `cwd` cannot depend on the workspace")
+                .hint("write an absolute path, or remove `cwd` to use your home directory"));
+        }
+        let is_from_host = caller.adopted && folders.plugin.is_none();
+        let base = if is_from_host { &caller.cwd } else { folders.base() };
+        let cwd: PathBuf = base.join(text).components().collect();
         if !cwd.is_dir() {
             let hint = format!(
                 "create it, or correct `cwd`; a relative path starts at {}",
-                definition.folders.base().display()
+                base.display()
             );
             return Err(self
                 .error("cwd", format!("`cwd` is not a directory: {written}"))
                 .hint(hint));
         }
-        let serves_all =
-            entry.shared && is_fixed && matches!(self.facts.scope, Scope::User | Scope::Builtin);
+        let serves_all = entry.is_shared() && is_fixed && is_personal;
         Ok((cwd, if serves_all { Reach::AllWorkspaces } else { Reach::Workspace }))
     }
-
-    /// The executable, and any arguments that were written into `command` along with it. A real
-    /// path with spaces is tried first.
-    fn program(&mut self, command: &str, declared: &Environment) -> Result<(PathBuf, Vec<String>)> {
-        let (caller, folders) = (self.caller, &self.facts.definition.folders);
-        // An entry sets `PATH` so that its command is found there.
-        let own = declared.0.contains_key("PATH").then(|| {
-            let extensions =
-                caller.env.get("PATHEXT").map(|list| ("PATHEXT".to_owned(), list.to_owned()));
-            Env::new(
-                extensions
-                    .into_iter()
-                    .chain(declared.0.values().cloned())
-                    .collect::<HashMap<_, _>>(),
-            )
-        });
-        let find = |name: &str| {
-            own.iter()
-                .chain([&caller.env])
-                .find_map(|env| platform::find_program(name, env, folders.base()))
-        };
-        let whole = folders.with_home(self.text("command", command)?);
-        if let Some(program) = find(&whole) {
-            return Ok((program, Vec::new()));
-        }
-        // Backslashes are Windows's separators, not escapes.
-        let line = if cfg!(windows) { command.replace('\\', r"\\") } else { command.to_owned() };
-        let written = shlex::split(&line).unwrap_or_default();
-        if written.len() > 1 && written.iter().any(|word| is_shell_syntax(word)) {
-            let corrected = serde_json::json!(["-c", credentials::mask("", command)]);
-            let hint = format!(r#"write "command": "sh", "args": {corrected}"#);
-            return Err(self
-                .error("command", "`command` is a shell script, and no shell runs it")
-                .hint(hint));
-        }
-        // The review of a project shows the references of `command` as it is written.
-        let references =
-            |text| Template::parse(text).map(|text| text.references()).unwrap_or_default();
-        let shown = references(command);
-        if written.iter().flat_map(|word| references(word)).any(|found| !shown.contains(&found)) {
-            return Err(self
-                .error("command", "`command` has quotes inside a `${...}` reference")
-                .hint("put the program in `command`, and its arguments in `args`"));
-        }
-        let words = written.iter().map(|word| Ok(folders.with_home(self.text("command", word)?)));
-        let mut words = words.collect::<Result<Vec<_>>>()?.into_iter();
-        let first = words.next().unwrap_or(whole);
-        match find(&first) {
-            Some(program) => Ok((program, words.collect())),
-            None => Err(self.not_found(command, &first)),
-        }
-    }
-
-    fn not_found(&self, written: &str, name: &str) -> Error {
-        let base = self.facts.definition.folders.base();
-        let shown = credentials::mask("", written);
-        let (problem, hint) = if !name.contains(is_separator) {
-            let path = self.caller.env.get("PATH").unwrap_or_default();
-            let places = if path.is_empty() {
-                "PATH is not set".to_owned()
-            } else {
-                format!("looked in {path}")
-            };
-            (
-                format!("was not found on PATH ({places})"),
-                "install it, or write its full path in `command`".to_owned(),
-            )
-        } else if base.join(name).is_file() {
-            (
-                "is not executable".to_owned(),
-                "make it executable, or start it through its interpreter".to_owned(),
-            )
-        } else {
-            (
-                "was not found".to_owned(),
-                format!("correct `command`; a relative path starts at {}", base.display()),
-            )
-        };
-        Error {
-            kind: Kind::Unreachable,
-            ..self.error("command", format!("command `{shown}` {problem}")).hint(hint)
-        }
-    }
-}
-
-fn is_shell_syntax(word: &str) -> bool {
-    ["&&", "||", "|", "&", "<"].contains(&word)
-        || word.ends_with(';')
-        || word.trim_start_matches(['1', '2']).starts_with('>')
 }

@@ -1,19 +1,204 @@
-//! The store of packages that `npx` and `uvx` entries name.
+//! Starts the packages that `npx` and `uvx` entries name, without the runner.
+//!
+//! A package is installed once, by the user's own npm or uv, into a tree in the Clarvis home
+//! (`store`). Which tree an unlocked entry uses is kept in a `selection`. A locked entry uses the
+//! tree that its lockfile describes.
 
+mod installer;
+mod named_locks;
+mod npm;
+mod selection;
+mod stamp;
+mod store;
+mod updates;
+mod uv;
+
+use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use self::installer::{Installer, Plan};
+use self::named_locks::NamedLocks;
+use self::selection::Choice;
+use self::store::{Store, Tree};
+pub use self::updates::{Update, Versions};
+use crate::error::{Error, Kind, Result, shell_word};
 use crate::home::Home;
-use crate::process::Spawner;
-use crate::work::Work;
+use crate::launch::lockfile::LockedPackage;
+use crate::launch::{Launch, Stdio};
+use crate::process::{Spawned, Spawner};
+use crate::work::{Work, blocking};
+
+/// How long an entry runs as written after its install has failed, so that the starts that follow
+/// do not each wait for the same failure first.
+const INSTALL_RETRY_DELAY: Duration = Duration::from_secs(300);
+const MAX_FAILED_INSTALLS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+/// Takes a line such as "installing pkg@1.2.3".
+pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Packages {
-    home: Home,
+    store: Store,
     spawner: Arc<Spawner>,
     work: Work,
+    /// Held while a selection is read and written. Those who waited share the holder's failure.
+    selections: NamedLocks<Option<(Instant, Error)>>,
+    failed_installs: Mutex<LruCache<String, Instant>>,
+}
+
+/// A start whose outcome the pool has yet to report.
+#[must_use]
+pub struct Start(Option<SelectedStart>);
+
+struct SelectedStart {
+    packages: Arc<Packages>,
+    installer: Arc<Installer>,
+    choice: Choice,
+}
+
+impl Start {
+    /// The server has answered. A version that was on trial becomes the current one.
+    pub fn succeeded(self) {
+        if let Some(SelectedStart { packages, installer, choice }) = self.0 {
+            let work = packages.work.track();
+            tokio::spawn(async move {
+                packages.confirm(&installer, &choice).await;
+                drop(work);
+                packages.look_for_update(installer, selection::CHECK_INTERVAL).await;
+                packages.store.prune_daily().await;
+            });
+        }
+    }
+
+    /// The server did not start. True when it was a new version, and the next start will use the
+    /// one that worked before.
+    pub async fn failed(self) -> bool {
+        let Some(SelectedStart { packages, installer, choice }) = self.0 else { return false };
+        let went_back = packages.reject(&installer, &choice).await;
+        if !went_back {
+            let interval = selection::CHECK_INTERVAL_AFTER_FAILURE;
+            tokio::spawn(async move { packages.look_for_update(installer, interval).await });
+        }
+        went_back
+    }
 }
 
 impl Packages {
     pub fn new(home: Home, spawner: Arc<Spawner>, work: Work) -> Arc<Self> {
-        Arc::new(Self { home, spawner, work })
+        Arc::new(Self {
+            store: Store::new(home.root().join("packages"), spawner.clone()),
+            spawner,
+            work,
+            selections: NamedLocks::default(),
+            failed_installs: Mutex::new(LruCache::new(MAX_FAILED_INSTALLS)),
+        })
     }
+
+    /// Starts any stdio server, and first installs its package if it has one. An install goes on
+    /// when this future is dropped, and the next call joins it.
+    pub async fn spawn(
+        self: &Arc<Self>,
+        launch: &Arc<Launch>,
+        progress: Progress,
+    ) -> Result<(Spawned, Start)> {
+        let installer = match plan(launch).await? {
+            Plan::AsWritten => return Ok((self.spawner.spawn(launch).await?, Start(None))),
+            Plan::Global(command) => {
+                return Ok((self.spawner.spawn_command(launch, command).await?, Start(None)));
+            }
+            Plan::Install(installer) => installer,
+        };
+        if let Some(lock) = current_lock(launch)? {
+            let tree = self.install(&installer, lock.resolution.clone(), &progress).await;
+            let tree = tree.map_err(|error| error.context("its lock cannot be followed"))?;
+            return Ok((self.spawn_from(launch, &installer, tree).await?, Start(None)));
+        }
+        let can_run_as_written = launch.stdio().is_some_and(|stdio| stdio.refusal.is_none());
+        let failed = self.failed_installs.lock().get(&installer.key).copied();
+        if can_run_as_written && failed.is_some_and(|at| at.elapsed() < INSTALL_RETRY_DELAY) {
+            return Ok((self.spawner.spawn(launch).await?, Start(None)));
+        }
+        match self.select(&installer, &progress).await {
+            Ok((choice, tree)) => {
+                let spawned = self.spawn_from(launch, &installer, tree).await?;
+                let start = SelectedStart { packages: self.clone(), installer, choice };
+                Ok((spawned, Start(Some(start))))
+            }
+            Err(error) if can_run_as_written => {
+                let reason = error.message.lines().next().unwrap_or_default();
+                progress(&format!("{reason}; running the command as it is written"));
+                self.failed_installs.lock().put(installer.key.clone(), Instant::now());
+                Ok((self.spawner.spawn(launch).await?, Start(None)))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn spawn_from(
+        &self,
+        launch: &Launch,
+        installer: &Arc<Installer>,
+        tree: Tree,
+    ) -> Result<Spawned> {
+        let (installer, directory) = (installer.clone(), tree.directory.clone());
+        let command = blocking(move || installer.server_command(&directory)).await?;
+        let spawned = self.spawner.spawn_command(launch, command).await?;
+        let gone = spawned.process.gone();
+        tokio::spawn(async move {
+            gone.await;
+            drop(tree);
+        });
+        Ok(spawned)
+    }
+
+    /// The package and version that `launch` runs, once it has been installed.
+    pub async fn version(&self, launch: &Arc<Launch>) -> Option<String> {
+        let stdio = launch.stdio()?;
+        let name = &stdio.package.as_ref()?.name;
+        if let Some(lock) = &stdio.lock {
+            return Some(format!("{name}@{} (locked)", lock.resolution.version));
+        }
+        let Ok(Plan::Install(installer)) = plan(launch).await else { return None };
+        Some(format!("{name}@{}", self.store.selection(&installer.key).await?.current.version))
+    }
+
+    /// Runs `work` in a task of its own, so that it outlives a caller who gives up. It holds off
+    /// an upgrade of the daemon.
+    async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let hold = self.work.hold();
+        let task = tokio::spawn(async move {
+            let _hold = hold;
+            work.await
+        });
+        task.await.map_err(std::io::Error::from)?
+    }
+}
+
+async fn plan(launch: &Arc<Launch>) -> Result<Plan> {
+    if launch.stdio().is_none_or(|stdio| stdio.package.is_none() && stdio.lock.is_none()) {
+        return Ok(Plan::AsWritten);
+    }
+    let is_locked = current_lock(launch)?.is_some();
+    let launch = launch.clone();
+    blocking(move || Plan::of(&launch, is_locked)).await
+}
+
+/// The server's lock. It is an error if the entry has come to ask for something else.
+fn current_lock(launch: &Launch) -> Result<Option<&Arc<LockedPackage>>> {
+    let Some(Stdio { lock: Some(lock), package, .. }) = launch.stdio() else { return Ok(None) };
+    if package.as_ref().is_some_and(|package| package.summary() == lock.request) {
+        return Ok(Some(lock));
+    }
+    let message = format!("it is locked to `{}`, which its entry no longer asks for", lock.request);
+    let name = shell_word(&launch.server);
+    Err(Kind::InvalidSettings.error(message).hint(format!(
+        "run `clarvis mcp lock {name}` to lock it again, or `clarvis mcp lock --remove {name}`"
+    )))
 }

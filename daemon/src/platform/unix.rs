@@ -1,22 +1,17 @@
 //! Linux, macOS and the BSDs.
 
-use std::ffi::CStr;
 use std::fs::{self, File, Metadata};
 use std::os::fd::{AsFd, FromRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 use std::{io, mem, ptr};
 
 use clarvis_proto::endpoint::Listener;
-use rustix::fs::Access;
-use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::News;
-use crate::env::Env;
 
 /// What a child gets from its caller without asking, besides `LC_*` and the network variables.
 pub const BASELINE_VARIABLES: &[&str] = &[
@@ -41,8 +36,8 @@ pub const BASELINE_VARIABLES: &[&str] = &[
 
 pub const NULL_DEVICE: &str = "/dev/null";
 
-pub(super) fn as_executable(path: PathBuf, _env: &Env) -> Option<PathBuf> {
-    (path.is_file() && rustix::fs::access(&path, Access::EXEC_OK).is_ok()).then_some(path)
+pub(super) fn can_start(_executable: &Path) -> bool {
+    true
 }
 
 /// The directory of settings that an administrator writes.
@@ -50,21 +45,8 @@ pub fn system_settings() -> PathBuf {
     if cfg!(target_os = "macos") { "/Library/Application Support" } else { "/etc" }.into()
 }
 
-/// The account's name, or its number if it has none. `USER` is no guide: hosts strip it, and
-/// logins are stored under this name.
-pub fn user_name() -> String {
-    let uid = geteuid().as_raw();
-    let mut strings = [0; 16 << 10];
-    let mut found = ptr::null_mut();
-    // SAFETY: `passwd` is plain data, and the buffer outlives the name that points into it.
-    unsafe {
-        let mut entry: libc::passwd = mem::zeroed();
-        libc::getpwuid_r(uid, &mut entry, strings.as_mut_ptr(), strings.len(), &mut found);
-        if found.is_null() {
-            return uid.to_string();
-        }
-        CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned()
-    }
+pub(super) fn unnamed_user() -> String {
+    rustix::process::geteuid().as_raw().to_string()
 }
 
 /// Gives `file` the owner and group of the one it replaces, as far as this user may.
@@ -87,40 +69,45 @@ pub fn sync_directory(directory: &Path) -> io::Result<()> {
     }
 }
 
-/// Lets a long message pass in fewer steps. Use it sparingly: once a user's pipes add up to 64 MiB,
-/// Linux shrinks every new pipe of that user, in any program.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux can do this"))]
+/// Lets a long message pass in fewer steps. Only a few open pipes are enlarged: once a user's pipes
+/// add up to 64 MiB, Linux shrinks every new pipe of that user, in any program.
+#[cfg(target_os = "linux")]
 pub fn enlarge_pipe(pipe: &impl AsFd) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
-}
+    use std::os::fd::AsRawFd;
 
-static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<Rlimit> = OnceLock::new();
-
-/// Each server takes four descriptors and each client one, and the usual limit is 256 or 1,024.
-pub fn raise_descriptor_limit() {
-    /// The most that every version of macOS grants.
-    const WANTED: u64 = 10_240;
-    let original = *ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
-    let allowed = original.maximum.map_or(WANTED, |maximum| maximum.min(WANTED));
-    if original.current.is_some_and(|current| current < allowed) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..original });
+    const MAX_ENLARGED: usize = 8;
+    /// Each one's descriptor and inode. It has been closed once they no longer go together.
+    static ENLARGED: parking_lot::Mutex<Vec<(RawFd, u64)>> = parking_lot::Mutex::new(Vec::new());
+    let inode = |descriptor: RawFd| {
+        // SAFETY: `stat64` is plain data, and a closed descriptor is only an error.
+        unsafe {
+            let mut status: libc::stat64 = mem::zeroed();
+            (libc::fstat64(descriptor, &mut status) == 0).then_some(status.st_ino)
+        }
+    };
+    let mut enlarged = ENLARGED.lock();
+    enlarged.retain(|(descriptor, known)| inode(*descriptor) == Some(*known));
+    let descriptor = pipe.as_fd().as_raw_fd();
+    if enlarged.len() < MAX_ENLARGED
+        && enlarged.iter().all(|(known, _)| *known != descriptor)
+        && rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20).is_ok()
+    {
+        enlarged.extend(inode(descriptor).map(|inode| (descriptor, inode)));
     }
 }
 
-/// For a child, since programs that use `select` break on descriptors above 1,023. Safe to call
-/// between fork and exec.
-pub fn restore_descriptor_limit() -> io::Result<()> {
-    ORIGINAL_DESCRIPTOR_LIMIT.get().map_or(Ok(()), |limit| Ok(setrlimit(Resource::Nofile, *limit)?))
-}
+/// Only Linux can do this.
+#[cfg(not(target_os = "linux"))]
+pub fn enlarge_pipe(_pipe: &impl AsFd) {}
 
 /// Leaves the client that started the daemon: its terminal, its process group, its list of
-/// children, and whatever descriptors it leaked, which somebody may be waiting to see closed.
+/// children, its restrictions, and whatever descriptors it leaked, which somebody may be waiting to see closed.
 ///
 /// # Safety
 ///
 /// The process must have one thread, and own no descriptor above stderr.
 pub unsafe fn detach() -> io::Result<()> {
+    super::limits::reset_inherited();
     let inherited: Vec<RawFd> = fs::read_dir("/dev/fd")
         .into_iter()
         .flatten()

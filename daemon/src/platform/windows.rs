@@ -11,10 +11,8 @@ use clarvis_proto::endpoint::Listener;
 use tokio::signal::windows::{self as signal, CtrlBreak, CtrlC, CtrlClose};
 use windows_sys::Win32::Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
-use windows_sys::Win32::System::WindowsProgramming::GetUserNameW;
 
 use super::News;
-use crate::env::Env;
 
 /// What a child gets from its caller without asking, besides `LC_*` and the network variables.
 pub const BASELINE_VARIABLES: &[&str] = &[
@@ -53,18 +51,9 @@ pub const NULL_DEVICE: &str = "NUL";
 const STARTABLE: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 
 /// Node.js installs a shell script `npx` beside `npx.cmd`, so a bare name never matches as it is.
-pub(super) fn as_executable(path: PathBuf, env: &Env) -> Option<PathBuf> {
-    let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
-    if STARTABLE.iter().any(|extension| name.ends_with(extension)) && path.is_file() {
-        return Some(path);
-    }
-    let preferred = env.get("PATHEXT").unwrap_or_default().to_ascii_lowercase();
-    let preferred = preferred.split(';').filter(|extension| STARTABLE.contains(extension));
-    preferred.chain(STARTABLE).find_map(|extension| {
-        let mut candidate = path.clone();
-        candidate.as_mut_os_string().push(extension);
-        candidate.is_file().then_some(candidate)
-    })
+pub(super) fn can_start(executable: &Path) -> bool {
+    let name = executable.to_string_lossy().to_ascii_lowercase();
+    STARTABLE.iter().any(|extension| name.ends_with(extension))
 }
 
 /// The directory of settings that an administrator writes. Any user may create directories in
@@ -73,13 +62,8 @@ pub fn system_settings() -> PathBuf {
     env::var_os("ProgramFiles").map_or_else(|| r"C:\Program Files".into(), PathBuf::from)
 }
 
-/// The account's name. `USERNAME` is no guide: hosts strip it, and logins are stored under this.
-pub fn user_name() -> String {
-    let mut name = [0; 257];
-    let mut length = name.len() as u32;
-    // SAFETY: `length` is the size of the buffer.
-    unsafe { GetUserNameW(name.as_mut_ptr(), &mut length) };
-    String::from_utf16_lossy(name.split(|unit| *unit == 0).next().unwrap_or_default())
+pub(super) fn unnamed_user() -> String {
+    String::new()
 }
 
 /// A user's own file takes its access list from its directory.

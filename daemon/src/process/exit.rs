@@ -8,6 +8,8 @@ pub enum Exit {
     Code(i32),
     #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix has signals"))]
     Signal(i32),
+    /// Clarvis ended it with a signal.
+    Stopped,
     /// The OS did not say.
     Unknown,
 }
@@ -38,6 +40,7 @@ impl fmt::Display for Exit {
                 None => write!(f, "exited with code {code}"),
             },
             Self::Signal(number) => write!(f, "was killed by {}", signal(number.into())),
+            Self::Stopped => f.write_str("was stopped by Clarvis"),
             Self::Unknown => f.write_str("ended"),
         }
     }

@@ -1,17 +1,41 @@
 //! Short-lived commands, such as hooks and `git`, run to their end.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Semaphore;
 
-use super::{Exit, Spawned, Spawner, command, os, supervisor};
+use super::{Exit, Spawned, Spawner, TreeOptions, command, os};
 use crate::error::{Kind, Result};
+use crate::platform::Limits;
 
 /// How long output may still arrive once the tree is gone. It matters only when a process that
 /// left the tree holds a pipe open.
-const LINGER: Duration = Duration::from_millis(500);
+const OUTPUT_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// A workspace's jobs run in its directory, so one workspace's slow hooks take only this many of
+/// the daemon's job slots.
+const MAX_JOBS_PER_DIRECTORY: usize = 32;
+
+#[derive(Default)]
+pub(super) struct DirectoryLimits(Mutex<HashMap<PathBuf, Weak<Semaphore>>>);
+
+impl DirectoryLimits {
+    fn of(&self, directory: &Path) -> Arc<Semaphore> {
+        let mut limits = self.0.lock();
+        limits.get(directory).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let limit = Arc::new(Semaphore::new(MAX_JOBS_PER_DIRECTORY));
+            limits.retain(|_, limit| limit.strong_count() > 0);
+            limits.insert(directory.to_owned(), Arc::downgrade(&limit));
+            limit
+        })
+    }
+}
 
 pub enum Program {
     /// A line for `sh`, or for `cmd` on Windows.
@@ -39,13 +63,18 @@ pub struct Output {
 impl Spawner {
     /// Runs `job`. A timeout, or dropping this future, ends its whole tree.
     pub async fn run(&self, job: Job) -> Result<Output> {
+        self.run_as(job, &Limits::default()).await
+    }
+
+    /// Like [`Spawner::run`], with a caller's umask, priority and limits.
+    pub async fn run_as(&self, job: Job, limits: &Limits) -> Result<Output> {
         let timeout = job.timeout;
-        tokio::time::timeout(timeout, self.run_to_end(job)).await.unwrap_or_else(|_| {
+        tokio::time::timeout(timeout, self.run_to_end(job, limits)).await.unwrap_or_else(|_| {
             Err(Kind::TimedOut.error(format!("did not finish in {} s", timeout.as_secs_f64())))
         })
     }
 
-    async fn run_to_end(&self, job: Job) -> Result<Output> {
+    async fn run_to_end(&self, job: Job, limits: &Limits) -> Result<Output> {
         let command = match &job.program {
             Program::Shell(line) => os::shell(line, &job.env),
             Program::Argv(program, args) => {
@@ -54,10 +83,17 @@ impl Spawner {
                 command
             }
         };
-        let slot = self.jobs.clone().acquire_owned().await.expect("it is never closed");
-        let terms = supervisor::Terms { slot, patience: Duration::ZERO };
+        let _turn = self.directory_jobs.of(&job.cwd).acquire_owned().await;
+        let options = TreeOptions {
+            _permit: self.jobs.clone().acquire_owned().await.expect("it is never closed"),
+            exit_timeout: Duration::ZERO,
+            limits: limits.clone(),
+            // A credential helper may start an agent that is meant to stay.
+            ends_detached: false,
+            container: None,
+        };
         let Spawned { mut stdin, stdout: mut out, stderr: mut err, process } =
-            self.start(command, &job.cwd, &job.env, terms).await?;
+            self.start(command, &job.cwd, &job.env, options).await?;
 
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let input = job.stdin;
@@ -67,7 +103,7 @@ impl Spawner {
             let _ = stdin.flush().await;
             Ok(())
         };
-        let answer = async {
+        let read_stdout = async {
             read_up_to(&mut out, job.max_output.saturating_add(1), &mut stdout).await?;
             if stdout.len() > job.max_output {
                 let message = format!("printed more than the limit of {} bytes", job.max_output);
@@ -75,17 +111,17 @@ impl Spawner {
             }
             Ok(())
         };
-        let complaints = async {
+        let read_stderr = async {
             read_up_to(&mut err, job.max_output, &mut stderr).await?;
             tokio::io::copy(&mut err, &mut tokio::io::sink()).await?;
             Ok(())
         };
         tokio::select! {
-            piped = async { tokio::try_join!(feed, answer, complaints) } => drop(piped?),
+            piped = async { tokio::try_join!(feed, read_stdout, read_stderr) } => drop(piped?),
             () = async {
                 process.exited().await;
                 process.stop().await;
-                tokio::time::sleep(LINGER).await;
+                tokio::time::sleep(OUTPUT_TIMEOUT).await;
             } => {}
         }
         Ok(Output { exit: process.exited().await, stdout, stderr })

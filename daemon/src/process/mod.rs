@@ -1,5 +1,7 @@
 //! The one module that starts processes. Each is the leader of a tree, which ends with it.
 
+mod container;
+mod credentials;
 mod exit;
 mod job;
 mod memory;
@@ -16,10 +18,13 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use container::Container;
+pub use credentials::CommandSecrets;
 pub use exit::{Exit, explain, notable_codes};
 pub use job::{Job, Program};
-pub use memory::{own_memory, tree_memory};
+pub use memory::{own_memory, tree_cpu_time, tree_memory};
 pub use supervisor::Process;
+use supervisor::TreeOptions;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -27,13 +32,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::launch::Launch;
-use crate::launch::Target;
+use crate::launch::{self, Launch};
+use crate::work::blocking;
 
 const MAX_SERVERS: usize = 512;
 
 /// Hooks and other jobs count apart from servers, and wait for their turn.
-const MAX_JOBS: usize = 64;
+const MAX_JOBS: usize = 512;
 
 /// A fork costs more with each thread, and each start takes one. So only a few start at once, unless
 /// those are stuck on a slow disk.
@@ -42,9 +47,10 @@ const START_QUEUE: Duration = Duration::from_secs(1);
 
 /// Starts process trees, and ends them all when the daemon stops or dies.
 pub struct Spawner {
-    keeper: Arc<os::Keeper>,
+    watchdog: Arc<os::Watchdog>,
     servers: Arc<Semaphore>,
     jobs: Arc<Semaphore>,
+    directory_jobs: job::DirectoryLimits,
     starts: Semaphore,
     supervisors: TaskTracker,
     stopping: CancellationToken,
@@ -59,31 +65,53 @@ pub struct Spawned {
 }
 
 impl Spawner {
+    /// Must be called on the runtime.
     pub fn new(home: &Home) -> Self {
         Self {
-            keeper: Arc::new(os::Keeper::new(home.search_path())),
+            watchdog: os::Watchdog::new(home),
             servers: Arc::new(Semaphore::new(MAX_SERVERS)),
             jobs: Arc::new(Semaphore::new(MAX_JOBS)),
+            directory_jobs: job::DirectoryLimits::default(),
             starts: Semaphore::new(STARTS_AT_ONCE),
             supervisors: TaskTracker::new(),
             stopping: CancellationToken::new(),
         }
     }
 
-    /// Starts a stdio server. If this future is dropped, a process that did start is stopped.
+    /// Starts a stdio server as its entry has it.
     pub async fn spawn(&self, launch: &Launch) -> Result<Spawned> {
-        let Target::Stdio(stdio) = &launch.target else {
-            return Err(Kind::Failed.error("a remote server has no process to start"));
-        };
-        let slot = self.servers.clone().try_acquire_owned().map_err(|_| {
+        let stdio = launch.stdio();
+        let stdio = stdio.ok_or_else(|| Kind::Failed.error("a remote server has no process"))?;
+        stdio.refusal.clone().map_or(Ok(()), Err)?;
+        self.spawn_command(launch, stdio.command.clone()).await
+    }
+
+    /// Starts `server` as the process of `launch`. If this future is dropped, a process that did
+    /// start is stopped.
+    pub async fn spawn_command(
+        &self,
+        launch: &Launch,
+        mut server: launch::Command,
+    ) -> Result<Spawned> {
+        let secrets = self.fetch_secrets(launch).await?;
+        for text in server.args.iter_mut().chain(server.env.iter_mut().map(|(_, value)| value)) {
+            *text = secrets.fill(text);
+        }
+        let permit = self.servers.clone().try_acquire_owned().map_err(|_| {
             Kind::LimitExceeded
                 .error(format!("the limit of {MAX_SERVERS} server processes is reached"))
                 .hint("close sessions (`clarvis session list`), or set `shared` on busy servers")
         })?;
-        let mut command = command(&stdio.program);
-        command.args(&stdio.args);
-        let terms = supervisor::Terms { slot, patience: supervisor::GRACE };
-        self.start(command, &stdio.cwd, &stdio.env, terms).await.map_err(|mut error| {
+        let options = TreeOptions {
+            _permit: permit,
+            exit_timeout: supervisor::GRACE,
+            limits: launch.limits.clone(),
+            ends_detached: !launch.stdio().is_some_and(|stdio| stdio.keep_detached),
+            container: Container::label(&mut server),
+        };
+        let mut command = command(&server.program);
+        command.args(&server.args);
+        self.start(command, &server.cwd, &server.env, options).await.map_err(|mut error| {
             error.message = launch.redactor.redact(&error.message).into_owned();
             error
         })
@@ -94,7 +122,7 @@ impl Spawner {
         self.stopping.cancel();
         self.supervisors.close();
         self.supervisors.wait().await;
-        self.keeper.dismiss().await;
+        self.watchdog.dismiss().await;
     }
 
     async fn start(
@@ -102,7 +130,7 @@ impl Spawner {
         mut command: Command,
         cwd: &Path,
         env: &[(String, String)],
-        terms: supervisor::Terms,
+        options: TreeOptions,
     ) -> Result<Spawned> {
         let _turn = tokio::time::timeout(START_QUEUE, self.starts.acquire()).await;
         if self.stopping.is_cancelled() {
@@ -110,20 +138,22 @@ impl Spawner {
         }
         command.current_dir(cwd).env_clear().envs(env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (keeper, cwd) = (self.keeper.clone(), cwd.to_owned());
+        let (watchdog, cwd) = (self.watchdog.clone(), cwd.to_owned());
         let (supervisors, stop) = (self.supervisors.clone(), self.stopping.child_token());
         // Spawning waits for the child's `exec`, which a slow disk can hold up for seconds.
-        let starting = self.supervisors.spawn_blocking(move || {
+        let tracked = self.supervisors.token();
+        blocking(move || {
+            let _tracked = tracked;
             let program = command.as_std().get_program().to_owned();
-            let (tree, pipes) = os::Tree::spawn(&keeper, command)
+            let (tree, pipes) = os::Tree::spawn(&watchdog, command, &options)
                 .map_err(|error| cannot_start(program.as_ref(), &cwd, &error))?;
             let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
                 unreachable!("all three were piped above");
             };
-            let process = Process::supervise(tree, terms, stop, &supervisors);
+            let process = Process::supervise(tree, options, stop, &supervisors);
             Ok(Spawned { stdin, stdout, stderr, process })
-        });
-        starting.await.map_err(io::Error::from)?
+        })
+        .await
     }
 }
 

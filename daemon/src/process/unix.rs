@@ -1,4 +1,5 @@
-//! A tree is a process group, in a session of its own so that it cannot reach a terminal.
+//! A tree is a process group, in a session of its own so that it cannot reach a terminal. On Linux
+//! it also takes in the descendants that have left that group.
 
 #![allow(unsafe_code, reason = "platform code")]
 
@@ -9,35 +10,56 @@ use std::sync::Arc;
 use rustix::process::{self, Pid, Signal};
 use tokio::process::{Child, Command};
 
-use super::watchdog::Ticket;
-pub use super::watchdog::Watchdog as Keeper;
-use super::{Pipes, command};
-use crate::platform;
+use super::watchdog::Registration;
+pub use super::watchdog::Watchdog;
+use super::{Pipes, TreeOptions, command};
+use crate::platform::ChildLimits;
+#[cfg(target_os = "linux")]
+use crate::platform::tree_mark;
 
 pub struct Tree {
     leader: Child,
     group: Pid,
-    _ticket: Ticket,
+    #[cfg(target_os = "linux")]
+    mark: Option<u64>,
+    _registration: Registration,
 }
 
 impl Tree {
     /// Blocks until the program runs.
-    pub fn spawn(keeper: &Arc<Keeper>, mut command: Command) -> io::Result<(Self, Pipes)> {
-        let (ticket, enrolment) = keeper.admit()?;
+    pub fn spawn(
+        watchdog: &Arc<Watchdog>,
+        mut command: Command,
+        options: &TreeOptions,
+    ) -> io::Result<(Self, Pipes)> {
+        let cleanup = options.container.as_ref().and_then(|container| container.cleanup_line());
+        let (registration, notice) = watchdog.register(cleanup)?;
+        let limits = ChildLimits::of(&options.limits);
+        #[cfg(target_os = "linux")]
+        let mark = options.ends_detached.then(|| registration.mark());
         // SAFETY: between fork and exec this makes system calls only, and allocates nothing.
         unsafe {
             command.pre_exec(move || {
-                let group = process::setsid()?;
-                platform::restore_descriptor_limit()?;
-                enrolment.send(group)
+                notice.send(process::setsid()?)?;
+                limits.apply();
+                #[cfg(target_os = "linux")]
+                mark.into_iter().for_each(tree_mark::set);
+                Ok(())
             });
         }
         let mut leader = command.spawn()?;
         let group = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let group = group.expect("a child has an id until it is awaited");
-        ticket.started(group);
+        registration.started(group);
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
-        Ok((Self { leader, group, _ticket: ticket }, pipes))
+        let tree = Self {
+            leader,
+            group,
+            #[cfg(target_os = "linux")]
+            mark,
+            _registration: registration,
+        };
+        Ok((tree, pipes))
     }
 
     pub fn pid(&self) -> u32 {
@@ -49,19 +71,44 @@ impl Tree {
         self.leader.wait().await
     }
 
-    pub fn is_empty(&mut self) -> bool {
-        process::test_kill_process_group(self.group).is_err()
+    /// The descendants that are in a process group of their own.
+    #[cfg(target_os = "linux")]
+    async fn strays(&self) -> Vec<Pid> {
+        let (group, mark) = (self.group, self.mark);
+        let is_stray = move |member: &tree_mark::Member| {
+            (member.session == group.as_raw_pid() || Some(member.mark) == mark)
+                && process::getpgid(Some(member.pid)) != Ok(group)
+        };
+        crate::work::blocking(move || Ok(tree_mark::find(is_stray))).await.unwrap_or_default()
     }
 
-    pub fn terminate(&mut self) {
-        // A stopped process handles TERM only once it continues.
-        if process::kill_process_group(self.group, Signal::TERM).is_ok() {
-            let _ = process::kill_process_group(self.group, Signal::CONT);
+    #[cfg(not(target_os = "linux"))]
+    async fn strays(&self) -> Vec<Pid> {
+        Vec::new()
+    }
+
+    async fn signal(&self, signals: &[Signal]) {
+        for signal in signals {
+            let _ = process::kill_process_group(self.group, *signal);
+        }
+        for pid in self.strays().await {
+            for signal in signals {
+                let _ = process::kill_process(pid, *signal);
+            }
         }
     }
 
-    pub fn kill(&mut self) {
-        let _ = process::kill_process_group(self.group, Signal::KILL);
+    pub async fn is_empty(&mut self) -> bool {
+        process::test_kill_process_group(self.group).is_err() && self.strays().await.is_empty()
+    }
+
+    pub async fn terminate(&mut self) {
+        // A stopped process handles TERM only once it continues.
+        self.signal(&[Signal::TERM, Signal::CONT]).await;
+    }
+
+    pub async fn kill(&mut self) {
+        self.signal(&[Signal::KILL]).await;
     }
 }
 

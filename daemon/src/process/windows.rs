@@ -9,13 +9,14 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, K
 use tokio::process::Command;
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use super::{Pipes, command};
+use super::{Pipes, TreeOptions, command};
+use crate::home::Home;
 
-pub struct Keeper;
+pub struct Watchdog;
 
-impl Keeper {
-    pub fn new(_path: Option<&std::ffi::OsStr>) -> Self {
-        Self
+impl Watchdog {
+    pub fn new(_home: &Home) -> Arc<Self> {
+        Arc::new(Self)
     }
 
     pub async fn dismiss(&self) {}
@@ -29,7 +30,11 @@ pub struct Tree {
 impl Tree {
     /// Blocks until the program runs. The standard library starts a `.cmd` or `.bat` file through
     /// `cmd`, with quoting that keeps each argument literal, and refuses one that it cannot quote.
-    pub fn spawn(_keeper: &Arc<Keeper>, command: Command) -> io::Result<(Self, Pipes)> {
+    pub fn spawn(
+        _watchdog: &Arc<Watchdog>,
+        command: Command,
+        _options: &TreeOptions,
+    ) -> io::Result<(Self, Pipes)> {
         let mut command = CommandWrap::from(command);
         command.wrap(CreationFlags(CREATE_NO_WINDOW)).wrap(KillOnDrop).wrap(JobObject);
         let mut job = command.spawn()?;
@@ -47,16 +52,16 @@ impl Tree {
         self.job.inner_mut().wait().await
     }
 
-    pub fn is_empty(&mut self) -> bool {
+    pub async fn is_empty(&mut self) -> bool {
         !matches!(self.job.try_wait(), Ok(None))
     }
 
     /// Windows has nothing gentler for a process without a window.
-    pub fn terminate(&mut self) {
-        self.kill();
+    pub async fn terminate(&mut self) {
+        self.kill().await;
     }
 
-    pub fn kill(&mut self) {
+    pub async fn kill(&mut self) {
         let _ = self.job.start_kill();
     }
 }

@@ -10,6 +10,7 @@ use crate::events::Actor;
 use crate::frontend::{LoginMode, Notice, Page};
 use crate::json::Json;
 use crate::mcp::offer::Modes;
+use crate::platform::{Bounds, Limits};
 use crate::session::{Core, FrontendCapabilities, NewSession};
 use crate::settings::Caller;
 
@@ -83,11 +84,20 @@ pub fn progress(params: &Json) -> v1::Progress {
 }
 
 pub async fn caller(core: &Core, options: v1::SessionOptions) -> Result<Caller> {
+    let cwd = std::path::PathBuf::from(options.cwd);
     let named = (!options.workspace.is_empty()).then(|| options.workspace.into());
-    let workspace = core.settings_store.find_workspace(options.cwd.into(), named).await?;
+    let workspace = core.settings_store.find_workspace(cwd.clone(), named).await?;
     let owner =
         if options.owner.is_empty() { core.home.os_user().to_owned() } else { options.owner };
-    Ok(Caller { workspace, owner, env: Env::new(options.env) })
+    let bounds = |(name, v1::ResourceLimit { soft, hard })| (name, Bounds { soft, hard });
+    let limits = Limits {
+        umask: options.umask,
+        nice: options.nice,
+        cpus: options.cpus,
+        resources: options.limits.into_iter().map(bounds).collect(),
+    };
+    let env = Env::new(options.env);
+    Ok(Caller { workspace, owner, env, cwd, adopted: options.adopted, limits })
 }
 
 pub async fn new_session(core: &Core, mut options: v1::SessionOptions) -> Result<NewSession> {

@@ -125,6 +125,29 @@ impl<'a> Template<'a> {
     }
 }
 
+/// Escapes each `${...}` that names no variable, secret or folder, such as a shell's `${DIR%/}`.
+/// Other hosts pass those on as they are.
+pub fn escape_shell_syntax(mut text: &str) -> String {
+    let mut escaped = String::new();
+    while let Some((before, rest)) = text.split_once("${") {
+        escaped += before;
+        text = rest;
+        if before.ends_with('$') {
+            escaped += "${";
+            continue;
+        }
+        let Some(end) = closing_brace(rest) else { return escaped + "${" + rest };
+        let (inner, after) = rest.split_at(end);
+        let name = inner.split_once(":-").map_or(inner, |(name, _)| name);
+        match reference(name) {
+            Err(Malformed::Unknown) => escaped += &format!("${{{inner}").replace("${", "$${"),
+            _ => escaped += &format!("${{{inner}"),
+        }
+        text = after;
+    }
+    escaped + text
+}
+
 fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 1;
     text.bytes().position(|byte| {

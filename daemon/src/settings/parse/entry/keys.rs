@@ -47,6 +47,8 @@ pub const KEYS: Keys = Keys {
         "inherit_env",
         "direct",
         "all_workspaces",
+        "keep_detached",
+        "secret_commands",
         "watch",
         "review_changes",
         "record_content",
@@ -58,6 +60,10 @@ pub const KEYS: Keys = Keys {
         "startup_timeout_ms",
         "headersHelper",
         "sandboxEnabled",
+        // Notes that other hosts keep in an entry. They mean nothing to Clarvis.
+        "description",
+        "gallery",
+        "version",
     ],
     aliases: &[
         ("transportType", "transport"),
@@ -66,6 +72,7 @@ pub const KEYS: Keys = Keys {
         ("serverUrl", "url"),
         ("httpUrl", "url"),
         ("http_headers", "headers"),
+        ("http_headers_helper", "headersHelper"),
         ("includeTools", "enabled_tools"),
         ("tools", "enabled_tools"),
         ("excludeTools", "disabled_tools"),
@@ -111,7 +118,9 @@ impl Spots {
 /// The value of a key that names a variable. What is there instead is often the token itself.
 pub(in crate::settings::parse) fn variable_name(node: &Node, key: &str) -> Result<String> {
     let name = node.word(&format!("`{key}`"))?;
-    match is_variable_name(&name) && mask("", &name) == name {
+    let is_valid =
+        is_variable_name(&if key == "env_vars" { name.replace('*', "_") } else { name.clone() });
+    match is_valid && mask("", &name) == name {
         true => Ok(name),
         false => Err(node
             .at

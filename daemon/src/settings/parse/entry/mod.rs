@@ -58,6 +58,10 @@ pub struct Entry {
     /// Keeps arguments and results in the activity record, with secrets redacted.
     #[serde(default, skip_serializing_if = "is_false")]
     pub record_content: bool,
+    /// Names for `${secret:NAME}`, each with a shell command that prints its value.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    #[cfg_attr(test, schemars(with = "super::schema::Strings"))]
+    pub secret_commands: IndexMap<String, String>,
     /// False leaves `${...}` as it is written.
     #[serde(rename = "expandVariables", default = "yes", skip_serializing_if = "is_true")]
     pub expand_variables: bool,
@@ -86,7 +90,8 @@ pub struct StdioEntry {
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     #[cfg_attr(test, schemars(with = "super::schema::Strings"))]
     pub env: IndexMap<String, String>,
-    /// Names of the caller's variables to pass on, if they are set.
+    /// Names of the caller's variables to pass on, if they are set. `*` stands for any run of
+    /// characters.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env_vars: Vec<String>,
     /// A file of `NAME=value` lines.
@@ -95,7 +100,7 @@ pub struct StdioEntry {
     /// One process serves every session that would launch the same thing.
     #[serde(default, skip_serializing_if = "is_false")]
     pub shared: bool,
-    /// With `shared`, one process serves every workspace. User scope only.
+    /// One shared process serves every workspace. User scope only.
     #[serde(default, skip_serializing_if = "is_false")]
     pub all_workspaces: bool,
     /// The server gets the caller's whole environment.
@@ -104,12 +109,21 @@ pub struct StdioEntry {
     /// False runs `npx` or `uvx` as written, instead of starting the package's program directly.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub direct: Option<bool>,
+    /// Helpers that the server detaches, such as a browser or a `tmux` server, may outlive it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub keep_detached: bool,
     /// Globs of files. The server restarts when one of them changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watch: Vec<String>,
     /// Seconds after its last use at which the process stops. 600 by default, if it is shared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout_sec: Option<Seconds>,
+}
+
+impl StdioEntry {
+    pub fn is_shared(&self) -> bool {
+        self.shared || self.all_workspaces
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -153,6 +167,7 @@ impl Entry {
             tool_timeout_sec: None,
             review_changes: false,
             record_content: false,
+            secret_commands: IndexMap::new(),
             expand_variables: true,
         }
     }
@@ -174,7 +189,7 @@ impl Entry {
     pub fn options(&self) -> Options {
         let defaults = Options::default();
         let idle_timeout = self.stdio().and_then(|stdio| stdio.idle_timeout_sec);
-        let shared = self.stdio().is_some_and(|stdio| stdio.shared);
+        let shared = self.stdio().is_some_and(StdioEntry::is_shared);
         Options {
             shared,
             idle_timeout: idle_timeout
@@ -185,6 +200,7 @@ impl Entry {
             required: self.required,
             startup_timeout: self.startup_timeout_sec.map(|seconds| seconds.0),
             tool_timeout: self.tool_timeout_sec.map_or(defaults.tool_timeout, |seconds| seconds.0),
+            has_tool_timeout: self.tool_timeout_sec.is_some(),
             enabled_tools: self.enabled_tools.clone(),
             disabled_tools: self.disabled_tools.clone(),
             review_changes: self.review_changes,
@@ -246,6 +262,8 @@ pub struct Options {
     pub required: bool,
     pub startup_timeout: Option<Duration>,
     pub tool_timeout: Duration,
+    /// `tool_timeout` is the entry's own, and not the default.
+    pub has_tool_timeout: bool,
     pub review_changes: bool,
     pub record_content: bool,
     pub watch: Vec<String>,
@@ -263,6 +281,7 @@ impl Default for Options {
             required: false,
             startup_timeout: None,
             tool_timeout: Duration::from_secs(300),
+            has_tool_timeout: false,
             review_changes: false,
             record_content: false,
             watch: Vec::new(),

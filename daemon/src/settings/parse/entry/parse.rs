@@ -9,9 +9,9 @@ use crate::error::{Error, Result};
 use crate::settings::parse::credentials::mask;
 use crate::settings::parse::document::{Member, Node, Value};
 use crate::settings::parse::fields::{Fields, fold};
-use crate::settings::parse::template::Template;
+use crate::settings::parse::template::{Template, escape_shell_syntax};
 
-const STDIO_KEYS: [&str; 12] = [
+const STDIO_KEYS: [&str; 13] = [
     "command",
     "args",
     "cwd",
@@ -23,10 +23,18 @@ const STDIO_KEYS: [&str; 12] = [
     "all_workspaces",
     "inherit_env",
     "direct",
+    "keep_detached",
     "watch",
 ];
-const REMOTE_KEYS: [&str; 6] =
-    ["url", "headers", "bearer_token_env_var", "env_http_headers", "oauth", "auth"];
+const REMOTE_KEYS: [&str; 7] = [
+    "url",
+    "headers",
+    "headersHelper",
+    "bearer_token_env_var",
+    "env_http_headers",
+    "oauth",
+    "auth",
+];
 
 /// A year. Adding much more to an instant can overflow.
 const MAX_SECONDS: f64 = 31_536_000.0;
@@ -50,7 +58,7 @@ impl Entry {
             required: flag("required", false)?,
             resources: flag("resources", true)?,
             roots: flag("roots", !matches!(format, Format::Clarvis | Format::Codex))?,
-            enabled_tools: fields.read("enabled_tools", Member::words)?,
+            enabled_tools: fields.read("enabled_tools", tool_filter)?.flatten(),
             disabled_tools: fields.read("disabled_tools", Member::words)?.unwrap_or_default(),
             startup_timeout_sec: fields
                 .read("startup_timeout_sec", seconds)?
@@ -60,10 +68,19 @@ impl Entry {
                 .or(timeout(&fields, warnings)),
             review_changes: flag("review_changes", false)?,
             record_content: flag("record_content", false)?,
+            secret_commands: fields
+                .read("secret_commands", |member| member.map(|_| Ok(())))?
+                .unwrap_or_default(),
             expand_variables: flag("expandVariables", format != Format::Codex)?,
         };
         if matches!(format, Format::Cursor | Format::VsCode) && entry.expand_variables {
             entry.leave_own_variables();
+        }
+        if format != Format::Clarvis
+            && entry.expand_variables
+            && let Transport::Stdio(stdio) = &mut entry.transport
+        {
+            stdio.args.iter_mut().for_each(|argument| *argument = escape_shell_syntax(argument));
         }
         entry.check(&Spots::of(node))?;
         Ok(entry)
@@ -114,13 +131,8 @@ pub fn peek_flags(node: &Node) -> (bool, bool) {
     (!is("enabled", false) && !is("disabled", true), is("required", true))
 }
 
-/// Going on without these would do something that the entry's author ruled out.
+/// Going on without a sandbox would do something that the entry's author ruled out.
 fn refuse_unsupported(fields: &Fields<'_>) -> Result<()> {
-    if let Some(helper) = fields.get("headersHelper") {
-        return Err(helper.at.error("`headersHelper` is not supported").hint(
-            "put the value in a variable or in `clarvis secret set NAME`, and refer to it in `headers`",
-        ));
-    }
     match fields.get("sandboxEnabled") {
         Some(sandbox) if sandbox.flag()? => {
             let error =
@@ -218,11 +230,22 @@ fn stdio(node: &Node, fields: &Fields<'_>) -> Result<StdioEntry> {
         all_workspaces: fields.read("all_workspaces", Member::flag)?.unwrap_or_default(),
         inherit_env: fields.read("inherit_env", Member::flag)?.unwrap_or_default(),
         direct: fields.read("direct", Member::flag)?,
+        keep_detached: fields.read("keep_detached", Member::flag)?.unwrap_or_default(),
         watch: fields.read("watch", Member::words)?.unwrap_or_default(),
         idle_timeout_sec: fields.read("idle_timeout_sec", |member| {
             Ok(Seconds(Duration::from_secs_f64(member.number(0.0..=MAX_SECONDS)?)))
         })?,
     })
+}
+
+/// Some entries describe their tools in a `tools` list of objects, which is no filter.
+fn tool_filter(member: &Member) -> Result<Option<Vec<String>>> {
+    let is_object = |item: &Node| matches!(item.value, Value::Object(_));
+    let items = member.items()?;
+    match fold(&member.name) == "tools" && !items.is_empty() && items.iter().all(is_object) {
+        true => Ok(None),
+        false => member.words().map(Some),
+    }
 }
 
 fn arguments(member: &Member) -> Result<Vec<String>> {

@@ -25,24 +25,7 @@ impl Entry {
                     visit(&format!("env.{name}"), name, value);
                 }
             }
-            Transport::Remote(remote) => {
-                visit("url", "", &mut remote.url);
-                for (name, value) in &mut remote.headers {
-                    visit(&format!("headers.{name}"), name, value);
-                }
-                let oauth = &mut *remote.oauth;
-                oauth.scopes.iter_mut().for_each(|scope| visit("oauth.scopes", "", scope));
-                for (name, value) in [
-                    ("client_id", &mut oauth.client_id),
-                    ("client_secret", &mut oauth.client_secret),
-                    ("client_metadata_url", &mut oauth.client_metadata_url),
-                    ("callback_url", &mut oauth.callback_url),
-                    ("private_key", &mut oauth.private_key),
-                    ("signing_algorithm", &mut oauth.signing_algorithm),
-                ] {
-                    value.iter_mut().for_each(|value| visit(&format!("oauth.{name}"), name, value));
-                }
-            }
+            Transport::Remote(remote) => remote.visit(&mut visit),
         }
     }
 
@@ -70,7 +53,9 @@ impl Entry {
             for reference in self.template(&text).references() {
                 match reference {
                     Reference::Variable(name) => needs.variables.insert(name.to_owned()),
-                    Reference::Secret(name) => needs.secrets.insert(name.to_owned()),
+                    Reference::Secret(name) if !self.secret_commands.contains_key(name) => {
+                        needs.secrets.insert(name.to_owned())
+                    }
                     _ => false,
                 };
             }
@@ -154,8 +139,19 @@ pub fn points_back(command: &str, args: &[String]) -> bool {
         return false;
     }
     let line = std::iter::once(command).chain(args.iter().map(String::as_str));
-    let mut words = line.flat_map(|text| text.split([' ', '\t', '\n', '"', '\'', ';', '&']));
-    words.any(|word| is(word, "clarvis"))
-        && words.any(|word| word == "mcp")
-        && words.any(|word| word == "serve")
+    let words = line.flat_map(|text| text.split([' ', '\t', '\n', '"', '\'', ';', '&']));
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    // After an option such as `--directory`, a path that ends in `clarvis` is that option's value.
+    let is_value = |index: usize| {
+        let option = index.checked_sub(1).map_or("", |previous| words[previous]);
+        words[index].contains('=')
+            || option.len() > 2 && option.starts_with("--") && !option.contains('=')
+            || option == "-C"
+            || option == "cd"
+    };
+    let program = (0..words.len()).find(|&index| is(words[index], "clarvis") && !is_value(index));
+    program.is_some_and(|index| {
+        let mut rest = words[index..].iter();
+        rest.any(|word| *word == "mcp") && rest.any(|word| *word == "serve")
+    })
 }
