@@ -76,7 +76,7 @@ impl Chat {
                 self.saved.usage.input_tokens += usage.input_tokens;
                 self.saved.usage.output_tokens += usage.output_tokens;
             }
-            Event::Activity(_) | Event::Finished(_) => {}
+            _ => {}
         }
     }
 
@@ -142,7 +142,6 @@ impl App {
         let Some(draft) = chat.queue.pop_front() else { return };
         let prompt = if draft.messages.is_some() { "" } else { &draft.shown };
         let request = RunRequest {
-            session: None,
             prompt: prompt.to_owned(),
             attachments: mention::find(prompt, &self.world.servers.servers),
             prompt_messages_json: draft.messages.clone().unwrap_or_default(),
@@ -152,6 +151,7 @@ impl App {
             conversation: chat
                 .conversation()
                 .map(|id| run_request::Conversation::ConversationId(id.into())),
+            ..RunRequest::default()
         };
         let attachments = request.attachments.clone();
         chat.transcript.push(Entry::User(UserMessage { text: draft.shown.clone(), attachments }));
