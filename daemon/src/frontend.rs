@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::error::Error;
-use crate::json::Json;
+use crate::json::{Json, Members};
 
 /// Something to show while a request is under way.
 #[derive(Clone, Debug)]
@@ -73,7 +73,7 @@ pub struct ApprovalRequest {
 #[async_trait]
 pub trait Frontend: Send + Sync {
     /// Never waits: a reader that has fallen behind loses activity.
-    fn report(&self, activity: Notice);
+    fn report(&self, notice: Notice);
 
     fn login_mode(&self) -> LoginMode;
 
@@ -83,6 +83,31 @@ pub trait Frontend: Send + Sync {
 
     /// Asks whether a tool may be called. `None` when there is nobody to ask.
     async fn approve(&self, request: ApprovalRequest) -> Option<Approval>;
+
+    /// The host that made the request, when the frontend is a bridge.
+    fn host(&self) -> Option<&dyn HostLink> {
+        None
+    }
 }
 
 pub type FrontendHandle = Arc<dyn Frontend>;
+
+/// The way from a server to the host behind a bridge, during one request or outside of any.
+#[async_trait]
+pub trait HostLink: Send + Sync {
+    /// The `ClientCapabilities` in the request of a stateless host. `None` for any other host.
+    fn request_capabilities(&self) -> Option<&Json>;
+
+    /// Passes on a notification. Never waits.
+    fn notify(&self, method: &str, params: Members);
+
+    /// Passes on a request, and gives the host's result or its `error` object. `None` when the host
+    /// cannot be asked this. Dropping the future cancels the request.
+    async fn request(&self, method: &str, params: Json) -> Option<Result<Json, Json>>;
+
+    /// True while the host has so much unread that its servers should wait.
+    fn is_behind(&self) -> bool;
+
+    /// Waits until the host is no longer behind, or is gone.
+    async fn caught_up(&self);
+}

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Bridge;
-use crate::json::{Json, Members};
+use crate::json::Json;
 use crate::mcp::offer::Modes;
 use crate::session::FrontendCapabilities;
 use crate::settings::{Caller, Found, Workspace};
@@ -79,15 +79,12 @@ impl Bridge {
     /// Brings the session in line with what the host can do, and with where its roots are.
     pub(super) fn apply_host(&self) {
         let host = self.host.lock();
-        let apps =
-            host.capabilities.as_ref().and_then(|all| all.get("extensions")?.get(APPS_EXTENSION));
         let capabilities = FrontendCapabilities {
             can_ask: false,
             login: self.session.login_mode(),
             elicitation: host.elicitation(),
             has_roots: host.has_roots(),
-            extensions: apps
-                .map(|apps| Members::default().with(APPS_EXTENSION, apps.detached()).to_json()),
+            extensions: None,
         };
         let roots = host.roots.clone();
         drop(host);

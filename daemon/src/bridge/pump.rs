@@ -164,6 +164,7 @@ impl Pump {
             Some(Message::Response { id, outcome }) => {
                 self.bridge.exchanges.answered(&id, outcome.ok().map(|reply| reply.json));
             }
+            Some(Message::ErrorWithoutId(_)) => {}
             None if text.trim_ascii().is_empty() => {}
             None => match Members::scan(&text) {
                 Some(mut members) if members.get("error").is_none() => {

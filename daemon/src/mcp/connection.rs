@@ -9,23 +9,28 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use super::catalog::Era;
 use super::catalog::{Catalog, Fetched, Hello, ListKind};
+use super::input::{self, Rounds};
+use super::offer::Offer;
 use super::peer::Peer;
 pub use super::peer::{Setup, UpdateSink};
 use super::request::{Line, Request};
 use super::subscriptions::Subscriptions;
 use super::transport::{Inbox, Medium, Receiver, Transport};
 use super::wire::{self, Reply};
-use super::{handshake, lists, questions};
+use super::{handshake, lists, tasks};
 use crate::error::{Error, Kind, Result};
-use crate::frontend::Notice;
-use crate::json::{Json, Members};
+use crate::json::Json;
 
-/// How often a server may answer one request with a need for more input.
-const MAX_ROUNDS: usize = 32;
+/// How long a closing connection waits for its cancellation notices to be sent.
+const CANCELLATIONS_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a first request waits to learn whether the server asks for roots.
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connection {
     line: Arc<Line>,
     hello: Arc<Hello>,
+    /// The server has the tasks of revision 2025-11-25.
+    has_tasks: bool,
     catalog: Arc<watch::Sender<Arc<Catalog>>>,
     subscriptions: Mutex<Subscriptions>,
     _upkeep: AbortOnDropHandle<()>,
@@ -35,11 +40,8 @@ pub struct Connection {
 async fn upkeep(line: Arc<Line>, catalog: Arc<watch::Sender<Arc<Catalog>>>) {
     let lists = ListKind::ALL.map(|kind| lists::maintain(&line, kind, &catalog));
     let roots = async {
-        let roots = line.peer.setup.offer.roots.clone().filter(|_| !line.is_stateless());
-        let Some(mut roots) = roots else { return };
-        roots.mark_unchanged();
-        while roots.changed().await.is_ok() {
-            line.peer.notify("notifications/roots/list_changed", &Json::EMPTY_OBJECT).await;
+        if !line.is_stateless() {
+            line.peer.roots.maintain(&line).await;
         }
     };
     tokio::join!(futures::future::join_all(lists), roots);
@@ -70,7 +72,15 @@ impl Connection {
         }
         let catalog = Arc::new(watch::Sender::new(Arc::new(catalog)));
         let upkeep = AbortOnDropHandle::new(tokio::spawn(upkeep(line.clone(), catalog.clone())));
-        Ok(Self { line, hello, catalog, subscriptions: Mutex::default(), _upkeep: upkeep })
+        let has_tasks = !line.is_stateless() && hello.announces("tasks");
+        Ok(Self {
+            line,
+            hello,
+            has_tasks,
+            catalog,
+            subscriptions: Mutex::default(),
+            _upkeep: upkeep,
+        })
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
@@ -98,22 +108,44 @@ impl Connection {
     }
 
     /// Subscribes to list changes, and to updates of exactly the resources that `uris` gives once
-    /// earlier changes are through.
+    /// earlier changes are through. A resource that the server refuses is only logged.
     pub async fn subscribe(&self, uris: impl FnOnce() -> BTreeSet<String>) -> Result<()> {
         let mut subscriptions = self.subscriptions.lock().await;
-        subscriptions.set(&self.line, &self.hello, uris()).await
+        subscriptions.set(&self.line, &self.hello, uris(), None).await
+    }
+
+    /// [`Connection::subscribe`], which fails if the server refuses `uri`.
+    pub async fn subscribe_to(
+        &self,
+        uri: &str,
+        uris: impl FnOnce() -> BTreeSet<String>,
+    ) -> Result<()> {
+        let mut subscriptions = self.subscriptions.lock().await;
+        subscriptions.set(&self.line, &self.hello, uris(), Some(uri)).await
     }
 
     /// Sends a request, and answers what the server asks on the way.
     pub async fn request(&self, request: &Request) -> Result<Reply> {
-        let tool = (!request.is_repeatable()).then(|| {
-            let name = request.params.text("name")?;
-            Some(self.catalog.borrow().list(ListKind::Tools)?.get(&name)?.json.clone())
-        });
-        let tool = tool.flatten();
-        let reply = match self.line.ask(request, tool.as_ref()).await {
-            Ok(reply) if !needs_input(&reply) => reply,
-            outcome => Box::pin(self.converse(request.clone(), tool, outcome)).await?,
+        let line = &self.line;
+        if line.peer.roots.are_offered() && request.frontend.is_some() && !line.is_stateless() {
+            Box::pin(self.wait_for_roots()).await;
+        }
+        let tool = self.called_tool(request);
+        let needs_task = |tool: &&Json| {
+            self.has_tasks
+                && request.params.get("task").is_none()
+                && tasks::requires_task(tool.get("execution").as_ref())
+        };
+        let outcome = match tool.as_ref().filter(needs_task) {
+            Some(tool) => Box::pin(tasks::call(line, request, tool)).await,
+            None => line.ask(request, tool.as_ref()).await,
+        };
+        let reply = match outcome {
+            Ok(reply) if !input::is_required(&reply) => reply,
+            outcome => {
+                let rounds = Rounds { line, request: request.clone(), tool: tool.as_ref() };
+                Box::pin(rounds.finish(outcome)).await?
+            }
         };
         if !reply.json.is_object() {
             return Err(Kind::Failed.error("its result is not a JSON object"));
@@ -121,119 +153,43 @@ impl Connection {
         Ok(reply)
     }
 
-    async fn converse(
-        &self,
-        mut request: Request,
-        tool: Option<Json>,
-        mut outcome: Result<Reply>,
-    ) -> Result<Reply> {
-        let mut refusal = None;
-        for _ in 0..MAX_ROUNDS {
-            match outcome {
-                Ok(reply) if needs_input(&reply) => {
-                    // It asks again although its question found nobody.
-                    if let Some(refusal) = refusal {
-                        return Err(refusal);
-                    }
-                    request.params.take("inputResponses");
-                    request.params.take("requestState");
-                    if let Some(asked) = reply.members.get("inputRequests").and_then(Json::members)
-                    {
-                        let answers = self.answer_all(&request, &asked, &mut refusal).await?;
-                        request.params.set("inputResponses", answers);
-                    }
-                    if let Some(state) = reply.members.get("requestState") {
-                        request.params.set("requestState", state.clone());
-                    }
-                }
-                Err(error) => self.overcome(&request, error).await?,
-                done => return done,
-            }
-            outcome =
-                self.line.ask(&request, tool.as_ref()).await.map_err(|error| match error.kind {
-                    // An earlier round did run, so the request must not start over.
-                    Kind::Unreachable => Error { kind: Kind::OutcomeUnknown, cause: None, ..error },
-                    _ => error,
-                });
-        }
-        Err(Kind::Failed.error(format!("it still asks for input after {MAX_ROUNDS} rounds")))
+    fn called_tool(&self, request: &Request) -> Option<Json> {
+        let name = request.params.text("name").filter(|_| request.method == "tools/call")?;
+        Some(self.catalog.borrow().list(ListKind::Tools)?.get(&name)?.json.clone())
     }
 
-    async fn elicit(&self, request: &Request, params: Json) -> Result<Json> {
-        let Setup { server, offer, .. } = &self.line.peer.setup;
-        match &request.frontend {
-            Some(frontend) => questions::elicit(server, offer, frontend, params).await,
-            None => Err(questions::refusal(server, offer)),
+    async fn wait_for_roots(&self) {
+        // A server that asks for roots at its start has done so before it answers its first list.
+        let unlisted = |kind: &ListKind| self.catalog.borrow().list(*kind).is_none();
+        let announced = |kind: &ListKind| self.hello.announces(kind.capability());
+        if let Some(kind) = ListKind::ALL.into_iter().find(announced).filter(unlisted) {
+            let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, self.settled(kind)).await;
+        }
+        self.line.peer.roots.in_force().await;
+    }
+
+    /// Passes on a host's notification, if this connection relays for a host.
+    pub async fn relay_notification(&self, method: &str, params: &Json) {
+        if self.line.peer.setup.offer.relay().is_some() {
+            self.line.peer.notify(method, params).await;
         }
     }
 
-    /// The `inputResponses` for these `inputRequests`. A question with nobody to answer it is
-    /// dismissed, with a warning, and noted in `refusal`.
-    async fn answer_all(
-        &self,
-        request: &Request,
-        asked: &Members,
-        refusal: &mut Option<Error>,
-    ) -> Result<Json> {
-        let mut answers = Members::default();
-        for (key, question) in asked.iter() {
-            let question = question.members().unwrap_or_default();
-            let method = question.text("method").unwrap_or_default();
-            let answer = match &*method {
-                "roots/list" => self.line.peer.setup.offer.roots_result().await,
-                questions::ELICIT => {
-                    let params = question.get("params").cloned().unwrap_or(Json::EMPTY_OBJECT);
-                    Some(self.elicit(request, params).await.unwrap_or_else(|error| {
-                        if let Some(frontend) = &request.frontend {
-                            frontend.report(Notice::Warning(error.clone()));
-                        }
-                        *refusal = Some(error);
-                        questions::dismissed()
-                    }))
-                }
-                _ => None,
-            };
-            let not_offered = || {
-                let error =
-                    Kind::Failed.error(format!("it asks for `{method}`, which it was not offered"));
-                if method == "roots/list" {
-                    error.hint("set `roots: true` in its entry")
-                } else {
-                    error
-                }
-            };
-            answers.set(&key, answer.ok_or_else(not_offered)?);
-        }
-        Ok(answers.to_json())
+    /// Gives the server the host and the roots of `offer`, whose session has taken over a start that
+    /// outlived its first caller. The two offers have the same identity.
+    pub fn attach(&self, offer: &Offer) {
+        self.line.peer.roots.replace(offer.roots.clone());
+        self.line.peer.set_host(offer.host.as_ref().map(|host| host.link.clone()));
     }
 
-    /// `Ok` when the server refused to run the request until the person had visited some pages,
-    /// and they have.
-    async fn overcome(&self, request: &Request, error: Error) -> Result<()> {
-        match wire::error_code(&error) {
-            Some(wire::URL_ELICITATION_REQUIRED) => {
-                let pages =
-                    wire::error_data(&error, "elicitations").and_then(|list| list.elements());
-                let Some(pages) = pages.filter(|pages| !pages.is_empty()) else {
-                    return Err(error);
-                };
-                for page in pages {
-                    let action = self.elicit(request, page).await?.get("action");
-                    if action.is_none_or(|action| action.as_str() != r#""accept""#) {
-                        return Err(error);
-                    }
-                }
-                Ok(())
-            }
-            Some(wire::MISSING_CAPABILITY)
-                if wire::error_data(&error, "requiredCapabilities")
-                    .is_some_and(|required| required.get("elicitation").is_some()) =>
-            {
-                let Setup { server, offer, .. } = &self.line.peer.setup;
-                Err(questions::refusal(server, offer))
-            }
-            _ => Err(error),
-        }
+    /// True while the server has a task whose outcome nobody has fetched.
+    pub fn has_running_tasks(&self) -> bool {
+        self.line.peer.tasks.any_running()
+    }
+
+    /// True while the server's output is left unread, because its host is not reading.
+    pub fn is_paused(&self) -> bool {
+        self.line.peer.pending.is_paused()
     }
 
     /// Only stateless HTTP gives this code that meaning. Elsewhere it may be a tool's own.
@@ -257,14 +213,10 @@ impl Connection {
 
     /// Fails the requests in flight with `reason`, and ends the connection and its process.
     pub async fn close(&self, reason: Error) {
-        self.line.farewells.close();
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.line.farewells.wait()).await;
+        self.line.cancellations.close();
+        let _ = tokio::time::timeout(CANCELLATIONS_TIMEOUT, self.line.cancellations.wait()).await;
         self.line.peer.lost(reason);
         *self.subscriptions.lock().await = Subscriptions::default();
         self.line.transport.close().await;
     }
-}
-
-fn needs_input(reply: &Reply) -> bool {
-    reply.members.text("resultType").is_some_and(|kind| kind == "input_required")
 }

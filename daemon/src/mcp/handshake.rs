@@ -17,13 +17,13 @@ use crate::json::{Json, Members};
 /// Silence may be an older server that ignores the probe, or any server that is slow to start.
 /// Both requests then wait in its input and its answers tell the two apart, so this is no verdict.
 /// An HTTP server answers every request, so there the wait is long.
-fn patience(line: &Line, era: Era) -> Duration {
+fn discover_timeout(line: &Line, era: Era) -> Duration {
     let answer_expected = era == Era::Stateless || line.transport.medium() == Medium::Http;
     Duration::from_secs(if answer_expected { 20 } else { 1 })
 }
 
 /// How long a server that answered the probe late gets to answer `initialize` as well.
-const STRAGGLER: Duration = Duration::from_secs(1);
+const SECOND_ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn hello(version: &str, result: &Members, server_info: Option<Json>) -> Hello {
     let capabilities = result.get("capabilities").filter(|value| value.is_object());
@@ -81,12 +81,34 @@ async fn discover(line: &Line) -> Result<Option<Hello>> {
     if versions.is_empty() || older { Ok(None) } else { Err(unsupported(&versions)) }
 }
 
+/// The revision to try when a server has answered `initialize` for `refused` with an error. It
+/// should have named a revision of its own instead.
+fn older_version(refused: &str, error: &Error) -> Option<&'static str> {
+    let Some(Cause::Rpc(object)) = error.cause() else { return None };
+    let mut older = HANDSHAKE_VERSIONS.into_iter().filter(|version| *version < refused);
+    match wire::error_data(error, "supported").and_then(|list| list.parse::<Vec<String>>().ok()) {
+        Some(supported) => older.find(|version| supported.iter().any(|theirs| theirs == version)),
+        None if object.borrowed().text_of("message").to_lowercase().contains("version") => {
+            older.next()
+        }
+        None => None,
+    }
+}
+
 async fn initialize(line: &Line) -> Result<Hello> {
-    let params = Members::default()
-        .with("protocolVersion", Json::of(HANDSHAKE_VERSIONS[0]))
-        .with("capabilities", line.peer.setup.offer.capabilities())
-        .with("clientInfo", wire::implementation());
-    let result = line.ask_in(None, &Request::new("initialize", params), None).await?.members;
+    let offer = &line.peer.setup.offer;
+    let of_host = offer.relay().and_then(|host| host.params.members()).unwrap_or_default();
+    let mut version = offer.handshake_version().unwrap_or(HANDSHAKE_VERSIONS[0]);
+    let result = loop {
+        let params = (of_host.clone())
+            .with("protocolVersion", Json::of(version))
+            .with("capabilities", offer.capabilities())
+            .with("clientInfo", offer.client_info());
+        match line.ask_in(None, &Request::new("initialize", params), None).await {
+            Ok(reply) => break reply.members,
+            Err(error) => version = older_version(version, &error).ok_or(error)?,
+        }
+    };
     let version = result.text("protocolVersion").unwrap_or("no stated revision".into());
     if !HANDSHAKE_VERSIONS.contains(&&*version) {
         return Err(unsupported(&[version.into_owned()]));
@@ -96,7 +118,7 @@ async fn initialize(line: &Line) -> Result<Hello> {
 
 async fn probe(line: &Line, era: Era) -> Result<Hello> {
     let mut discovering = pin!(discover(line));
-    if let Ok(verdict) = timeout(patience(line, era), &mut discovering).await {
+    if let Ok(verdict) = timeout(discover_timeout(line, era), &mut discovering).await {
         return match verdict? {
             Some(hello) => Ok(hello),
             None => initialize(line).await,
@@ -107,22 +129,25 @@ async fn probe(line: &Line, era: Era) -> Result<Hello> {
         biased;
         verdict = &mut discovering => match verdict? {
             // A server of both eras that accepts `initialize` has switched to that era.
-            Some(hello) => Ok(timeout(STRAGGLER, initializing).await.ok().and_then(Result::ok).unwrap_or(hello)),
+            Some(hello) => Ok(timeout(SECOND_ANSWER_TIMEOUT, initializing).await.ok().and_then(Result::ok).unwrap_or(hello)),
             None => initializing.await,
         },
         outcome = &mut initializing => match outcome {
             Ok(hello) => Ok(hello),
-            Err(error) => timeout(STRAGGLER, discovering).await.unwrap_or(Ok(None))?.ok_or(error),
+            Err(error) => timeout(SECOND_ANSWER_TIMEOUT, discovering).await.unwrap_or(Ok(None))?.ok_or(error),
         },
     }
 }
 
 /// Agrees on a revision. The caller bounds the time.
 pub(super) async fn negotiate(line: &Line, era: Era) -> Result<Hello> {
+    // A server of both eras meets a host in the host's era, as it would without Clarvis.
+    let era =
+        if line.peer.setup.offer.handshake_version().is_some() { Era::Handshake } else { era };
     let hello = match era {
         Era::Unknown | Era::Stateless => probe(line, era).await?,
         Era::Handshake => match initialize(line).await {
-            // The server may have been upgraded since the verdict was cached.
+            // The server may speak only the stateless revision, or have been upgraded to it.
             Err(error) if matches!(error.cause(), Some(Cause::Rpc(_) | Cause::Rejected(_))) => {
                 discover(line).await.ok().flatten().ok_or(error)?
             }

@@ -7,17 +7,22 @@ mod freshness;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod handshake;
+pub mod input;
 mod lists;
 pub mod log;
 pub mod offer;
 mod peer;
+mod pending;
 pub mod questions;
 pub mod remote;
 mod request;
+mod roots;
+mod server_messages;
 pub mod stdio;
 mod subscriptions;
+pub mod tasks;
 pub mod trace;
 pub mod transport;
 pub mod wire;
 
-pub use request::Request;
+pub use request::{Request, is_repeatable};

@@ -9,14 +9,15 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::peer::Peer;
+use super::trace::Direction;
 use super::transport::{Medium, Outgoing, Transport};
 use super::wire::{self, Reply};
-use crate::error::{Kind, Result};
-use crate::frontend::FrontendHandle;
+use crate::error::{Cause, Error, Kind, Result};
+use crate::frontend::{FrontendHandle, HostLink};
 use crate::json::{Json, Members};
 
 /// However much progress it reports, a request ends after this long or its timeout, if longer.
-const LONGEST_REQUEST: Duration = Duration::from_secs(3600);
+pub(super) const LONGEST_REQUEST: Duration = Duration::from_secs(3600);
 
 /// One MCP request. Dropping its future cancels it at the server.
 #[derive(Clone)]
@@ -47,9 +48,52 @@ impl Request {
         self
     }
 
-    /// A tool call may be a write. Everything else can be sent twice.
     pub fn is_repeatable(&self) -> bool {
-        self.method != "tools/call"
+        is_repeatable(&self.method)
+    }
+
+    /// A `subscriptions/listen` stays open for as long as its notifications are wanted.
+    pub(super) fn is_listener(&self) -> bool {
+        self.method == "subscriptions/listen"
+    }
+
+    pub(super) fn host(&self) -> Option<&dyn HostLink> {
+        self.frontend.as_ref()?.host()
+    }
+}
+
+/// Whether a request may be sent twice. A tool call or an unknown method may be a write.
+pub fn is_repeatable(method: &str) -> bool {
+    matches!(
+        method,
+        "initialize"
+            | "server/discover"
+            | "ping"
+            | "logging/setLevel"
+            | "completion/complete"
+            | "tools/list"
+            | "prompts/list"
+            | "prompts/get"
+            | "resources/list"
+            | "resources/templates/list"
+            | "resources/read"
+            | "resources/subscribe"
+            | "resources/unsubscribe"
+            | "subscriptions/listen"
+            | "tasks/get"
+            | "tasks/list"
+            | "tasks/result"
+    )
+}
+
+/// For the failure of a later step, when an earlier one did run: the request must not start over.
+pub(super) fn after_it_ran(error: Error) -> Error {
+    let would_start_over = error.kind == Kind::Unreachable
+        || matches!(error.cause(), Some(Cause::SessionExpired | Cause::Challenge(_)));
+    if would_start_over {
+        Error { kind: Kind::OutcomeUnknown, cause: None, ..error }
+    } else {
+        error
     }
 }
 
@@ -58,25 +102,26 @@ pub(super) struct Line {
     pub peer: Arc<Peer>,
     pub transport: Arc<dyn Transport>,
     /// Cancellation notices that are still being sent.
-    pub farewells: TaskTracker,
+    pub cancellations: TaskTracker,
     /// What a request of the stateless era carries in `_meta`.
     stateless_meta: Members,
 }
 
 /// Cancels a request that is dropped before its reply.
-struct Abandon<'a> {
+struct CancelOnDrop<'a> {
     line: &'a Line,
     id: u64,
+    /// Whether the server needs a `notifications/cancelled`.
     notice: bool,
 }
 
-impl Drop for Abandon<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.line.peer.forget(self.id) && self.notice {
+        if self.line.peer.pending.forget(self.id) && self.notice {
             let peer = self.line.peer.clone();
             let params = Members::default().with("requestId", Json::of(&self.id)).to_json();
             let notice = async move { peer.notify("notifications/cancelled", &params).await };
-            self.line.farewells.spawn(tokio::time::timeout(Duration::from_secs(30), notice));
+            self.line.cancellations.spawn(tokio::time::timeout(Duration::from_secs(30), notice));
         }
     }
 }
@@ -86,13 +131,13 @@ impl Line {
         let _ = peer.transport.set(Arc::downgrade(&transport));
         let stateless_meta = Members::default()
             .with(wire::META_VERSION, Json::of(wire::STATELESS))
-            .with(wire::META_CLIENT, wire::implementation())
+            .with(wire::META_CLIENT, peer.setup.offer.client_info())
             .with(wire::META_CAPABILITIES, peer.setup.offer.capabilities());
-        Self { peer, transport, farewells: TaskTracker::new(), stateless_meta }
+        Self { peer, transport, cancellations: TaskTracker::new(), stateless_meta }
     }
 
     pub fn is_stateless(&self) -> bool {
-        self.peer.version.get().is_some_and(|version| version == wire::STATELESS)
+        self.peer.is_stateless()
     }
 
     /// Sends a request in the agreed revision, and waits for its reply.
@@ -107,24 +152,22 @@ impl Line {
         tool: Option<&Json>,
     ) -> Result<Reply> {
         let stateless = version == Some(wire::STATELESS);
-        let (id, reply) = self.peer.expect(request.frontend.clone())?;
-        let mut abandon = Abandon { line: self, id, notice: false };
+        if let Some(reason) = &*self.peer.lost.borrow() {
+            return Err(Error { kind: Kind::Unreachable, ..reason.clone() });
+        }
+        let (id, reply) = self.peer.pending.add(request);
+        let mut cancel = CancelOnDrop { line: self, id, notice: false };
         let raw_id = Json::of(&id);
 
-        let mut meta = request.meta.clone();
-        if request.frontend.is_some() {
-            meta.set("progressToken", raw_id.clone());
-        }
-        if stateless {
-            meta.append(&self.stateless_meta);
-        }
+        let meta = self.meta(request, &raw_id, stateless);
         let body = wire::request(&raw_id, &request.method, &request.params, &meta);
         if body.len() > MAX_MCP_MESSAGE {
             let message = format!("the request is over the limit of {} MiB", MAX_MCP_MESSAGE >> 20);
             return Err(Kind::InvalidArgument.error(message).hint("send less at a time"));
         }
 
-        let name = request.params.text("name").or_else(|| request.params.text("uri"));
+        self.peer.trace(Direction::ToServer, &body);
+        let name = wire::name_member(&request.method).and_then(|name| request.params.text(name));
         let sending = self.transport.send(Outgoing {
             body,
             id: Some(id),
@@ -134,7 +177,7 @@ impl Line {
             tool: tool.zip(request.params.get("arguments")),
         });
         // A handshake is never cancelled: the specification forbids it for `initialize`.
-        abandon.notice = self.peer.version.get().is_some()
+        cancel.notice = self.peer.version.get().is_some()
             && !(stateless && self.transport.medium() == Medium::Http);
         let failed = async {
             match sending.await {
@@ -142,15 +185,41 @@ impl Line {
                 Err(error) => error,
             }
         };
-        tokio::select! {
+        let timeout = request.timeout.filter(|_| !request.is_listener());
+        let outcome = tokio::select! {
             biased;
             reply = reply => reply.unwrap_or_else(|_| Err(Kind::OutcomeUnknown.error("the connection closed"))),
             error = failed => {
-                abandon.notice &= error.kind == Kind::OutcomeUnknown;
+                cancel.notice &= error.kind == Kind::OutcomeUnknown;
                 Err(error)
             }
-            message = self.time_out(id, request.timeout) => Err(Kind::TimedOut.error(message)),
+            message = self.time_out(id, timeout) => Err(Kind::TimedOut.error(message)),
+        };
+        self.peer.tasks.observe(id, request, &outcome);
+        outcome
+    }
+
+    /// The caller's own `_meta`, with what the revision and progress reports need.
+    fn meta(&self, request: &Request, id: &Json, stateless: bool) -> Members {
+        let (mut meta, offer) = (request.meta.clone(), &self.peer.setup.offer);
+        let client_info = meta.take(wire::META_CLIENT).filter(|_| offer.relay().is_some());
+        if !stateless {
+            meta.take(wire::META_LOG_LEVEL);
         }
+        if request.frontend.is_some() {
+            meta.set("progressToken", id.clone());
+        }
+        if stateless {
+            meta.append(&self.stateless_meta);
+            let of_host = request.host().and_then(HostLink::request_capabilities);
+            if let Some(of_host) = of_host.filter(|_| offer.host.is_some()) {
+                meta.set(wire::META_CAPABILITIES, offer.capabilities_of_request(of_host));
+            }
+            if let Some(client_info) = client_info {
+                meta.set(wire::META_CLIENT, client_info);
+            }
+        }
+        meta
     }
 
     /// Ends when the request has run out of time, with the reason.
@@ -161,17 +230,18 @@ impl Line {
         let mut wait = timeout;
         loop {
             tokio::time::sleep(wait).await;
-            let silent = self.peer.last_sign(id).elapsed();
+            let silent = self.peer.pending.last_progress(id).elapsed();
             if silent >= timeout {
                 return format!(
                     "it timed out, with no reply or progress in {} s",
                     timeout.as_secs_f64()
                 );
             }
-            if began.elapsed() >= longest {
+            if began.elapsed() >= longest && !self.peer.pending.is_paused() {
                 return format!("it timed out, still running after {} s", longest.as_secs());
             }
-            wait = (timeout - silent).min(longest.saturating_sub(began.elapsed()));
+            let left = longest.checked_sub(began.elapsed());
+            wait = (timeout - silent).min(left.unwrap_or(timeout));
         }
     }
 }

@@ -5,25 +5,31 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::catalog::{Hello, ListKind};
 use super::request::{Line, Request};
+use super::transport::Receiver;
 use super::wire;
 use crate::error::Result;
 use crate::json::{Json, Members};
 
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server that never acknowledges a subscription delays its caller this long.
-const ACKNOWLEDGEMENT: Duration = Duration::from_secs(2);
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(300);
+/// A stream that lasted this long has worked, so the pauses start over.
+const STABLE: Duration = Duration::from_secs(10);
 
 /// What the server has been asked for.
 #[derive(Default)]
 pub(super) struct Subscriptions {
     uris: BTreeSet<String>,
+    /// Wanted, and refused by the server. They are tried again only on request.
+    refused: BTreeSet<String>,
     listener: Option<AbortOnDropHandle<()>>,
 }
 
@@ -31,7 +37,13 @@ pub(super) struct Subscriptions {
 async fn listen(line: Arc<Line>, filter: Json, lists: Vec<ListKind>) {
     let request =
         Request::new("subscriptions/listen", Members::default().with("notifications", filter));
-    let mut pause = FIRST_RETRY;
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(FIRST_RETRY)
+        .with_max_delay(LAST_RETRY)
+        .with_factor(4.0)
+        .with_jitter()
+        .without_max_times();
+    let mut pauses = backoff.build();
     loop {
         let opened = Instant::now();
         let outcome = line.ask(&request, None).await;
@@ -40,23 +52,24 @@ async fn listen(line: Arc<Line>, filter: Json, lists: Vec<ListKind>) {
         if outcome.is_err_and(|error| wire::error_code(&error) == Some(wire::METHOD_NOT_FOUND)) {
             return;
         }
-        if opened.elapsed() > Duration::from_secs(10) {
-            pause = FIRST_RETRY;
+        if opened.elapsed() > STABLE {
+            pauses = backoff.build();
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 4).min(LAST_RETRY);
+        tokio::time::sleep(pauses.next().unwrap_or(LAST_RETRY)).await;
         // Changes made meanwhile were missed.
         lists.iter().for_each(|kind| line.peer.freshness.outdate(*kind));
     }
 }
 
 impl Subscriptions {
-    /// Makes the server's subscriptions these, and returns once they are in force.
+    /// Makes the server's subscriptions these, and returns once they are in force. It fails only
+    /// if the server refuses `requested`, so that one caller's stale URI costs nobody else theirs.
     pub async fn set(
         &mut self,
         line: &Arc<Line>,
         hello: &Hello,
         uris: BTreeSet<String>,
+        requested: Option<&str>,
     ) -> Result<()> {
         line.peer.subscribed.store(!uris.is_empty(), Relaxed);
         if line.is_stateless() {
@@ -72,11 +85,19 @@ impl Subscriptions {
             // Updates that nobody wants any more are dropped on arrival.
             let _ = send("resources/unsubscribe", &uri).await;
         }
-        for uri in &uris - &self.uris {
-            send("resources/subscribe", &uri).await?;
-            self.uris.insert(uri);
+        self.refused.retain(|uri| uris.contains(uri) && Some(uri.as_str()) != requested);
+        let mut outcome = Ok(());
+        for uri in &(&uris - &self.uris) - &self.refused {
+            match send("resources/subscribe", &uri).await {
+                Ok(_) => drop(self.uris.insert(uri)),
+                Err(error) if Some(uri.as_str()) == requested => outcome = Err(error),
+                Err(error) => {
+                    line.peer.log(&format!("could not subscribe to {uri}: {}", error.message));
+                    self.refused.extend(wire::error_code(&error).map(|_| uri));
+                }
+            }
         }
-        Ok(())
+        outcome
     }
 
     async fn listen(&mut self, line: &Arc<Line>, hello: &Hello, uris: BTreeSet<String>) {
@@ -95,7 +116,7 @@ impl Subscriptions {
             AbortOnDropHandle::new(tokio::spawn(listen(line.clone(), filter.to_json(), lists)))
         });
         if listener.is_some() {
-            let _ = tokio::time::timeout(ACKNOWLEDGEMENT, acknowledged.changed()).await;
+            let _ = tokio::time::timeout(ACKNOWLEDGEMENT_TIMEOUT, acknowledged.changed()).await;
         }
         // The old stream ends only now, so that nothing falls between the two.
         (self.uris, self.listener) = (uris, listener);

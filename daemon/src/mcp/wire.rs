@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use crate::error::{Cause, Error};
 use crate::json::{Json, Members};
+use crate::work::blocking;
 
 /// The stateless revision, in which every request carries its version and capabilities.
 pub const STATELESS: &str = "2026-07-28";
@@ -13,6 +14,7 @@ pub const HANDSHAKE_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-
 pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const META_SERVER: &str = "io.modelcontextprotocol/serverInfo";
 pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
@@ -27,7 +29,9 @@ pub const UNSUPPORTED_VERSION: i64 = -32022;
 pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 
 /// Scanning a message this long would hold up other sessions, so it leaves the runtime's thread.
-const SCAN_ELSEWHERE: usize = 512 << 10;
+const LARGE_MESSAGE: usize = 512 << 10;
+/// A longer array is not taken for a batch.
+pub const MAX_BATCH: usize = 4096;
 
 /// A `result` object, whole and split into its members.
 #[derive(Clone, Debug)]
@@ -63,6 +67,8 @@ pub enum Message {
         id: Json,
         outcome: Result<Reply, Json>,
     },
+    /// The `error` object of a response whose id is null or missing.
+    ErrorWithoutId(Json),
 }
 
 impl Message {
@@ -86,6 +92,7 @@ impl Message {
         }
         members.get("jsonrpc")?;
         let outcome = match members.take("error").filter(Json::is_object) {
+            Some(error) if id.is_none() => return Some(Self::ErrorWithoutId(error)),
             Some(error) => Err(error),
             None => {
                 let json = members.take("result")?;
@@ -102,20 +109,42 @@ impl Message {
 
     /// [`Message::parse`], without blocking the runtime.
     pub async fn read(text: &Bytes) -> Option<Self> {
-        if text.len() < SCAN_ELSEWHERE {
+        if text.len() < LARGE_MESSAGE {
             return Self::parse(text);
         }
         let text = text.clone();
-        tokio::task::spawn_blocking(move || Self::parse(&text)).await.ok()?
+        off_thread(text, Self::parse).await
     }
 }
 
 /// The messages of a batch, which revision 2025-03-26 allows.
 pub fn batch(text: &Bytes) -> Option<Vec<Bytes>> {
-    text.trim_ascii_start().starts_with(b"[").then_some(())?;
-    let elements = Json::new(text.clone()).ok()?.elements()?;
-    let whole = !elements.is_empty() && elements.iter().all(Json::is_object);
-    whole.then(|| elements.into_iter().map(Json::into_bytes).collect())
+    is_array(text).then_some(())?;
+    let array = Json::new(text.clone()).ok()?;
+    let mut elements = array.borrowed().elements();
+    let is_batch = elements.by_ref().take(MAX_BATCH).all(|element| element.is_object())
+        && elements.next().is_none();
+    let messages = is_batch.then(|| array.elements())?.filter(|all| !all.is_empty())?;
+    Some(messages.into_iter().map(Json::into_bytes).collect())
+}
+
+/// [`batch`], without blocking the runtime.
+pub async fn read_batch(text: &Bytes) -> Option<Vec<Bytes>> {
+    if text.len() < LARGE_MESSAGE || !is_array(text) {
+        return batch(text);
+    }
+    let text = text.clone();
+    off_thread(text, batch).await
+}
+
+/// When no thread is to be had, a short stall is better than a lost message.
+async fn off_thread<T: Send + 'static>(text: Bytes, parse: fn(&Bytes) -> T) -> T {
+    let copy = text.clone();
+    Box::pin(blocking(move || Ok(parse(&copy)))).await.unwrap_or_else(|_| parse(&text))
+}
+
+fn is_array(text: &[u8]) -> bool {
+    text.trim_ascii_start().starts_with(b"[")
 }
 
 /// Appends JSON text so that it stays on one line. A raw line break can only be between tokens.
@@ -132,11 +161,11 @@ fn message(parts: &[&[u8]]) -> Bytes {
     parts.concat().into()
 }
 
-/// `method` is one of ours, and so needs no escaping. `meta` becomes the `_meta` of `params`.
+/// `meta` becomes the `_meta` of `params`.
 pub fn request(id: &Json, method: &str, params: &Members, meta: &Members) -> Bytes {
     let mut out = Vec::with_capacity(128 + params.written_length() + meta.written_length());
-    let start = br#"{"jsonrpc":"2.0","id":"#;
-    for part in [start, id.as_bytes(), br#","method":""#, method.as_bytes(), br#"","params":"#] {
+    let (start, method) = (br#"{"jsonrpc":"2.0","id":"#, Json::of(method));
+    for part in [start, id.as_bytes(), br#","method":"#, method.as_bytes(), br#","params":"#] {
         out.extend_from_slice(part);
     }
     if meta.is_empty() {
@@ -153,8 +182,8 @@ pub fn request(id: &Json, method: &str, params: &Members, meta: &Members) -> Byt
 }
 
 pub fn notification(method: &str, params: &Json) -> Bytes {
-    let head = br#"{"jsonrpc":"2.0","method":""#;
-    message(&[head, method.as_bytes(), br#"","params":"#, params.as_bytes(), b"}"])
+    let head = br#"{"jsonrpc":"2.0","method":"#;
+    message(&[head, Json::of(method).as_bytes(), br#","params":"#, params.as_bytes(), b"}"])
 }
 
 /// The pieces of a response, for a writer that need not join them.
@@ -194,6 +223,16 @@ pub fn error_data(error: &Error, name: &str) -> Option<Json> {
 /// Clarvis's `Implementation`, as a client and as a server.
 pub fn implementation() -> Json {
     Json::of(&serde_json::json!({ "name": "clarvis", "version": env!("CARGO_PKG_VERSION") }))
+}
+
+/// The member of `params` that HTTP repeats in the `Mcp-Name` header.
+pub fn name_member(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" | "prompts/get" => Some("name"),
+        "resources/read" => Some("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        _ => None,
+    }
 }
 
 /// A tool result with one text block.

@@ -8,9 +8,8 @@ use super::Session;
 use crate::frontend::LoginMode;
 use crate::json::Json;
 use crate::launch::Launch;
-use crate::mcp::offer::{Elicitation, Modes, Offer};
-use crate::settings::Caller;
-use crate::settings::DeclaredServer;
+use crate::mcp::offer::{Elicitation, HostOffer, Modes, Offer};
+use crate::settings::{Caller, DeclaredServer};
 
 #[derive(Clone, PartialEq)]
 pub struct FrontendCapabilities {
@@ -19,8 +18,16 @@ pub struct FrontendCapabilities {
     pub elicitation: Modes,
     /// The frontend is a host with roots of its own, which it gives to [`Session::set_roots`].
     pub has_roots: bool,
-    /// The `extensions` capability of a host.
-    pub extensions: Option<Json>,
+    /// The host, when the frontend is a bridge.
+    pub extensions: Option<HostOffer>,
+}
+
+impl FrontendCapabilities {
+    /// For a frontend of our own, which can show every kind of question or none.
+    pub fn new(can_ask: bool, login: LoginMode) -> Self {
+        let elicitation = if can_ask { Modes::ALL } else { Modes::default() };
+        Self { can_ask, login, elicitation, has_roots: false, extensions: None }
+    }
 }
 
 impl Session {
@@ -36,9 +43,9 @@ impl Session {
         declared: &DeclaredServer,
         launch: &Launch,
     ) -> Offer {
-        let shared = declared.options.shared;
-        let roots_are_personal = declared.options.roots && capabilities.has_roots && !shared;
-        let roots = if !declared.options.roots || (shared && launch.workspace.is_none()) {
+        let (shared, takes_roots) = (declared.options.shared, declared.options.roots);
+        let roots_are_personal = takes_roots && capabilities.has_roots && !shared;
+        let roots = if !takes_roots || (shared && launch.workspace.is_none()) {
             None
         } else if roots_are_personal {
             Some(self.host_roots.subscribe())
@@ -49,21 +56,15 @@ impl Session {
                 Some(watch::channel(Some(Json::of(&roots))).1)
             })
         };
-        if shared {
-            return Offer {
-                elicitation: Elicitation::Shared,
-                roots,
-                roots_are_personal,
-                extensions: None,
-            };
-        }
-        // A later command of a named session may have a terminal although the first had none.
-        let modes = if self.name.is_empty() { capabilities.elicitation } else { Modes::ALL };
-        Offer {
-            elicitation: Elicitation::Private(modes),
-            roots,
-            roots_are_personal,
-            extensions: capabilities.extensions.clone(),
-        }
+        let offer = if shared {
+            Offer::new(Elicitation::Shared)
+        } else if self.name.is_empty() {
+            let host = capabilities.extensions.clone();
+            Offer { host, ..Offer::new(Elicitation::Private(capabilities.elicitation)) }
+        } else {
+            // A named session outlives its frontend, and the next one may be able to ask.
+            Offer::new(Elicitation::Private(Modes::ALL))
+        };
+        Offer { takes_roots, roots, roots_are_personal, ..offer }
     }
 }
