@@ -9,10 +9,12 @@ use std::{fs, io};
 pub enum Figure {
     Time(Duration),
     Bytes(u64),
-    /// Per second. The only kind of which more is better.
+    /// Per second. Of this and of a share, more is better.
     Rate(f64),
     Count(u64),
     Factor(f64),
+    /// From 0 to 1, such as a recall.
+    Share(f64),
 }
 
 impl From<Duration> for Figure {
@@ -26,7 +28,7 @@ impl Figure {
         match self {
             Self::Time(time) => time.as_secs_f64(),
             Self::Bytes(count) | Self::Count(count) => count as f64,
-            Self::Rate(rate) => 1.0 / rate,
+            Self::Rate(good) | Self::Share(good) => 1.0 / good,
             Self::Factor(factor) => factor,
         }
     }
@@ -48,6 +50,7 @@ impl fmt::Display for Figure {
             },
             Self::Bytes(bytes) => write!(f, "{} MiB", digits(bytes as f64 / f64::from(1 << 20))),
             Self::Rate(rate) => write!(f, "{}k/s", digits(rate / 1e3)),
+            Self::Share(share) => write!(f, "{share:.3}"),
             Self::Count(count) => write!(f, "{count}"),
             Self::Factor(factor) => write!(f, "{}×", digits(factor)),
         }
@@ -116,7 +119,8 @@ impl Report {
 
     pub fn limit<F: Into<Figure>>(&mut self, work: &str, ours: F, limit: F) {
         let (ours, limit) = (ours.into(), limit.into());
-        let (target, met) = (format!("at most {limit}"), Some(ours.cost() <= limit.cost()));
+        let bound = if matches!(limit, Figure::Share(_)) { "at least" } else { "at most" };
+        let (target, met) = (format!("{bound} {limit}"), Some(ours.cost() <= limit.cost()));
         let (beside, ratio) = Default::default();
         self.add(Row { work: work.into(), ours, beside, ratio, target, met, bar: None });
     }

@@ -86,6 +86,8 @@ fn describe(event: &Event) -> Option<Value> {
         Event::Notice(notice) => json!({"type": "notice", "message": notice}),
         Event::Usage(tokens) => usage("usage", tokens),
         Event::Finished(finished) => usage("finished", finished.usage.as_ref()?),
+        // Print mode never sets `known_runs`.
+        Event::Outdated(_) => return None,
     })
 }
 

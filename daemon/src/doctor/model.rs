@@ -1,8 +1,8 @@
 //! Whether a run would find its model's provider and key. The provider is not contacted.
 
 use super::{Verdict, masked};
+use crate::provider::{Access, EmbeddingModel};
 use crate::run::Model;
-use crate::run::provider::Access;
 use crate::session::Session;
 
 pub async fn check(session: &Session) -> Vec<Verdict> {
@@ -28,6 +28,15 @@ pub async fn check(session: &Session) -> Vec<Verdict> {
                 Err(error) => Verdict::Warning(error),
             },
         );
+    }
+    if let Some(name) = &settings.embedding_model {
+        let (secrets, clients) = (&session.core().secrets, &session.core().clients);
+        if let Err(error) =
+            EmbeddingModel::find(name, &settings, &caller.env, secrets, clients).await
+        {
+            verdicts
+                .push(Verdict::Warning(error.context("`search.embedding_model` cannot be used")));
+        }
     }
     for (name, agent) in &settings.agents {
         if let Some(model) = agent.as_ref().ok().and_then(|agent| agent.model.as_ref())

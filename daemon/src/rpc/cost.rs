@@ -1,9 +1,97 @@
 //! The `Cost` service.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use clarvis_proto::MAX_GRPC_MESSAGE;
+use clarvis_proto::v1;
+use clarvis_proto::v1::cost_server::{Cost, CostServer};
 use tonic::service::RoutesBuilder;
+use tonic::{Request, Response, Status};
 
-use crate::session::Core;
+use super::reply::{self, Events, respond};
+use crate::frontend::Notice;
+use crate::json::{Json, Members};
+use crate::mcp::catalog::{Entry, ListKind};
+use crate::session::toolbox::{search_mode, tokens};
+use crate::session::{Core, Initiator, ServerCatalog, ToolFilter, Wanted};
+use crate::work::blocking;
 
-pub fn register(_routes: &mut RoutesBuilder, _core: &Arc<Core>) {}
+pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
+    let service = CostServer::new(Service(core.clone()));
+    routes.add_service(service.max_decoding_message_size(MAX_GRPC_MESSAGE));
+}
+
+struct Service(Arc<Core>);
+
+#[tonic::async_trait]
+impl Cost for Service {
+    type EstimateCostStream = Events<v1::CostEvent>;
+
+    async fn estimate_cost(
+        &self,
+        request: Request<v1::CostRequest>,
+    ) -> Result<Response<Self::EstimateCostStream>, Status> {
+        let v1::CostRequest { session, server, cached_only } = request.into_inner();
+        let session = reply::session(&self.0, session).await?;
+        let event = |activity, result| v1::CostEvent { activity, result };
+        respond(&session.clone(), event, |frontend| async move {
+            let wanted = match &*server {
+                _ if cached_only => Wanted::Cached,
+                "" => Wanted::All,
+                server => Wanted::One(server),
+            };
+            let (mut servers, failures) =
+                session.catalogs(wanted, ListKind::Tools, &frontend).await?;
+            servers.retain(|listed| server.is_empty() || listed.declared.name == server);
+            if !cached_only {
+                failures.into_iter().for_each(|failure| frontend.report(Notice::Warning(failure)));
+            }
+            let (filter, calls) = (session.tool_filter(Initiator::Host), None);
+            blocking(move || Ok(report(&servers, &filter, calls.as_ref()))).await
+        })
+    }
+}
+
+/// A model is given a tool's name, description and input schema, without the white space that the
+/// server may have written.
+fn definition_tokens(tool: &Entry) -> u64 {
+    let schema = tool.json.get("inputSchema").unwrap_or(Json::EMPTY_OBJECT);
+    let compact = schema.parse::<serde_json::Value>().map(|schema| Json::of(&schema));
+    let definition = Members::default()
+        .with("name", Json::of(&tool.name))
+        .with("description", Json::of(tool.description()))
+        .with("inputSchema", compact.unwrap_or(schema));
+    tokens::estimate(definition.to_json().as_str()) as u64
+}
+
+/// `calls` has the number of calls by identity. Blocks.
+fn report(
+    servers: &[ServerCatalog],
+    filter: &ToolFilter,
+    calls: Option<&HashMap<String, u64>>,
+) -> v1::CostReport {
+    let server_cost = |server: &ServerCatalog| {
+        let name = &server.declared.name;
+        let mut tools = Vec::from_iter(server.tools().filter_map(|tool| {
+            let id = Some(format!("{name}.{}", tool.name)).filter(|id| filter.shows(id))?;
+            let calls = calls.map(|calls| calls.get(&id).copied().unwrap_or(0));
+            Some(v1::ToolCost { id, tokens: definition_tokens(tool), calls })
+        }));
+        tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
+        let instructions = server.catalog.hello.instructions.as_deref().unwrap_or_default();
+        let instruction_tokens = tokens::estimate(instructions) as u64;
+        let tokens = instruction_tokens + tools.iter().map(|tool| tool.tokens).sum::<u64>();
+        (!tools.is_empty()).then(|| v1::ServerCost {
+            server: name.clone(),
+            tokens,
+            instruction_tokens,
+            tools,
+        })
+    };
+    let mut servers = Vec::from_iter(servers.iter().filter_map(server_cost));
+    servers.sort_by_key(|server| std::cmp::Reverse(server.tokens));
+    let search_tools = search_mode::tools(servers.iter().map(|server| &*server.server));
+    let search_tokens = tokens::estimate(Json::array(&search_tools).as_str()) as u64;
+    v1::CostReport { servers, search_tokens }
+}

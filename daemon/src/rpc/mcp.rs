@@ -19,7 +19,6 @@ use crate::frontend::{FrontendHandle, Notice};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
 use crate::session::{Core, Initiator, Item, RequestContext, ServerRequest, Session, Tool, Wanted};
-use crate::work::blocking;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(
@@ -73,8 +72,8 @@ fn warn(request: &v1::ListRequest, frontend: &FrontendHandle, failures: &[Error]
     }
 }
 
-fn tool(tool: &Tool) -> v1::Tool {
-    let Tool { id, server, name, model_name, description, json } = tool.clone();
+fn tool(tool: Tool) -> v1::Tool {
+    let Tool { id, server, name, model_name, description, json } = tool;
     v1::Tool { id, server, name, model_name, description, json: json.into_bytes() }
 }
 
@@ -166,16 +165,10 @@ impl Mcp for Service {
                 let listing = session.listing(wanted(&request), &frontend).await?;
                 warn(&request, &frontend, &listing.failures);
                 let filter = session.tool_filter(Initiator::Person);
-                blocking(move || {
-                    let mut tools = match request.search.trim() {
-                        "" => listing.tools.iter().collect(),
-                        words => listing.search(words),
-                    };
-                    tools
-                        .retain(|tool| is_wanted(&request, &tool.server) && filter.shows(&tool.id));
-                    Ok(v1::ToolList { tools: tools.into_iter().map(tool).collect() })
-                })
-                .await
+                let query = Some(request.search.trim()).filter(|query| !query.is_empty());
+                let tools = session.find_tools(listing, query, filter, &frontend).await?;
+                let tools = tools.into_iter().filter(|tool| is_wanted(&request, &tool.server));
+                Ok(v1::ToolList { tools: tools.map(tool).collect() })
             },
         )
     }

@@ -16,10 +16,12 @@ use tonic::{Request, Response, Status};
 use super::reply::{self, Channel, Events};
 use super::{convert, settings};
 use crate::error::{Error, Kind, Result};
-use crate::run::conversation::record::{self, Attachment, Record, ToolCall, ToolResult, Usage};
-use crate::run::conversation::{Choice, Conversations, Shelf, Summary, replay};
-use crate::run::provider::{self, Access};
-use crate::run::{self, Event, Finished, Model, Thread};
+use crate::provider::{self, Access, ProviderClient};
+use crate::run::conversation::record::{
+    self, Attachment, Record, TextSize, ToolCall, ToolResult, Usage,
+};
+use crate::run::conversation::{ConversationStore, Conversations, ModelChoice, Summary, replay};
+use crate::run::{self, Ending, Event, Finished, WhichConversation};
 use crate::session::Core;
 use crate::settings::ProviderKind;
 use crate::work::blocking;
@@ -40,8 +42,11 @@ struct Service {
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Service {
-    async fn shelf(&self, session: Option<v1::SessionRef>) -> Result<Shelf> {
-        Ok(Shelf::of(&self.core.home, &reply::session(&self.core, session).await?.caller()))
+    async fn store(&self, session: Option<v1::SessionRef>) -> Result<ConversationStore> {
+        Ok(ConversationStore::of(
+            &self.core.home,
+            &reply::session(&self.core, session).await?.caller(),
+        ))
     }
 }
 
@@ -79,7 +84,7 @@ impl Runs for Service {
                 _ => match std::task::ready!(activity.poll_next_unpin(context)) {
                     Some(next) => Ok(run_event::Event::Activity(next)),
                     None => match outcome.take() {
-                        Some(done) => done.map(finished).map_err(Status::from),
+                        Some(done) => done.map(last_event).map_err(Status::from),
                         None => return Poll::Ready(None),
                     },
                 },
@@ -93,8 +98,8 @@ impl Runs for Service {
         &self,
         request: Request<v1::ListConversationsRequest>,
     ) -> Reply<v1::ConversationList> {
-        let shelf = self.shelf(request.into_inner().session).await?;
-        let conversations = blocking(move || shelf.list()).await?.into_iter().map(Into::into);
+        let store = self.store(request.into_inner().session).await?;
+        let conversations = blocking(move || store.list()).await?.into_iter().map(Into::into);
         Ok(Response::new(v1::ConversationList { conversations: conversations.collect() }))
     }
 
@@ -103,9 +108,17 @@ impl Runs for Service {
         request: Request<v1::ConversationRequest>,
     ) -> Reply<Self::LoadConversationStream> {
         let v1::ConversationRequest { session, id } = request.into_inner();
-        let shelf = self.shelf(session).await?;
-        let parts = blocking(move || load(&shelf, given(id).as_deref())).await?;
+        let store = self.store(session).await?;
+        let parts = blocking(move || load(&store, given(id).as_deref())).await?;
         Ok(Response::new(Box::pin(stream::iter(parts).map(Ok))))
+    }
+
+    async fn read_result(&self, request: Request<v1::ReadResultRequest>) -> Reply<v1::ResultText> {
+        let v1::ReadResultRequest { session, conversation_id, call_id } = request.into_inner();
+        let store = self.store(session).await?;
+        let text =
+            blocking(move || store.whole_result(&store.find(Some(&conversation_id))?.id, &call_id));
+        Ok(Response::new(v1::ResultText { text: text.await? }))
     }
 
     async fn delete_conversation(
@@ -114,7 +127,7 @@ impl Runs for Service {
     ) -> Reply<v1::Conversation> {
         let v1::ConversationRequest { session, id } = request.into_inner();
         let _busy = self.core.work.begin()?;
-        Ok(Response::new(self.conversations.delete(self.shelf(session).await?, id).await?.into()))
+        Ok(Response::new(self.conversations.delete(self.store(session).await?, id).await?.into()))
     }
 
     async fn get_run_options(
@@ -154,7 +167,10 @@ impl Runs for Service {
     async fn list_models(&self, request: Request<v1::ListModelsRequest>) -> Reply<v1::ModelList> {
         let v1::ListModelsRequest { session, provider } = request.into_inner();
         let session = reply::session(&self.core, session).await?;
-        let models = Model::list(&session, &session.settings(), &provider).await?;
+        let (settings, caller, core) = (session.settings(), session.caller(), &self.core);
+        let client =
+            ProviderClient::find(&provider, &settings, &caller.env, &core.secrets, &core.clients);
+        let models = client.await?.list_models().await?;
         Ok(Response::new(v1::ModelList { models }))
     }
 }
@@ -184,10 +200,11 @@ fn run_request(request: v1::RunRequest) -> Result<run::Request> {
         model: given(request.model),
         agent: request.agent,
         allow: request.allow,
-        thread: match request.conversation {
-            Some(run_request::Conversation::ConversationId(id)) => Thread::Named(id),
-            Some(run_request::Conversation::Latest(true)) => Thread::Latest,
-            Some(run_request::Conversation::Latest(false)) | None => Thread::New,
+        known_runs: request.known_runs,
+        conversation: match request.conversation {
+            Some(run_request::Conversation::ConversationId(id)) => WhichConversation::Named(id),
+            Some(run_request::Conversation::Latest(true)) => WhichConversation::Latest,
+            Some(run_request::Conversation::Latest(false)) | None => WhichConversation::New,
         },
     })
 }
@@ -195,8 +212,8 @@ fn run_request(request: v1::RunRequest) -> Result<run::Request> {
 fn event(event: Event) -> run_event::Event {
     use run_event::Event as Sent;
     match event {
-        Event::Started { conversation, model, agent } => {
-            Sent::Started(v1::RunStarted { conversation_id: conversation, model, agent })
+        Event::Started { conversation, model, agent, runs } => {
+            Sent::Started(v1::RunStarted { conversation_id: conversation, model, agent, runs })
         }
         Event::Text(text) => Sent::Text(text),
         Event::Reasoning(text) => Sent::Reasoning(text),
@@ -211,7 +228,10 @@ fn event(event: Event) -> run_event::Event {
     }
 }
 
-fn finished(Finished { usage, refusals }: Finished) -> run_event::Event {
+fn last_event(ending: Ending) -> run_event::Event {
+    let Ending::Finished(Finished { usage, refusals }) = ending else {
+        return run_event::Event::Outdated(true);
+    };
     let refusals = refusals.into_iter().map(Into::into).collect();
     run_event::Event::Finished(v1::RunFinished { usage: Some(usage.into()), refusals })
 }
@@ -223,7 +243,10 @@ fn tool_result(result: ToolResult, error: Option<Error>) -> v1::ToolResult {
         record::Status::Denied => Some(Kind::Denied),
         record::Status::Failed => Some(Kind::Failed),
     };
+    let whole = result.whole_size.unwrap_or_default();
     v1::ToolResult {
+        total_lines: whole.lines,
+        total_bytes: whole.bytes,
         id: record::call_id(result.number),
         is_error: result.status != record::Status::Done,
         problem: error.or(kind.map(|kind| kind.error(&*result.content.text))).map(Into::into),
@@ -234,8 +257,8 @@ fn tool_result(result: ToolResult, error: Option<Error>) -> v1::ToolResult {
 }
 
 /// Blocks.
-fn load(shelf: &Shelf, prefix: Option<&str>) -> Result<Vec<v1::ConversationPart>> {
-    let summary = shelf.find(prefix)?;
+fn load(store: &ConversationStore, prefix: Option<&str>) -> Result<Vec<v1::ConversationPart>> {
+    let summary = store.find(prefix)?;
     let (mut parts, mut size) = (vec![v1::ConversationPart::default()], 0);
     let mut add = |entry: Entry| {
         let entry = v1::ConversationEntry { entry: Some(entry) };
@@ -246,8 +269,8 @@ fn load(shelf: &Shelf, prefix: Option<&str>) -> Result<Vec<v1::ConversationPart>
         size += entry.encoded_len();
         parts.last_mut().expect("there is a first part").entries.push(entry);
     };
-    let (mut choice, mut usage) = (Choice::default(), Usage::default());
-    replay(&shelf.journal(&summary.id), |record| {
+    let (mut choice, mut usage, mut runs) = (ModelChoice::default(), Usage::default(), 0);
+    replay(&store.journal(&summary.id), |record| {
         choice.follow(&record);
         match record {
             Record::Prompt(prompt) => {
@@ -262,12 +285,19 @@ fn load(shelf: &Shelf, prefix: Option<&str>) -> Result<Vec<v1::ConversationPart>
                 let calls = reply.calls.into_iter().map(|call| Entry::ToolCall(call.into()));
                 given(reply.text).map(Entry::Text).into_iter().chain(calls).for_each(&mut add);
             }
-            Record::Result(result) => add(Entry::ToolResult(tool_result(result, None))),
-            Record::Run { .. } | Record::Loaded(_) | Record::Shed(_) | Record::Rejected {} => {}
+            Record::Result(mut result) => {
+                if result.cut && result.whole_size.is_none() {
+                    let whole = store.whole_result(&summary.id, &record::call_id(result.number));
+                    result.whole_size = whole.ok().map(|text| TextSize::of(&text));
+                }
+                add(Entry::ToolResult(tool_result(result, None)));
+            }
+            Record::Run { .. } => runs += 1,
+            Record::Loaded(_) | Record::Trim(_) | Record::Rejected {} => {}
         }
     })?;
     let first = &mut parts[0];
-    (first.model, first.agent) = (choice.model, choice.agent);
+    (first.model, first.agent, first.runs) = (choice.model, choice.agent, runs);
     (first.conversation, first.usage) = (Some(summary.into()), Some(usage.into()));
     Ok(parts)
 }

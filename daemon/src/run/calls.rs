@@ -8,16 +8,20 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::conversation::record::{Content, Status, ToolCall, ToolResult};
+use super::conversation::record::{Content, Status, TextSize, ToolCall, ToolResult, call_id};
 use super::toolbox::{SEARCH_TOOL, Toolbox};
-use super::{Event, Events, pages};
+use super::{Event, Events};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, LoginMode, Notice};
 use crate::json::Json;
+use crate::session::toolbox::long_results::{LongResults, PartLimit, READ_TOOL};
 use crate::session::{ServerRequest, Session};
 use crate::work::blocking;
 
-pub struct Caller<'a> {
+/// The most of one result that a model gets at a time.
+const PART_BYTES: usize = 32 << 10;
+
+pub struct ToolCaller<'a> {
     pub session: &'a Session,
     pub toolbox: &'a Toolbox,
     pub frontend: &'a FrontendHandle,
@@ -26,7 +30,7 @@ pub struct Caller<'a> {
     pub results: PathBuf,
 }
 
-pub struct Returned {
+pub struct CallOutcome {
     pub result: ToolResult,
     pub error: Option<Error>,
     /// Set when a person could have let the call through.
@@ -35,22 +39,22 @@ pub struct Returned {
     pub loaded: Vec<String>,
 }
 
-/// Stands between one call and the run's frontend, to tell whose progress is whose.
-struct Relay {
+/// The run's frontend as one call sees it. It labels progress with the call's number.
+struct CallFrontend {
     frontend: FrontendHandle,
     events: Events,
     number: u64,
-    state: Mutex<Asked>,
+    state: Mutex<ApprovalState>,
 }
 
-struct Asked {
+struct ApprovalState {
     /// When the call began, or else when it was approved.
     since: Instant,
     nobody_to_ask: bool,
 }
 
 #[async_trait]
-impl Frontend for Relay {
+impl Frontend for CallFrontend {
     fn report(&self, activity: Notice) {
         match activity {
             Notice::Progress(params) => {
@@ -70,7 +74,8 @@ impl Frontend for Relay {
 
     async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
         let approval = self.frontend.approve(request).await;
-        *self.state.lock() = Asked { since: Instant::now(), nobody_to_ask: approval.is_none() };
+        *self.state.lock() =
+            ApprovalState { since: Instant::now(), nobody_to_ask: approval.is_none() };
         approval
     }
 }
@@ -80,20 +85,18 @@ fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T> {
     arguments.parse().map_err(invalid)
 }
 
-impl Caller<'_> {
-    pub async fn make(&self, call: ToolCall) -> Returned {
-        let relay = Arc::new(Relay {
+impl ToolCaller<'_> {
+    pub async fn make(&self, call: ToolCall) -> CallOutcome {
+        let call_frontend = Arc::new(CallFrontend {
             frontend: self.frontend.clone(),
             events: self.events.clone(),
             number: call.number,
-            state: Mutex::new(Asked { since: Instant::now(), nobody_to_ask: false }),
+            state: Mutex::new(ApprovalState { since: Instant::now(), nobody_to_ask: false }),
         });
-        let (content, status) = (Content::default(), Status::Done);
-        let result =
-            ToolResult { number: call.number, content, status, cut: false, duration_ms: 0 };
-        let mut returned = Returned { result, error: None, refusal: None, loaded: Vec::new() };
-        let outcome = self.fill(&call, relay.clone(), &mut returned).await;
-        let asked = relay.state.lock();
+        let result = ToolResult::new(call.number);
+        let mut returned = CallOutcome { result, error: None, refusal: None, loaded: Vec::new() };
+        let outcome = self.fill(&call, call_frontend.clone(), &mut returned).await;
+        let asked = call_frontend.state.lock();
         returned.result.duration_ms = asked.since.elapsed().as_millis() as u64;
         let Err(mut error) = outcome else { return returned };
 
@@ -101,7 +104,7 @@ impl Caller<'_> {
             returned.refusal = Some(error.clone());
         }
         if error.kind == Kind::NeedsLogin {
-            // A login is the person's business: its details enter no transcript and no context.
+            // The details of a login are for the person. They are not saved or sent to the model.
             let server = error.server.clone().or(call.target.map(|(server, _)| server));
             let server = server.unwrap_or_default();
             let plain =
@@ -112,21 +115,29 @@ impl Caller<'_> {
             }
         }
         let text = &mut returned.result.content.text;
-        text.push_str(&error.message[..error.message.floor_char_boundary(pages::PAGE)]);
+        text.push_str(self.limit().first_part(&error.message));
         returned.result.status = match error.kind {
             Kind::Denied | Kind::NeedsTrust => Status::Denied,
             _ => Status::Failed,
         };
-        Returned { error: Some(error), ..returned }
+        CallOutcome { error: Some(error), ..returned }
+    }
+
+    fn limit(&self) -> PartLimit {
+        PartLimit::new(self.session, PART_BYTES)
+    }
+
+    fn long_results(&self) -> LongResults {
+        LongResults { directory: self.results.clone(), limit: self.limit() }
     }
 
     async fn fill(
         &self,
         call: &ToolCall,
-        relay: FrontendHandle,
-        returned: &mut Returned,
+        call_frontend: FrontendHandle,
+        returned: &mut CallOutcome,
     ) -> Result<()> {
-        let (arguments, directory) = (call.arguments.clone(), self.results.clone());
+        let arguments = call.arguments.clone();
         if !arguments.is_object() {
             let written = arguments.text().unwrap_or(arguments.as_str().into());
             let start = &written[..written.floor_char_boundary(200)];
@@ -136,33 +147,35 @@ impl Caller<'_> {
         let result = &mut returned.result;
         if call.name == SEARCH_TOOL {
             (result.content.text, returned.loaded) =
-                self.toolbox.search(parse(&arguments)?).await?;
+                self.toolbox.search(self.session, parse(&arguments)?, self.frontend).await?;
             return Ok(());
         }
-        if call.name == pages::TOOL {
-            let arguments = parse(&arguments)?;
-            result.content.text = blocking(move || pages::read(&directory, arguments)).await?;
+        if call.name == READ_TOOL {
+            let (arguments, results) = (parse(&arguments)?, self.long_results());
+            result.content.text = blocking(move || results.read(arguments)).await?;
             return Ok(());
         }
         let tool = self.toolbox.find(&call.name)?;
         // A run lasts, and a rule saved meanwhile must bind its next call.
         self.session.refresh().await?;
-        let context = self.session.new_context(self.toolbox.initiator().clone(), &relay);
+        let context = self.session.new_context(self.toolbox.initiator().clone(), &call_frontend);
         let request = ServerRequest::tool_call(&tool.server, &tool.name, arguments);
         let outcome = self.session.send(request, context).await?;
-        let (raw, number) = (outcome.result, call.number);
-        let large = raw.as_bytes().len() > pages::PAGE;
+        let (raw, id, results) = (outcome.result, call_id(call.number), self.long_results());
+        let is_short = results.limit.surely_allows(raw.as_bytes().len());
         let read = move || {
-            let mut content = Content::of_result(&raw);
-            let cut = content.text.len() > pages::PAGE;
-            if cut {
-                pages::cut(&directory, number, &mut content.text);
+            let (mut content, mut whole_size) = (Content::of_result(&raw), None);
+            if !is_short && !results.limit.allows(&content.text) {
+                whole_size = Some(TextSize::of(&content.text));
+                content.text = results.cut(&id, &content.text);
             }
-            Ok((content, cut))
+            Ok((content, whole_size))
         };
-        (result.content, result.cut) = if large { blocking(read).await? } else { read()? };
+        (result.content, result.whole_size) =
+            if is_short { read()? } else { blocking(read).await? };
+        result.cut = result.whole_size.is_some();
         for advice in outcome.advice {
-            let advice = &advice[..advice.floor_char_boundary(pages::PAGE)];
+            let advice = &advice[..advice.floor_char_boundary(PART_BYTES)];
             result.content.add_text(&format!("[A hook advises: {advice}]"));
         }
         result.status = if outcome.is_error { Status::ToolError } else { Status::Done };

@@ -4,7 +4,6 @@ mod calls;
 mod content;
 pub mod conversation;
 mod model;
-mod pages;
 mod setup;
 mod toolbox;
 mod turns;
@@ -15,7 +14,7 @@ use tokio::sync::mpsc;
 
 use self::conversation::Conversations;
 use self::conversation::record::{Attachment, ToolCall, ToolResult, Usage};
-pub use self::model::{Model, provider};
+pub use self::model::Model;
 use crate::error::{Error, Result};
 use crate::frontend::FrontendHandle;
 use crate::json::Json;
@@ -30,11 +29,13 @@ pub struct Request {
     /// `None` keeps the conversation's agent, and an empty name means no agent.
     pub agent: Option<String>,
     pub allow: Vec<String>,
-    pub thread: Thread,
+    pub conversation: WhichConversation,
+    /// How many of its runs the frontend has shown. With any other number, the run does not begin.
+    pub known_runs: Option<u32>,
 }
 
 /// Which conversation a run adds to.
-pub enum Thread {
+pub enum WhichConversation {
     New,
     Latest,
     Named(String),
@@ -45,6 +46,8 @@ pub enum Event {
         conversation: String,
         model: String,
         agent: String,
+        /// Counting this one.
+        runs: u32,
     },
     Text(String),
     Reasoning(String),
@@ -73,6 +76,12 @@ impl Events {
     }
 }
 
+pub enum Ending {
+    Finished(Finished),
+    /// The conversation has runs that the frontend does not know of. Nothing was done.
+    Outdated,
+}
+
 #[derive(Default)]
 pub struct Finished {
     pub usage: Usage,
@@ -88,6 +97,9 @@ pub async fn run(
     request: Request,
     frontend: &FrontendHandle,
     events: &Events,
-) -> Result<Finished> {
-    setup::prepare(session, conversations, request, frontend, events).await?.finish().await
+) -> Result<Ending> {
+    match setup::prepare(session, conversations, request, frontend, events).await? {
+        Some(run) => run.finish().await.map(Ending::Finished),
+        None => Ok(Ending::Outdated),
+    }
 }

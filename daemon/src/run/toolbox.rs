@@ -11,14 +11,11 @@ use serde_json::{Value, json};
 
 use super::conversation::History;
 use super::model::schema;
-use super::pages;
 use crate::error::{Error, Kind, Result, closest};
 use crate::frontend::{FrontendHandle, Notice};
-use crate::session::{Initiator, ToolFilter};
-use crate::session::{Listing, Session, Tool, Wanted};
-use crate::settings::ProviderKind;
-use crate::settings::Settings;
-use crate::work::blocking;
+use crate::session::toolbox::long_results::{READ_TOOL, READ_TOOL_DESCRIPTION, read_tool_schema};
+use crate::session::{Initiator, Listing, Session, Tool, ToolFilter, Wanted};
+use crate::settings::{ProviderKind, Settings};
 
 pub const SEARCH_TOOL: &str = "clarvis_search_tools";
 
@@ -156,7 +153,10 @@ impl Toolbox {
         let mut tools = Vec::from_iter(self.searching.then(|| self.search_tool()));
         tools.extend(wanted.into_iter().filter_map(|index| self.adapt(index, frontend)));
         self.offered = tools.iter().map(|tool| tool.name.to_string()).collect();
-        tools.extend(history.has_cut_results.then(pages::tool));
+        tools.extend(history.has_cut_results.then(|| {
+            let tool = chat::Tool::new(READ_TOOL).with_description(READ_TOOL_DESCRIPTION);
+            tool.with_schema(read_tool_schema())
+        }));
         tools
     }
 
@@ -239,15 +239,17 @@ impl Toolbox {
     }
 
     /// What to tell the model, and the model names to load.
-    pub async fn search(&self, search: Search) -> Result<(String, Vec<String>)> {
-        let listing = self.listing.clone();
-        let ranked = blocking(move || {
-            let ranked = listing.search(&search.query).into_iter();
-            Ok(Vec::from_iter(ranked.map(|tool| tool.model_name.clone())))
-        });
-        let mut found = ranked.await?;
-        found.retain(|name| self.visible.contains_key(name) && !self.left_out.contains(name));
-        found.truncate(SEARCH_RESULTS);
+    pub async fn search(
+        &self,
+        session: &Session,
+        search: Search,
+        frontend: &FrontendHandle,
+    ) -> Result<(String, Vec<String>)> {
+        let ranking = session.search(&self.listing.servers, &search.query, frontend).await?;
+        let names = ranking.positions().iter().map(|at| &self.listing.tools[*at].model_name);
+        let usable =
+            |name: &&String| self.visible.contains_key(*name) && !self.left_out.contains(*name);
+        let found = Vec::from_iter(names.filter(usable).take(SEARCH_RESULTS).cloned());
         let mut text = String::from(match found.len() {
             0 => "No tool matches. Try other words.",
             _ => "These tools are now loaded:",

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
 use genai::chat::StopReason;
 
-use super::calls::{Caller, Returned};
+use super::calls::{CallOutcome, ToolCaller};
 use super::conversation::record::{Record, ToolCall};
 use super::conversation::{Conversation, Turn};
-use super::model::{Answer, Failure, Omission, Remedy};
+use super::model::{Adjustment, Answer, Failure, Remedy};
 use super::toolbox::Toolbox;
 use super::{Event, Events, Finished, Model};
 use crate::error::{Error, Kind, Result};
@@ -18,8 +19,11 @@ use crate::session::Session;
 
 const MAX_PARALLEL_CALLS: usize = 16;
 
-/// The pause before each retry, when the provider names none.
-const BACKOFF_MS: [u64; 4] = [500, 1000, 2000, 4000];
+/// The pause before each retry, when the provider names none. Jitter adds up to as much again.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_times(4)
+    .with_jitter();
 const MAX_WAIT: Duration = Duration::from_secs(120);
 
 /// Below every provider's limit on a request, and a bound on a run's memory.
@@ -53,9 +57,10 @@ impl Run<'_> {
                 Ok(answer) => answer,
                 Err(Failure { error, remedy }) => {
                     // Sending such a prompt again would fail every later run too.
-                    let rejected = matches!(remedy, Remedy::Shed | Remedy::Amend(_));
+                    let rejected =
+                        matches!(remedy, Remedy::Trim | Remedy::Amend(_) | Remedy::DropPrompt);
                     if rejected && iteration == 0 && self.conversation.unfinished.is_empty() {
-                        self.conversation.record(Record::Rejected {})?;
+                        self.conversation.record(Record::Rejected {}).await?;
                     }
                     return Err(error);
                 }
@@ -71,7 +76,7 @@ impl Run<'_> {
                 last.arguments = Json::of("cut off at the model's limit");
             }
             let (calls, usage) = (reply.calls.clone(), reply.usage);
-            self.conversation.record(Record::Reply(reply))?;
+            self.conversation.record(Record::Reply(reply)).await?;
             self.finished.usage += usage;
             self.events.send(Event::Usage(usage)).await;
             if calls.is_empty() {
@@ -108,9 +113,9 @@ impl Run<'_> {
     async fn ask(&mut self) -> Result<Answer, Failure> {
         while self.conversation.history.size() > MAX_CONTEXT {
             let limit = format!("a request is limited to {} MiB", MAX_CONTEXT >> 20);
-            self.shed(Kind::LimitExceeded.error(limit)).await?;
+            self.trim(Kind::LimitExceeded.error(limit)).await?;
         }
-        let mut backoff = BACKOFF_MS.into_iter().map(Duration::from_millis);
+        let mut backoff = BACKOFF.build();
         loop {
             let tools = self.toolbox.offer(&self.conversation.history, self.frontend);
             let system = self.system_prompt.clone() + self.toolbox.instructions();
@@ -121,9 +126,10 @@ impl Run<'_> {
                 settled => return settled,
             };
             match &failure.remedy {
-                Remedy::Shed => self.shed(failure.error).await?,
+                Remedy::Trim => self.trim(failure.error).await?,
                 Remedy::Amend(words) if self.amend(words, &failure.error).await => {}
-                Remedy::Amend(_) | Remedy::None => return Err(failure),
+                Remedy::Resend => {}
+                Remedy::Amend(_) | Remedy::DropPrompt | Remedy::None => return Err(failure),
                 Remedy::Retry(Some(wait)) if *wait > MAX_WAIT => {
                     failure.error.hint = Some(format!("it asks to wait {} s", wait.as_secs()));
                     return Err(failure);
@@ -143,15 +149,16 @@ impl Run<'_> {
         self.events.send(Event::Notice(notice)).await;
     }
 
-    async fn shed(&mut self, error: Error) -> Result<(), Failure> {
+    async fn trim(&mut self, error: Error) -> Result<(), Failure> {
         let hint = "shorten the prompt, offer fewer tools, or use a model with a larger context";
-        let what = self.conversation.shed();
-        let what = what.ok_or_else(|| Failure::new(error.hint(hint), Remedy::Shed))?;
+        let what = self.conversation.trim();
+        let error = if error.hint.is_none() { error.hint(hint) } else { error };
+        let what = what.ok_or_else(|| Failure::new(error, Remedy::Trim))?;
         self.notice(format!("the context is full, so the model no longer sees {what}")).await;
         Ok(())
     }
 
-    /// Takes out what the provider objects to, if that is known. Otherwise one image or one tool
+    /// Changes what the provider objects to, if that is known. Otherwise one image or one tool
     /// would make every later request fail.
     async fn amend(&mut self, words: &str, error: &Error) -> bool {
         let mentions = |all: &[&str]| all.iter().any(|word| words.contains(word));
@@ -160,12 +167,18 @@ impl Run<'_> {
         {
             return true;
         }
-        if mentions(&["image"]) && history.has_images() && self.model.omit(Omission::Images) {
+        if mentions(&["image"]) && history.has_images() && self.model.adjust(Adjustment::NoImages) {
             self.notice(format!("{}; going on without images", error.message)).await;
             return true;
         }
-        mentions(&["reasoning_content", "signature", "encrypted"])
-            && self.model.omit(Omission::Thoughts)
+        if mentions(&["cache_control"]) {
+            return self.model.adjust(Adjustment::NoCacheMark);
+        }
+        if mentions(&["reasoning_content"]) && mentions(&["passed back", "missing"]) {
+            return self.model.adjust(Adjustment::AllReasoning);
+        }
+        mentions(&["reasoning_content", "reasoning_details", "signature", "encrypted"])
+            && self.model.adjust(Adjustment::NoThoughts)
     }
 
     /// Each result is saved as it arrives, so that an interrupted run keeps those that it has.
@@ -173,21 +186,21 @@ impl Run<'_> {
         for call in &calls {
             self.events.send(Event::Call(call.clone())).await;
         }
-        let caller = Caller {
+        let caller = ToolCaller {
             session: self.session,
             toolbox: &self.toolbox,
             frontend: self.frontend,
             events: self.events,
-            results: self.conversation.shelf.results(&self.conversation.id),
+            results: self.conversation.store.results(&self.conversation.id),
         };
         let mut without_login = Vec::new();
         let returns = stream::iter(calls).map(|call| caller.make(call));
         let mut returns = returns.buffer_unordered(MAX_PARALLEL_CALLS);
-        while let Some(Returned { result, error, refusal, loaded }) = returns.next().await {
+        while let Some(CallOutcome { result, error, refusal, loaded }) = returns.next().await {
             if !loaded.is_empty() {
-                self.conversation.record(Record::Loaded(loaded))?;
+                self.conversation.record(Record::Loaded(loaded)).await?;
             }
-            self.conversation.record(Record::Result(result.clone()))?;
+            self.conversation.record(Record::Result(result.clone())).await?;
             let needs_login = error.as_ref().filter(|error| error.kind == Kind::NeedsLogin);
             without_login.extend(needs_login.and_then(|error| error.server.clone()));
             let refusals = &mut self.finished.refusals;

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::toolbox::{names, search};
-use super::{Session, resource_tools};
+use super::toolbox::names;
+use super::{Session, ToolFilter, resource_tools};
 use crate::error::{Error, Result};
 use crate::frontend::FrontendHandle;
 use crate::json::Json;
 use crate::mcp::catalog::{Catalog, Entry, ListKind};
-use crate::settings::DeclaredServer;
-use crate::settings::LaunchStatus;
+use crate::settings::{DeclaredServer, LaunchStatus};
+use crate::work::blocking;
+
+/// A list of more tools than this is named and filtered off the runtime thread.
+const LONG_LIST: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wanted<'a> {
@@ -39,7 +42,7 @@ impl ServerCatalog {
         })
     }
 
-    /// Its own tools and those that it gains, where they pass its filters.
+    /// Its own tools and the resource tools that Clarvis adds, where they pass its filters.
     pub fn tools(&self) -> impl Iterator<Item = &Arc<Entry>> {
         let gained = resource_tools::gained(&self.declared, &self.catalog);
         let gained = gained.filter(|tool| self.declared.options.offers(&tool.name));
@@ -105,11 +108,20 @@ impl Listing {
             Some((offered.declared.name.as_str(), offered.catalog.hello.instructions.as_deref()?))
         })
     }
+}
 
-    /// The tools that match, best first.
-    pub fn search(&self, words: &str) -> Vec<&Tool> {
-        search::rank(&self.tools, words)
-    }
+/// Does `work` on a list of this many tools: at once if that is quick, or else on another thread.
+async fn off_thread_if_long<T: Send + 'static>(
+    tools: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    if tools > LONG_LIST { blocking(move || Ok(work())).await } else { Ok(work()) }
+}
+
+async fn new_listing(servers: Vec<ServerCatalog>, failures: Vec<Error>) -> Result<Listing> {
+    let lists = servers.iter().filter_map(|server| server.catalog.list(ListKind::Tools));
+    let tools = lists.map(|list| list.entries().len()).sum();
+    off_thread_if_long(tools, || Listing::new(servers, failures)).await
 }
 
 impl Session {
@@ -179,7 +191,7 @@ impl Session {
             let (mut all, _) = self.catalogs(Wanted::Cached, ListKind::Tools, frontend).await?;
             all.retain(|other| other.declared.name != server);
             all.extend(servers.clone());
-            let mut tools = Listing::new(all, Vec::new()).tools;
+            let mut tools = new_listing(all, Vec::new()).await?.tools;
             tools.retain(|tool| tool.server == server);
             return Ok(Arc::new(Listing { tools, servers, failures }));
         }
@@ -188,11 +200,31 @@ impl Session {
                 && last.servers.len() == servers.len()
                 && last.servers.iter().zip(&servers).all(|(old, new)| old.is_same(new))
         });
-        Ok(last.unwrap_or_else(|| {
-            let listing = Arc::new(Listing::new(servers, failures));
-            self.current.lock().listing = Some(listing.clone());
-            listing
-        }))
+        if let Some(last) = last {
+            return Ok(last);
+        }
+        let listing = Arc::new(new_listing(servers, failures).await?);
+        self.current.lock().listing = Some(listing.clone());
+        Ok(listing)
+    }
+
+    /// The tools of `listing` that `filter` shows. With a query, those that match it, best first.
+    pub async fn find_tools(
+        &self,
+        listing: Arc<Listing>,
+        query: Option<&str>,
+        filter: ToolFilter,
+        frontend: &FrontendHandle,
+    ) -> Result<Vec<Tool>> {
+        let positions = match query {
+            Some(query) => self.search(&listing.servers, query, frontend).await?.positions().into(),
+            None => Vec::from_iter(0..listing.tools.len()),
+        };
+        off_thread_if_long(positions.len(), move || {
+            let tools = positions.into_iter().map(|position| &listing.tools[position]);
+            tools.filter(|tool| filter.shows(&tool.id)).cloned().collect()
+        })
+        .await
     }
 
     /// The prompts, resources or templates, and the failures of servers that are missing.

@@ -28,7 +28,7 @@ static TOOLS: LazyLock<[Arc<Entry>; 2]> = LazyLock::new(|| {
     })
 });
 
-/// The tools that a server gains. One of its own with the same name wins.
+/// The resource tools that Clarvis adds to a server, unless it has its own of the same name.
 pub fn gained<'a>(
     declared: &DeclaredServer,
     catalog: &'a Catalog,
@@ -38,6 +38,7 @@ pub fn gained<'a>(
     TOOLS.iter().filter(move |tool| gains && own.is_none_or(|own| own.get(&tool.name).is_none()))
 }
 
+/// Whether Clarvis added this tool.
 pub fn is_one(entry: &Arc<Entry>) -> bool {
     matches!(&*entry.name, LIST | READ) && TOOLS.iter().any(|tool| Arc::ptr_eq(tool, entry))
 }

@@ -21,7 +21,7 @@ pub fn read(path: &Path, offset: u64, length: usize) -> io::Result<Excerpt> {
     let file_length = file.metadata()?.len();
     let offset = file.seek(SeekFrom::Start(offset.min(file_length)))?;
     let mut bytes = Vec::new();
-    file.take(length as u64 + OVERHANG).read_to_end(&mut bytes)?;
+    file.take((length as u64).saturating_add(OVERHANG)).read_to_end(&mut bytes)?;
     let skipped = bytes.iter().take_while(|byte| **byte & 0xc0 == 0x80).count();
     let text = bytes[skipped..].utf8_chunks().next().map_or("", |chunk| chunk.valid());
     let text = &text[..text.ceil_char_boundary(length.saturating_sub(skipped))];

@@ -41,8 +41,8 @@ async fn run(session: &Session, request: v1::RunRequest, decide: impl Fn() -> Ap
                 let Some(question::Kind::Approval(approval)) = asked.kind else { panic!() };
                 seen.asked.push(approval);
                 let answer = Some(answer_request::Answer::Approval(decide().into()));
-                let answer =
-                    v1::AnswerRequest { reason: String::new(), question_id: asked.id, answer };
+                let reason = "not on a Friday".to_owned();
+                let answer = v1::AnswerRequest { reason, question_id: asked.id, answer };
                 SessionsClient::new(session.channel.clone()).answer(answer).await.unwrap();
             }
             other => seen.events.push(other),
@@ -62,7 +62,7 @@ async fn the_person_answers_no_once_or_always() {
     let (sandbox, journal) = with_fixture(&model, Api::Chat);
     let session = person(&sandbox).await;
     let declined = run(&session, prompt("go"), || Approval::No).await;
-    assert_has(&declined.text, "declined by the user");
+    assert_has(&declined.text, "declined by the user: not on a Friday");
     assert_eq!(declined.asked[0].tool, "fx.echo");
     assert_eq!(declined.asked[0].arguments_json, r#"{"text":"called"}"#);
     assert!(journal.calls("echo").is_empty());
@@ -217,4 +217,54 @@ fn a_run_ends_with_its_session() {
     sandbox.run(&["session", "close", "job"]).success();
     running.finish().exits(3).stderr_has("the session ended");
     wait_until("the request to be dropped", || model.abandoned() == 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_frontend_that_has_missed_a_run_is_told_before_anything_is_sent() {
+    let model = Model::answering(|_| Reply::text("ok"));
+    let sandbox = with_model(&model, Api::Chat);
+    sandbox.run(&["-p", "one"]).success();
+    sandbox.run(&["-p", "two", "--continue"]).success();
+    let session = person(&sandbox).await;
+    let mut client = RunsClient::new(session.channel.clone());
+    let request = |known_runs| v1::RunRequest {
+        session: session.reference(),
+        conversation: Some(v1::run_request::Conversation::Latest(true)),
+        known_runs: Some(known_runs),
+        ..prompt("three")
+    };
+    let mut stream = client.run(request(1)).await.unwrap().into_inner();
+    assert_eq!(stream.message().await.unwrap().unwrap().event, Some(Event::Outdated(true)));
+    assert!(stream.message().await.unwrap().is_none() && model.requests().len() == 2);
+
+    let latest = v1::ConversationRequest { session: session.reference(), id: String::new() };
+    let mut parts = client.load_conversation(latest).await.unwrap().into_inner();
+    let runs = parts.message().await.unwrap().unwrap().runs;
+    let seen = run(&session, request(runs), || Approval::No).await;
+    assert!(matches!(&seen.events[0], Event::Started(started) if started.runs == 3));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_frontend_can_read_all_of_a_cut_result() {
+    let text = "a line of text\n".repeat(5000);
+    let model = Model::script([Reply::call("echo", json!({"text": text})), Reply::text("ok")]);
+    let (sandbox, _) = with_fixture(&model, Api::Chat);
+    let session = person(&sandbox).await;
+    let mut events = run(&session, prompt("go"), || Approval::Once).await.events;
+    events.retain(|event| !matches!(event, Event::Activity(_)));
+    let Event::Started(started) = &events[0] else { panic!("{:?}", events[0]) };
+    let result = events.iter().find_map(|event| match event {
+        Event::ToolResult(result) => Some(result),
+        _ => None,
+    });
+    let result = result.unwrap();
+    assert_eq!((result.total_lines, result.total_bytes), (5000, text.len() as u64));
+    let request = |call_id: &str| v1::ReadResultRequest {
+        session: session.reference(),
+        conversation_id: started.conversation_id.clone(),
+        call_id: call_id.into(),
+    };
+    let mut client = RunsClient::new(session.channel.clone());
+    assert!(client.read_result(request(&result.id)).await.unwrap().into_inner().text == text);
+    assert!(client.read_result(request("../call00001")).await.is_err());
 }

@@ -47,7 +47,7 @@ fn small_model(calls: usize, room: usize) -> Model {
 }
 
 #[test]
-fn a_full_context_sheds_old_results_first_and_says_so() {
+fn a_full_context_drops_old_results_first_and_says_so() {
     for api in Api::ALL {
         let model = small_model(4, 3);
         let (sandbox, _) = with_fixture(&model, api);
@@ -56,7 +56,7 @@ fn a_full_context_sheds_old_results_first_and_says_so() {
         assert_has(last.results()[0], "removed to fit the context");
         assert_eq!((last.results()[3].len(), last.prompts()), (10_000, vec!["go"]));
 
-        // What was shed stays shed for the model, and stays in the transcript.
+        // What was dropped stays dropped for the model, and stays in the transcript.
         sandbox.stop_daemon();
         go(&sandbox, &["--continue"]).success();
         assert_eq!(model.requests().len(), 1);
@@ -66,7 +66,7 @@ fn a_full_context_sheds_old_results_first_and_says_so() {
 }
 
 #[test]
-fn old_messages_go_when_there_are_no_results_to_shed() {
+fn old_messages_go_when_there_are_no_results_to_drop() {
     let model = small_model(0, 2);
     let (sandbox, _) = with_fixture(&model, Api::Gemini);
     let prompts = ["a", "b", "c"].map(|letter| letter.repeat(10_000));

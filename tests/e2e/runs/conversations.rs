@@ -20,7 +20,7 @@ fn ids(sandbox: &Sandbox) -> Vec<String> {
     listed.as_array().unwrap().iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect()
 }
 
-fn shelf(sandbox: &Sandbox) -> PathBuf {
+fn directory(sandbox: &Sandbox) -> PathBuf {
     fs::read_dir(sandbox.home().join("state/conversations"))
         .unwrap()
         .next()
@@ -30,7 +30,7 @@ fn shelf(sandbox: &Sandbox) -> PathBuf {
 }
 
 fn journal(sandbox: &Sandbox) -> PathBuf {
-    shelf(sandbox).join(format!("{}.jsonl", ids(sandbox)[0]))
+    directory(sandbox).join(format!("{}.jsonl", ids(sandbox)[0]))
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn files_are_private_and_deleting_removes_them_all() {
     let model = Model::script([Reply::call("text", json!({"bytes": 50_000})), Reply::text("ok")]);
     let (sandbox, _) = with_fixture(&model, Api::Chat);
     go(&sandbox, &[]).success();
-    let (id, shelf) = (ids(&sandbox).remove(0), shelf(&sandbox));
+    let (id, shelf) = (ids(&sandbox).remove(0), directory(&sandbox));
     #[cfg(unix)]
     for (path, mode) in [
         (shelf.clone(), 0o700),
@@ -159,4 +159,29 @@ fn a_failed_run_keeps_its_prompt_and_not_its_mistyped_model() {
     sandbox.run(&["-p", "one"]).success();
     sandbox.run(&["-p", "two", "--continue", "--model", "scripted/modle"]).exits(1);
     assert_eq!(sandbox.run(&["-p", "again", "--continue"]).text(), "one|two\n\nagain");
+}
+
+/// Clarvis 0.1.0 wrote the file. It has two calls, of which one result was dropped and one cut.
+#[test]
+fn a_conversation_of_the_first_release_opens_whole_and_goes_on() {
+    let model = Model::script([
+        Reply::text("to be replaced"),
+        Reply::call("clarvis_read_result", json!({"id": "call00002", "offset": 32768})),
+        Reply::text("ok"),
+    ]);
+    let (sandbox, _) = with_fixture(&model, Api::Chat);
+    go(&sandbox, &[]).success();
+    sandbox.stop_daemon();
+    let path = journal(&sandbox);
+    fs::write(&path, include_str!("conversation-0.1.0.jsonl")).unwrap();
+    sandbox.write(path.with_extension("").join("call00002.txt"), "x".repeat(33_000));
+
+    let shown = sandbox.run(&["conversations", "show"]).success();
+    shown.stdout_has("first prompt").stdout_has("first answer").stdout_has(&"x".repeat(200));
+    go(&sandbox, &["--continue"]).success();
+    let last = model.requests().pop().unwrap();
+    let [dropped, cut, rest] = last.results()[..] else { panic!("not three results") };
+    assert!(dropped.contains("removed to fit") && cut.contains("[Cut"));
+    assert_eq!((rest.len(), last.prompts()), (232, vec!["first prompt", "go"]));
+    assert_eq!(last.raw_messages[2]["reasoning_content"], "thought 1");
 }

@@ -11,6 +11,7 @@ mod plugins;
 mod print;
 mod providers;
 mod servers;
+mod services;
 mod tools;
 
 use clarvis_tests::model::{Api, Model};

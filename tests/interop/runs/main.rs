@@ -1,12 +1,16 @@
-//! Runs against a real `llama-server`, and plugins from a real git repository. The model is tiny,
-//! so this checks the wire formats and not the quality of answers.
+//! Runs against a real `llama-server` and Ollama, estimates against real tokenizers, and plugins
+//! from a real git repository. The model is tiny, so this checks the wire formats and not the
+//! quality of answers.
+
+mod ollama;
+mod tokens;
 
 use std::time::Duration;
 
 use clarvis_tests::{Running, Sandbox, installed, wait_for};
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const RUN_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Returns the server and its address, once its model is loaded.
 fn llama_server(sandbox: &Sandbox) -> (Running, String) {
@@ -39,7 +43,9 @@ fn a_real_model_server_completes_a_tool_call_in_both_of_its_formats() {
     for (earlier, kind) in kinds.into_iter().enumerate() {
         let model = format!("{kind}/smollm");
         let run = || {
-            sandbox.clarvis(&["--model", &model, "--allow", "fx.add", "--json"]).deadline(PATIENCE)
+            sandbox
+                .clarvis(&["--model", &model, "--allow", "fx.add", "--json"])
+                .deadline(RUN_TIMEOUT)
         };
         let output = run().args(["-p", "Add 20 and 22."]).run().success();
         let events = Vec::from_iter(

@@ -9,6 +9,7 @@
 mod anthropic;
 mod chat;
 mod gemini;
+pub mod real;
 mod reply;
 mod request;
 mod responses;
@@ -72,8 +73,12 @@ impl Api {
 
 type Script = Box<dyn FnMut(&Request) -> Reply + Send>;
 
+type OtherRequests = Box<dyn FnMut(&Uri, &Value) -> Option<Value> + Send>;
+
 struct Log {
     script: Script,
+    other_requests: Option<OtherRequests>,
+    is_lenient: bool,
     requests: Vec<Arc<Request>>,
     violations: Vec<String>,
     /// The answers so far that called a tool, by the id of their first call.
@@ -107,6 +112,8 @@ impl Model {
         let address = listener.local_addr().unwrap();
         let log = Log {
             script: Box::new(script),
+            other_requests: None,
+            is_lenient: false,
             requests: Vec::new(),
             violations: Vec::new(),
             issued: rules::Issued::new(),
@@ -130,6 +137,17 @@ impl Model {
             });
         });
         Self { address, shared, running: Some((stop, thread)) }
+    }
+
+    /// Answers the requests that are not chats, given each one's URI and JSON body. `None` is a 404.
+    pub fn serve_other(&self, answer: impl FnMut(&Uri, &Value) -> Option<Value> + Send + 'static) {
+        self.shared.log.lock().unwrap().other_requests = Some(Box::new(answer));
+    }
+
+    /// Stops checking the providers' rules, which the built-in tools of other hosts do not keep.
+    pub fn lenient(self) -> Self {
+        self.shared.log.lock().unwrap().is_lenient = true;
+        self
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -202,14 +220,18 @@ async fn handle(
     let received = Instant::now();
     let Some(api) = Api::at(uri.path()) else {
         let list = json!({"data": [{"id": "model"}], "models": [{"name": "models/model"}]});
-        return match uri.path().ends_with("/models") {
-            true => axum::Json(list).into_response(),
-            false => StatusCode::NOT_FOUND.into_response(),
+        let answer = match &mut shared.log.lock().unwrap().other_requests {
+            Some(answer) => answer(&uri, &serde_json::from_slice(&body).unwrap_or_default()),
+            None => uri.path().ends_with("/models").then_some(list),
         };
+        return answer.map(axum::Json).ok_or(StatusCode::NOT_FOUND).into_response();
     };
     let mut log = shared.log.lock().unwrap();
     let outcome = Request::read(api, uri.path(), headers, &body, received)
-        .and_then(|request| rules::check(&request, &log.issued).map(|()| request))
+        .and_then(|request| match log.is_lenient {
+            true => Ok(request),
+            false => rules::check(&request, &log.issued).map(|()| request),
+        })
         .and_then(|request| {
             let request = Arc::new(request);
             log.requests.push(request.clone());
@@ -223,9 +245,15 @@ async fn handle(
             refusal(api, 400, &violation)
         }
         Ok((reply, answer)) => {
-            let mut response = match reply.failure(api) {
-                Some((status, message)) => refusal(api, status, message),
-                None => events(api, &answer, reply.ending, shared.clone()),
+            let mut response = match (reply.failure(api), reply.verbatim.clone()) {
+                (Some((status, message)), _) => refusal(api, status, message),
+                (_, Some((200, body))) => {
+                    ([("content-type", "text/event-stream")], body).into_response()
+                }
+                (_, Some((status, body))) => {
+                    (StatusCode::from_u16(status).unwrap(), body).into_response()
+                }
+                (None, None) => events(api, &answer, reply.ending, shared.clone()),
             };
             response.headers_mut().extend(reply.headers);
             response

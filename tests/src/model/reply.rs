@@ -28,6 +28,8 @@ pub struct Reply {
     calls: Vec<(String, String)>,
     thought: Option<String>,
     failure: Option<Failure>,
+    /// A status and a body to send as they are.
+    pub(super) verbatim: Option<(u16, String)>,
     pub(super) headers: HeaderMap,
     pub(super) ending: Ending,
 }
@@ -81,6 +83,20 @@ impl Reply {
 
     pub fn status(status: u16, message: &str) -> Self {
         Self { failure: Some(Failure::Status(status, message.to_owned())), ..Self::default() }
+    }
+
+    /// Answers with this status and exactly this body.
+    pub fn body(status: u16, body: Value) -> Self {
+        Self { verbatim: Some((status, body.to_string())), ..Self::default() }
+    }
+
+    /// Streams exactly these events. A string is sent without quotes, as `[DONE]` is.
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        let stream = events.into_iter().map(|event| match event {
+            Value::String(text) => format!("data: {text}\n\n"),
+            event => super::event(event),
+        });
+        Self { verbatim: Some((200, stream.collect())), ..Self::default() }
     }
 
     /// Refuses the request as too long, in the provider's own words.

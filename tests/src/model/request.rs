@@ -21,6 +21,8 @@ pub struct Request {
     pub messages: Vec<Message>,
     /// The members of the body other than the messages.
     pub options: Value,
+    /// The messages as they were sent.
+    pub raw_messages: Vec<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,8 +84,13 @@ impl Request {
             tools: Vec::new(),
             messages: Vec::new(),
             options,
+            raw_messages: Vec::new(),
         };
-        read(&mut request, list(&messages)).map(|()| request)
+        read(&mut request, list(&messages))?;
+        if let Value::Array(messages) = messages {
+            request.raw_messages = messages;
+        }
+        Ok(request)
     }
 
     /// The offered tool with this name, else the first whose name ends in it.

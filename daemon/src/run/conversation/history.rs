@@ -1,11 +1,11 @@
 //! What the records so far add up to: the part of a conversation that a model is still sent.
 
-use super::record::{Content, Prompt, Record, Reply, Shed, Thought, ToolResult};
+use super::record::{Content, Prompt, Record, Reply, Thought, ToolResult, Trim};
 
 /// How many tools that searches found stay loaded.
 const MAX_LOADED: usize = 64;
 
-const SHED_MARKER: &str = "[This result was removed to fit the context window.]";
+const TRIMMED_MARKER: &str = "[This result was removed to fit the context window.]";
 
 pub enum Turn {
     Prompt(Prompt),
@@ -15,13 +15,13 @@ pub enum Turn {
 
 /// What a conversation goes on with, unless a run names something else.
 #[derive(Default)]
-pub struct Choice {
+pub struct ModelChoice {
     pub model: String,
     pub agent: String,
     answered: bool,
 }
 
-impl Choice {
+impl ModelChoice {
     /// A model replaces one that has answered only by answering, so a mistyped one does not stick.
     pub fn follow(&mut self, record: &Record) {
         match record {
@@ -43,7 +43,8 @@ impl Choice {
 #[derive(Default)]
 pub struct History {
     pub turns: Vec<Turn>,
-    pub choice: Choice,
+    pub choice: ModelChoice,
+    pub runs: u32,
     pub calls: u64,
     pub loaded: Vec<String>,
     pub has_cut_results: bool,
@@ -65,7 +66,9 @@ impl Turn {
             Self::Reply(reply, _) => {
                 let thoughts = reply.thoughts.iter().map(|thought| match thought {
                     Thought::Signature(text) | Thought::Reasoning(text) => text.len(),
-                    Thought::Block(block) => block["data"].as_str().map_or(0, str::len),
+                    Thought::Block(block) => {
+                        block["data"].as_str().or(block["text"].as_str()).map_or(0, str::len)
+                    }
                 });
                 let calls = reply.calls.iter().map(|call| call.arguments.as_bytes().len());
                 reply.text.len() + thoughts.chain(calls).sum::<usize>()
@@ -76,11 +79,11 @@ impl Turn {
     }
 }
 
-/// Each result in `turns` that is worth shedding, with the bytes that it would free.
-fn sheddable(turns: &[Turn]) -> impl Iterator<Item = (u64, usize)> {
+/// Each result in `turns` that is worth trimming, with the bytes that it would free.
+fn trimmable(turns: &[Turn]) -> impl Iterator<Item = (u64, usize)> {
     let results = turns.iter().flat_map(Turn::results);
     results.filter_map(|result| {
-        let freed = result.content.size().saturating_sub(SHED_MARKER.len());
+        let freed = result.content.size().saturating_sub(TRIMMED_MARKER.len());
         (freed > 0).then_some((result.number, freed))
     })
 }
@@ -101,7 +104,7 @@ impl History {
     pub fn apply(&mut self, record: Record) {
         self.choice.follow(&record);
         match record {
-            Record::Run { .. } => self.run_start = self.turns.len(),
+            Record::Run { .. } => (self.run_start, self.runs) = (self.turns.len(), self.runs + 1),
             Record::Prompt(prompt) => self.turns.push(Turn::Prompt(prompt)),
             Record::Reply(reply) => {
                 self.calls += reply.calls.len() as u64;
@@ -121,28 +124,28 @@ impl History {
                 self.loaded.extend(found.into_iter().filter(|id| !known.contains(id)));
                 self.loaded.drain(..self.loaded.len().saturating_sub(MAX_LOADED));
             }
-            Record::Shed(shed) => self.shed(shed),
+            Record::Trim(trim) => self.trim(trim),
             Record::Rejected {} => self.turns.truncate(self.run_start),
         }
     }
 
-    fn shed(&mut self, shed: Shed) {
-        match shed {
-            Shed::Results(last) => {
+    fn trim(&mut self, trim: Trim) {
+        match trim {
+            Trim::Results(last) => {
                 for turn in &mut self.turns {
                     let Turn::Reply(_, results) = turn else { continue };
                     for result in results.iter_mut().flatten() {
-                        if result.number <= last && result.content.size() > SHED_MARKER.len() {
-                            result.content = Content::text(SHED_MARKER);
+                        if result.number <= last && result.content.size() > TRIMMED_MARKER.len() {
+                            result.content = Content::text(TRIMMED_MARKER);
                         }
                     }
                 }
             }
-            Shed::Turns(from, to) if from <= to && to <= self.turns.len() => {
+            Trim::Turns(from, to) if from <= to && to <= self.turns.len() => {
                 self.turns.drain(from..to);
                 self.run_start -= to.min(self.run_start).saturating_sub(from);
             }
-            Shed::Turns(..) => {}
+            Trim::Turns(..) => {}
         }
     }
 
@@ -164,29 +167,29 @@ impl History {
     /// What to give up next, and how to say so. Each step aims at a third of the context, so that
     /// few requests are refused and the provider's cache then lasts a while. The run's own prompt
     /// always stays.
-    pub fn plan_shedding(&self) -> Option<(Shed, &'static str)> {
+    pub fn plan_trim(&self) -> Option<(Trim, &'static str)> {
         let total = self.size();
         let wanted = total / 3;
         let (old, latest) = self.turns.split_at(self.turns.len().checked_sub(1)?);
         let old_results = || {
-            let last = reaching(sheddable(old), wanted)?;
-            Some((Shed::Results(last), "its oldest tool results"))
+            let last = reaching(trimmable(old), wanted)?;
+            Some((Trim::Results(last), "its oldest tool results"))
         };
         let latest_results = |least: usize| {
-            let freed: usize = sheddable(latest).map(|(_, freed)| freed).sum();
-            (freed > least).then_some((Shed::Results(self.calls), "the latest tool results"))
+            let freed: usize = trimmable(latest).map(|(_, freed)| freed).sum();
+            (freed > least).then_some((Trim::Results(self.calls), "the latest tool results"))
         };
         let ends = |from: usize, to: usize| (from..to).map(|at| (at + 1, self.turns[at].size()));
         let is_prompt = |at: &usize| matches!(self.turns[*at], Turn::Prompt(_));
         let earlier_runs = || {
             let end = reaching(ends(0, self.run_start), wanted)?;
             let end = (end..self.run_start).find(is_prompt).unwrap_or(self.run_start);
-            Some((Shed::Turns(0, end), "its oldest messages"))
+            Some((Trim::Turns(0, end), "its oldest messages"))
         };
         let earlier_steps = || {
             let from = (0..self.turns.len()).rfind(is_prompt)? + 1;
             let end = reaching(ends(from, old.len()), wanted)?;
-            Some((Shed::Turns(from, end), "the oldest steps of this run"))
+            Some((Trim::Turns(from, end), "the oldest steps of this run"))
         };
         // Results that fill most of the context would not fit even with everything else gone.
         old_results()
@@ -202,7 +205,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::super::record::{Status, ToolCall};
+    use super::super::record::ToolCall;
     use super::*;
     use crate::json::Json;
 
@@ -224,8 +227,8 @@ mod tests {
                     signatures: None,
                 };
                 history.apply(Record::Reply(Reply { calls: vec![call], ..Reply::default() }));
-                let (content, status) = (Content::text("x".repeat(size)), Status::Done);
-                let result = ToolResult { number, content, status, cut: false, duration_ms: 0 };
+                let content = Content::text("x".repeat(size));
+                let result = ToolResult { content, ..ToolResult::new(number) };
                 history.apply(Record::Result(result));
             }
         }
@@ -236,13 +239,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn shedding_always_frees_room_and_keeps_the_prompt(
+        fn trimming_always_frees_room_and_keeps_the_prompt(
             runs in prop::collection::vec(prop::collection::vec(0..4000usize, 0..6), 1..6),
         ) {
             let mut history = history(&runs);
-            while let Some((shed, _)) = history.plan_shedding() {
+            while let Some((trim, _)) = history.plan_trim() {
                 let before = history.size();
-                history.apply(Record::Shed(shed));
+                history.apply(Record::Trim(trim));
                 prop_assert!(history.size() < before);
                 prop_assert!(matches!(history.turns[0], Turn::Prompt(_)));
             }
@@ -255,6 +258,6 @@ mod tests {
     #[test]
     fn old_results_go_before_anything_else() {
         let history = history(&[vec![1000, 1000], vec![1000, 1000]]);
-        assert_eq!(history.plan_shedding().unwrap().0, Shed::Results(2));
+        assert_eq!(history.plan_trim().unwrap().0, Trim::Results(2));
     }
 }

@@ -1,5 +1,6 @@
 //! A conversation's file: a header and then one record a line, only ever appended to.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -62,46 +63,50 @@ pub fn replay(path: &Path, mut each: impl FnMut(Record)) -> Result<u64> {
     Ok(length)
 }
 
+/// The line that stands for a header or a record.
+pub fn line(value: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(value).expect("maps have string keys");
+    line.push(b'\n');
+    line
+}
+
+pub fn header_line(title: String) -> Vec<u8> {
+    line(&Header { clarvis_conversation: VERSION, title })
+}
+
+/// Appends to a conversation's file, which it opens or creates at the first write. Its methods
+/// block.
 pub struct Journal {
     path: PathBuf,
-    file: File,
+    file: Option<File>,
     /// `None` once a write has failed. Nothing is added behind the part that it may have left,
-    /// which the next `open` removes.
+    /// which the next run removes.
     length: Option<u64>,
 }
 
 impl Journal {
-    /// Blocks.
-    pub fn create(path: &Path, title: &str) -> Result<Self> {
-        let mut journal = Self::open(path, 0)?;
-        journal.append([&Header { clarvis_conversation: VERSION, title: title.to_owned() }])?;
-        Ok(journal)
-    }
-
-    /// Continues after the first `length` bytes. Blocks.
-    pub fn open(path: &Path, length: u64) -> Result<Self> {
-        let file = private::append(path)?;
-        if file.metadata()?.len() > length {
-            fs_err::OpenOptions::new().write(true).open(path)?.set_len(length)?;
-        }
-        Ok(Self { path: path.to_owned(), file, length: Some(length) })
+    /// Continues after the first `length` bytes. Does not block.
+    pub fn new(path: PathBuf, length: u64) -> Self {
+        Self { path, file: None, length: Some(length) }
     }
 
     /// One write to the OS's cache: it outlives the daemon at once, and a power cut after `sync`.
-    pub fn append<'a, T: Serialize + 'a>(
-        &mut self,
-        records: impl IntoIterator<Item = &'a T>,
-    ) -> Result<()> {
-        let mut lines = Vec::new();
-        for record in records {
-            serde_json::to_writer(&mut lines, record).expect("maps have string keys");
-            lines.push(b'\n');
-        }
-        let length = self.length.take().ok_or_else(|| std::io::Error::other("a write has failed"));
-        let written = length.and_then(|length| self.file.write_all(&lines).map(|()| length));
-        let length = written.map_err(|error| {
-            Kind::Failed.error(format!("cannot save to {}: {error}", self.path.display()))
-        })?;
+    pub fn append(&mut self, lines: &[u8]) -> Result<()> {
+        let failure = |why: &dyn Display| {
+            Kind::Failed.error(format!("cannot save to {}: {why}", self.path.display()))
+        };
+        let length = self.length.take().ok_or_else(|| failure(&"an earlier write has failed"))?;
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => {
+                let file = private::append(&self.path)?;
+                if file.metadata()?.len() > length {
+                    fs_err::OpenOptions::new().write(true).open(&self.path)?.set_len(length)?;
+                }
+                self.file.insert(file)
+            }
+        };
+        file.write_all(lines).map_err(|error| failure(&error))?;
         self.length = Some(length + lines.len() as u64);
         Ok(())
     }
@@ -110,9 +115,9 @@ impl Journal {
         self.length
     }
 
-    /// Blocks.
-    pub fn sync(self) -> Result<()> {
-        self.file.sync_data()?;
+    pub fn sync(&self) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        file.sync_data()?;
         Ok(self.path.parent().map_or(Ok(()), crate::platform::sync_directory)?)
     }
 }

@@ -3,84 +3,112 @@
 mod history;
 mod journal;
 pub mod record;
-mod shelf;
+mod store;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::history::{Choice, History, Turn};
+pub use self::history::{History, ModelChoice, Turn};
 use self::journal::Journal;
 pub use self::journal::replay;
-use self::record::{Record, Reply, Shed};
-pub use self::shelf::{Shelf, Summary};
+use self::record::{Record, Reply, Trim};
+pub use self::store::{ConversationStore, Summary};
 use crate::error::{Kind, Result};
 use crate::secret::random_id;
 use crate::work::{Work, blocking};
 
-/// The histories that stay in memory between runs, and how large they may be together.
-const MAX_RECENT: usize = 8;
-const MAX_RECENT_BYTES: usize = 2 << 20;
+/// How many histories stay in memory between runs, and how large they may be together.
+const MAX_CACHED: usize = 8;
+const MAX_CACHED_BYTES: usize = 2 << 20;
 
-/// A run that was just cancelled may take a moment to let go of its conversation.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A run that was just cancelled may take a moment to release its conversation.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Recent {
-    path: PathBuf,
-    /// The length of the journal that it stands for.
+struct CachedHistory {
+    /// The length of the journal that it was read from.
     length: u64,
     history: History,
     size: usize,
 }
 
-/// Knows which conversations have a run, and keeps the latest few parsed.
-#[derive(Default)]
+/// Knows which conversations have a run, and keeps the latest few parsed. Both are by the path of
+/// the journal.
 pub struct Conversations {
-    claimed: Mutex<HashSet<PathBuf>>,
+    locked: Mutex<HashSet<PathBuf>>,
     released: Notify,
-    recent: Mutex<VecDeque<Recent>>,
+    cached: Mutex<LruCache<PathBuf, CachedHistory>>,
+}
+
+impl Default for Conversations {
+    fn default() -> Self {
+        let (locked, released) = Default::default();
+        Self { locked, released, cached: Mutex::new(LruCache::unbounded()) }
+    }
 }
 
 /// The sole right to change one conversation.
-struct Claim {
+struct ConversationLock {
     conversations: Arc<Conversations>,
     path: PathBuf,
 }
 
-impl Drop for Claim {
+impl Drop for ConversationLock {
     fn drop(&mut self) {
-        self.conversations.claimed.lock().remove(&self.path);
+        self.conversations.locked.lock().remove(&self.path);
         self.conversations.released.notify_waiters();
+    }
+}
+
+/// Lines are queued on the runtime thread and written on another. The queue keeps them in order
+/// when a run is cancelled during a write.
+struct JournalWriter {
+    queued: Mutex<Vec<u8>>,
+    journal: Mutex<Journal>,
+}
+
+impl JournalWriter {
+    /// Blocks.
+    fn flush(&self) -> Result<()> {
+        let mut journal = self.journal.lock();
+        let lines = std::mem::take(&mut *self.queued.lock());
+        if lines.is_empty() { Ok(()) } else { journal.append(&lines) }
     }
 }
 
 /// A conversation that is open for a run. Dropping it saves the text of an unfinished reply.
 pub struct Conversation {
     pub id: String,
-    pub shelf: Shelf,
+    pub store: ConversationStore,
     pub history: History,
     /// What the model has said of a reply that is not recorded yet.
     pub unfinished: String,
-    /// `None` until a new conversation has begun.
-    journal: Option<Journal>,
-    /// Applied to `history`, and saved only once it has led to a reply.
-    tentative: Vec<Shed>,
+    is_new: bool,
+    /// Applied to `history`, and saved only once they have led to a reply.
+    unsaved_trims: Vec<Trim>,
+    writer: Arc<JournalWriter>,
     work: Work,
-    claim: Claim,
+    /// Taken on drop, and released when the last line is written.
+    lock: Option<ConversationLock>,
 }
 
 impl Conversations {
-    async fn claim(self: &Arc<Self>, shelf: &Shelf, id: &str) -> Result<Claim> {
-        let path = shelf.journal(id);
-        let deadline = tokio::time::Instant::now() + PATIENCE;
+    async fn lock(
+        self: &Arc<Self>,
+        store: &ConversationStore,
+        id: &str,
+    ) -> Result<ConversationLock> {
+        let path = store.journal(id);
+        let deadline = tokio::time::Instant::now() + LOCK_TIMEOUT;
         loop {
             let released = self.released.notified();
-            if self.claimed.lock().insert(path.clone()) {
-                return Ok(Claim { conversations: self.clone(), path });
+            if self.locked.lock().insert(path.clone()) {
+                return Ok(ConversationLock { conversations: self.clone(), path });
             }
             tokio::time::timeout_at(deadline, released).await.map_err(|_| {
                 Kind::Failed
@@ -90,112 +118,131 @@ impl Conversations {
         }
     }
 
-    fn take_recent(&self, claim: &Claim) -> Option<Recent> {
-        let mut recent = self.recent.lock();
-        let index = recent.iter().position(|recent| recent.path == claim.path)?;
-        recent.remove(index)
-    }
-
-    fn keep_recent(&self, newest: Recent) {
-        let mut recent = self.recent.lock();
-        recent.push_back(newest);
-        while recent.len() > MAX_RECENT
-            || recent.iter().map(|recent| recent.size).sum::<usize>() > MAX_RECENT_BYTES
+    fn cache(&self, path: PathBuf, length: u64, history: History) {
+        let size = history.size();
+        let mut cached = self.cached.lock();
+        cached.put(path, CachedHistory { length, history, size });
+        while cached.len() > MAX_CACHED
+            || cached.iter().map(|(_, cached)| cached.size).sum::<usize>() > MAX_CACHED_BYTES
         {
-            recent.pop_front();
+            cached.pop_lru();
         }
     }
 
     /// Nothing is saved until [`Conversation::begin`].
-    pub async fn create(self: &Arc<Self>, shelf: Shelf, work: &Work) -> Result<Conversation> {
-        let id = random_id()[..shelf::ID_LENGTH].to_owned();
-        let claim = self.claim(&shelf, &id).await?;
-        Ok(Conversation::new(id, shelf, work, claim))
+    pub async fn create(
+        self: &Arc<Self>,
+        store: ConversationStore,
+        work: &Work,
+    ) -> Result<Conversation> {
+        let id = random_id()[..store::ID_LENGTH].to_owned();
+        let lock = self.lock(&store, &id).await?;
+        Ok(Conversation::new(id, store, work, lock, 0))
     }
 
     /// Opens the conversation whose id starts with `prefix`, or else the latest.
     pub async fn open(
         self: &Arc<Self>,
-        shelf: Shelf,
+        store: ConversationStore,
         prefix: Option<String>,
         work: &Work,
     ) -> Result<Conversation> {
-        let finder = shelf.clone();
+        let finder = store.clone();
         let id = blocking(move || finder.find(prefix.as_deref())).await?.id;
-        let claim = self.claim(&shelf, &id).await?;
-        let recent = self.take_recent(&claim);
-        // The claim goes along, since the thread works on if this future is dropped.
-        let (claim, journal, history) = blocking(move || {
-            let on_disk = fs_err::metadata(&claim.path)?.len();
-            let (length, history) = match recent.filter(|recent| recent.length == on_disk) {
-                Some(recent) => (recent.length, recent.history),
-                None => {
-                    let mut history = History::default();
-                    (replay(&claim.path, |record| history.apply(record))?, history)
-                }
-            };
-            let journal = Journal::open(&claim.path, length)?;
-            Ok((claim, journal, history))
+        let lock = self.lock(&store, &id).await?;
+        let (cached, path) = (self.cached.lock().pop(&lock.path), lock.path.clone());
+        let (length, history) = blocking(move || {
+            let on_disk = fs_err::metadata(&path)?.len();
+            if let Some(cached) = cached.filter(|cached| cached.length == on_disk) {
+                return Ok((cached.length, cached.history));
+            }
+            let mut history = History::default();
+            Ok((replay(&path, |record| history.apply(record))?, history))
         })
         .await?;
-        let mut conversation = Conversation::new(id, shelf, work, claim);
-        (conversation.journal, conversation.history) = (Some(journal), history);
+        let mut conversation = Conversation::new(id, store, work, lock, length);
+        conversation.history = history;
         Ok(conversation)
     }
 
-    pub async fn delete(self: &Arc<Self>, shelf: Shelf, prefix: String) -> Result<Summary> {
-        let finder = shelf.clone();
+    pub async fn delete(
+        self: &Arc<Self>,
+        store: ConversationStore,
+        prefix: String,
+    ) -> Result<Summary> {
+        let finder = store.clone();
         let summary = blocking(move || finder.find(Some(&prefix))).await?;
-        let claim = self.claim(&shelf, &summary.id).await?;
-        self.take_recent(&claim);
+        let lock = self.lock(&store, &summary.id).await?;
+        self.cached.lock().pop(&lock.path);
+        // The lock goes along, since the thread works on if this future is dropped.
         blocking(move || {
-            let _claim = claim;
-            shelf.delete(&summary.id).map(|()| summary)
+            let _lock = lock;
+            store.delete(&summary.id).map(|()| summary)
         })
         .await
     }
 }
 
 impl Conversation {
-    fn new(id: String, shelf: Shelf, work: &Work, claim: Claim) -> Self {
-        let (history, unfinished, journal, tentative) = Default::default();
-        Self { id, shelf, history, unfinished, journal, tentative, work: work.clone(), claim }
+    /// `length` is that of the journal so far.
+    fn new(
+        id: String,
+        store: ConversationStore,
+        work: &Work,
+        lock: ConversationLock,
+        length: u64,
+    ) -> Self {
+        let journal = Mutex::new(Journal::new(lock.path.clone(), length));
+        Self {
+            id,
+            store,
+            history: History::default(),
+            unfinished: String::new(),
+            is_new: length == 0,
+            unsaved_trims: Vec::new(),
+            writer: Arc::new(JournalWriter { queued: Mutex::default(), journal }),
+            work: work.clone(),
+            lock: Some(lock),
+        }
     }
 
     /// Saves the opening records of a run. A new conversation is created, under `title`.
     pub async fn begin(&mut self, title: String, records: Vec<Record>) -> Result<()> {
-        if self.journal.is_none() {
-            let path = self.claim.path.clone();
-            self.journal = Some(blocking(move || Journal::create(&path, &title)).await?);
+        if std::mem::take(&mut self.is_new) {
+            self.writer.queued.lock().extend(journal::header_line(title));
         }
-        self.save(&records)?;
-        records.into_iter().for_each(|record| self.history.apply(record));
-        Ok(())
-    }
-
-    fn save(&mut self, records: &[Record]) -> Result<()> {
-        self.journal.as_mut().expect("the run has begun").append(records)
+        records.into_iter().for_each(|record| self.queue(record));
+        self.flush().await
     }
 
     /// A failure ends the run, so that no tool is called whose call could not be saved.
-    pub fn record(&mut self, record: Record) -> Result<()> {
-        let mut records = Vec::new();
-        if matches!(record, Record::Reply(_)) {
-            self.unfinished.clear();
-            records.extend(self.tentative.drain(..).map(Record::Shed));
-        }
-        records.push(record);
-        self.save(&records)?;
-        records.pop().into_iter().for_each(|record| self.history.apply(record));
-        Ok(())
+    pub async fn record(&mut self, record: Record) -> Result<()> {
+        self.queue(record);
+        self.flush().await
     }
 
-    /// Makes room in the context, and says what went. If no reply comes of it, nothing is lost:
-    /// a prompt that can never fit does not cost the conversation its past.
-    pub fn shed(&mut self) -> Option<&'static str> {
-        let (shed, what) = self.history.plan_shedding()?;
-        self.history.apply(Record::Shed(shed));
-        self.tentative.push(shed);
+    fn queue(&mut self, record: Record) {
+        let mut queued = self.writer.queued.lock();
+        if matches!(record, Record::Reply(_)) {
+            self.unfinished.clear();
+            let trims = self.unsaved_trims.drain(..).map(Record::Trim);
+            queued.extend(trims.flat_map(|trim| journal::line(&trim)));
+        }
+        queued.extend(journal::line(&record));
+        self.history.apply(record);
+    }
+
+    async fn flush(&self) -> Result<()> {
+        let writer = self.writer.clone();
+        blocking(move || writer.flush()).await
+    }
+
+    /// Makes room in the context, and says what was removed. If no reply follows, the removal is
+    /// not saved: a prompt that can never fit does not cost the conversation its past.
+    pub fn trim(&mut self) -> Option<&'static str> {
+        let (trim, what) = self.history.plan_trim()?;
+        self.history.apply(Record::Trim(trim));
+        self.unsaved_trims.push(trim);
         Some(what)
     }
 }
@@ -203,21 +250,21 @@ impl Conversation {
 impl Drop for Conversation {
     fn drop(&mut self) {
         let text = std::mem::take(&mut self.unfinished);
-        if !text.is_empty()
-            && let Err(error) = self.record(Record::Reply(Reply { text, ..Reply::default() }))
-        {
-            tracing::warn!("{error}");
+        if !text.is_empty() {
+            self.queue(Record::Reply(Reply { text, ..Reply::default() }));
         }
-        let Some(journal) = self.journal.take() else { return };
-        if let Some(length) = journal.length().filter(|_| self.tentative.is_empty()) {
-            let (path, history) = (self.claim.path.clone(), std::mem::take(&mut self.history));
-            let size = history.size();
-            self.claim.conversations.keep_recent(Recent { path, length, history, size });
-        }
-        let busy = self.work.track();
+        let Some(lock) = self.lock.take().filter(|_| !self.is_new) else { return };
+        let history = self.unsaved_trims.is_empty().then(|| std::mem::take(&mut self.history));
+        let (writer, busy) = (self.writer.clone(), self.work.track());
         tokio::task::spawn_blocking(move || {
-            if let Err(error) = journal.sync() {
-                tracing::warn!("cannot sync a conversation: {error}");
+            let flushed = writer.flush();
+            let journal = writer.journal.lock();
+            if let Some((length, history)) = journal.length().zip(history) {
+                lock.conversations.cache(lock.path.clone(), length, history);
+            }
+            drop(lock);
+            if let Err(error) = flushed.and_then(|()| journal.sync()) {
+                tracing::warn!("cannot save a conversation: {error}");
             }
             drop(busy);
         });

@@ -1,4 +1,5 @@
-//! The lines of a journal. These types are the stored format: changing one needs a new version.
+//! The lines of a journal. These types are the stored format: only an optional field can be
+//! added without a new version.
 
 use std::sync::Arc;
 
@@ -19,7 +20,8 @@ pub enum Record {
     Result(ToolResult),
     /// The model names of the tools that a search has made available.
     Loaded(Vec<String>),
-    Shed(Shed),
+    #[serde(rename = "shed")]
+    Trim(Trim),
     /// The provider would not take the last run's prompt, so later runs leave it out.
     Rejected {},
 }
@@ -69,6 +71,8 @@ pub struct Reply {
 pub enum Thought {
     Signature(String),
     Reasoning(String),
+    /// In the provider's own format: a redacted thought, a reasoning detail, or a message with its
+    /// `phase`.
     Block(Value),
 }
 
@@ -94,7 +98,30 @@ pub struct ToolResult {
     pub status: Status,
     /// The whole text is in a file of its own.
     pub cut: bool,
+    /// The size of that text. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole_size: Option<TextSize>,
     pub duration_ms: u64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct TextSize {
+    pub lines: u64,
+    pub bytes: u64,
+}
+
+impl TextSize {
+    pub fn of(text: &str) -> Self {
+        Self { lines: text.lines().count() as u64, bytes: text.len() as u64 }
+    }
+}
+
+impl ToolResult {
+    /// A result with no content yet.
+    pub fn new(number: u64) -> Self {
+        let (content, status) = (Content::default(), Status::Done);
+        Self { number, content, status, cut: false, whole_size: None, duration_ms: 0 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,7 +137,7 @@ pub enum Status {
 /// Takes something out of the model's context. The journal keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Shed {
+pub enum Trim {
     /// The results of the calls up to this number.
     Results(u64),
     /// The turns in this range of those that are left.

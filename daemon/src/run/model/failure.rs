@@ -6,13 +6,9 @@ use genai::webc::{self, StreamTimeout};
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::provider::Access;
 use crate::error::{Error, Kind};
 use crate::net;
-use crate::secret::Redactor;
-
-/// How much of a provider's own words is quoted.
-const QUOTED: usize = 1000;
+use crate::provider::Access;
 
 /// No provider has a status for a full context, so it is known by these words.
 const OVERFLOW: &[&str] = &[
@@ -38,9 +34,20 @@ pub enum Remedy {
     None,
     /// The same request may work later: after this long, if the provider said so.
     Retry(Option<Duration>),
-    Shed,
+    /// The context is full, and a shorter history may fit.
+    Trim,
+    /// The model has changed how it asks, so the request can be sent again at once.
+    Resend,
+    /// The provider blocks this prompt, so later runs must leave it out.
+    DropPrompt,
     /// The provider refused something in the request, with these words in lower case.
     Amend(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(error, Remedy::None)
+    }
 }
 
 impl Failure {
@@ -51,7 +58,6 @@ impl Failure {
     /// genai's own messages are not shown, since they may hold the URL or the whole request.
     pub fn of(access: &Access, error: &genai::Error) -> Self {
         use genai::Error::*;
-        let name = &access.name;
         match error {
             HttpError { status, body, headers, .. }
             | WebAdapterCall {
@@ -74,19 +80,12 @@ impl Failure {
                 } else if let Some(error) = error.downcast_ref() {
                     Self::transport(access, error)
                 } else if error.is::<StreamTimeout>() {
-                    let minutes = super::SILENCE.as_secs() / 60;
-                    let message = format!("provider `{name}` was silent for {minutes} minutes");
-                    Self::new(Kind::TimedOut.error(message), Remedy::None)
+                    Self::silent(access)
                 } else {
                     Self::cut_off(access)
                 }
             }
-            _ => {
-                let error = Kind::Failed
-                    .error(format!("provider `{name}` gave an answer that cannot be read"))
-                    .hint("check its `kind` and `base_url`");
-                Self::new(error, Remedy::None)
-            }
+            _ => Self::new(access.unreadable_answer(), Remedy::None),
         }
     }
 
@@ -95,43 +94,31 @@ impl Failure {
         Self::new(Kind::OutcomeUnknown.error(message), Remedy::Retry(None))
     }
 
-    fn transport(access: &Access, error: &reqwest::Error) -> Self {
-        let (name, origin) = (&access.name, access.url.origin().ascii_serialization());
-        let reason = net::reason(error);
-        if error.is_builder() {
-            let error = Kind::InvalidSettings
-                .error(format!("the key of provider `{name}` cannot be sent: {reason}"));
-            return Self::new(error.hint("check it for stray characters"), Remedy::None);
-        }
-        let failure = Kind::Unreachable
-            .error(format!("cannot reach provider `{name}` at {origin}: {reason}"));
-        if error.is_connect() {
-            Self::new(failure.hint(net::connect_hint(error)), Remedy::None)
-        } else {
-            Self::new(failure, Remedy::Retry(None))
-        }
+    pub fn too_long() -> Self {
+        let message = format!("the answer passed the limit of {} MiB", super::MAX_ANSWER >> 20);
+        Kind::LimitExceeded.error(message).into()
+    }
+
+    pub fn silent(access: &Access) -> Self {
+        let minutes = super::SILENCE_TIMEOUT.as_secs() / 60;
+        let message = format!("provider `{}` was silent for {minutes} minutes", access.name);
+        Self::new(Kind::TimedOut.error(message), Remedy::None)
+    }
+
+    pub fn transport(access: &Access, error: &reqwest::Error) -> Self {
+        let is_lasting = error.is_builder() || error.is_connect();
+        let remedy = if is_lasting { Remedy::None } else { Remedy::Retry(None) };
+        Self::new(access.transport_error(error), remedy)
     }
 
     /// An error answer or, with no `status`, an error inside a stream.
-    fn refusal(access: &Access, status: Option<u16>, body: &str, headers: &HeaderMap) -> Self {
-        let redactor = Redactor::new(access.key.clone());
-        let body = redactor.redact(body);
-        let json: Value = serde_json::from_str(&body).unwrap_or_default();
-        let words = ["/error/message", "/0/error/message", "/message", "/error", "/detail"]
-            .iter()
-            .find_map(|pointer| json.pointer(pointer)?.as_str())
-            .unwrap_or(body.trim());
-        let words = &words[..words.floor_char_boundary(QUOTED)];
-        let what = status.map_or("reported an error".into(), |status| format!("answered {status}"));
-        let error = Kind::Failed.error(format!("provider `{}` {what}: {words}", access.name));
-        let error = match (status, &access.key_source) {
-            (Some(401 | 403), Some(source)) => error.hint(format!("check the key in {source}")),
-            (Some(401 | 403), None) => error.hint("give the provider an `api_key_env`"),
-            (Some(300..=399 | 404), _) => error.hint("check the model's name and the `base_url`"),
-            _ => error,
-        };
-        let wait = retry_after(headers, &json);
-        Self::new(error, remedy(status, body.to_lowercase(), wait))
+    pub fn refusal(access: &Access, status: Option<u16>, body: &str, headers: &HeaderMap) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        // Inside a stream, OpenRouter and Google give the status as the error's `code`.
+        let code = json.get("error").unwrap_or(&json)["code"].as_u64();
+        let code = code.filter(|code| (400..600).contains(code)).map(|code| code as u16);
+        let remedy = remedy(status.or(code), body.to_lowercase(), retry_after(headers, &json));
+        Self::new(access.refusal(status, body), remedy)
     }
 }
 
@@ -139,8 +126,8 @@ fn remedy(status: Option<u16>, body: String, wait: Option<Duration>) -> Remedy {
     match status {
         Some(429) if body.contains("insufficient_quota") => Remedy::None,
         Some(408 | 429) => Remedy::Retry(wait),
-        Some(413) => Remedy::Shed,
-        _ if OVERFLOW.iter().any(|words| body.contains(words)) => Remedy::Shed,
+        Some(413) => Remedy::Trim,
+        _ if OVERFLOW.iter().any(|words| body.contains(words)) => Remedy::Trim,
         Some(400 | 422) => Remedy::Amend(body),
         // llama-server answers 500 to an image that its model cannot take.
         Some(404 | 500) if body.contains("image") => Remedy::Amend(body),
@@ -188,6 +175,6 @@ mod tests {
         let remedy = |status, body: &str| remedy(Some(status), body.into(), None);
         assert_eq!(remedy(429, "reduce the length of the prompt"), Remedy::Retry(None));
         assert_eq!(remedy(429, "insufficient_quota"), Remedy::None);
-        assert_eq!(remedy(400, "exceeds the available context size"), Remedy::Shed);
+        assert_eq!(remedy(400, "exceeds the available context size"), Remedy::Trim);
     }
 }

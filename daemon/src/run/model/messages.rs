@@ -7,7 +7,7 @@ use genai::chat::{
 };
 use serde_json::{Value, json};
 
-use super::{Model, Omission};
+use super::{Adjustment, Model};
 use crate::run::conversation::record::{
     Image, Prompt, Reply, Status, Thought, ToolCall, ToolResult, call_id,
 };
@@ -25,11 +25,13 @@ struct Writer<'a> {
 
 pub fn write(model: &Model, history: &History) -> Vec<ChatMessage> {
     let mut writer = Writer { model, messages: Vec::new(), ids: HashSet::new() };
+    let mut follows_calls = false;
     for turn in &history.turns {
         match turn {
             Turn::Prompt(prompt) => writer.prompt(prompt),
-            Turn::Reply(reply, results) => writer.reply(reply, results),
+            Turn::Reply(reply, results) => writer.reply(reply, results, follows_calls),
         }
+        follows_calls = matches!(turn, Turn::Reply(reply, _) if !reply.calls.is_empty());
     }
     let mut messages = writer.messages;
     // An MCP prompt may begin or end with the assistant, which providers do not allow.
@@ -72,7 +74,7 @@ impl<'a> Writer<'a> {
     fn shows(&self, image: &Image) -> bool {
         let unsupported =
             self.model.kind() == ProviderKind::Google && image.media_type == "image/gif";
-        !unsupported && !self.model.omits(Omission::Images)
+        !unsupported && !self.model.has(Adjustment::NoImages)
     }
 
     fn image(&self, image: &Image) -> ContentPart {
@@ -97,19 +99,43 @@ impl<'a> Writer<'a> {
         self.push(ChatRole::User, parts);
     }
 
-    fn reply(&mut self, reply: &'a Reply, results: &[Option<ToolResult>]) {
+    /// The reasoning and the other state that go back with a reply of this model's own.
+    fn thoughts(&self, reply: &Reply, follows_calls: bool) -> Vec<ContentPart> {
+        let model = self.model;
+        if model.has(Adjustment::NoThoughts) {
+            return Vec::new();
+        }
+        // DeepSeek needs back the reasoning of every reply to a prompt that led to calls, the
+        // closing one too. Other compatible servers need less, and none needs the rest.
+        let needs_reasoning = model.kind() != ProviderKind::OpenAiCompatible
+            || model.has(Adjustment::AllReasoning)
+            || follows_calls
+            || !reply.calls.is_empty();
+        let own = reply.thoughts.iter().filter(|_| reply.model == model.name);
+        let mut parts = Vec::from_iter(own.filter_map(|thought| match thought {
+            Thought::Signature(signature) => Some(ContentPart::ThoughtSignature(signature.clone())),
+            Thought::Reasoning(_) if !needs_reasoning => None,
+            Thought::Reasoning(reasoning) => Some(ContentPart::ReasoningContent(reasoning.clone())),
+            Thought::Block(block) => Some(ContentPart::from_custom(block.clone(), None)),
+        }));
+        if parts.is_empty() && model.has(Adjustment::AllReasoning) {
+            parts.push(ContentPart::ReasoningContent(String::new()));
+        }
+        parts
+    }
+
+    fn reply(&mut self, reply: &'a Reply, results: &[Option<ToolResult>], follows_calls: bool) {
         if reply.calls.is_empty() && reply.text.trim().is_empty() {
             return;
         }
         let own = reply.model == self.model.name;
-        let thoughts =
-            if own && !self.model.omits(Omission::Thoughts) { &reply.thoughts[..] } else { &[] };
-        let mut parts = Vec::from_iter(thoughts.iter().map(|thought| match thought {
-            Thought::Signature(signature) => ContentPart::ThoughtSignature(signature.clone()),
-            Thought::Reasoning(reasoning) => ContentPart::ReasoningContent(reasoning.clone()),
-            Thought::Block(block) => ContentPart::from_custom(block.clone(), None),
-        }));
-        parts.extend(text(&reply.text));
+        let mut parts = self.thoughts(reply, follows_calls);
+        let has_thoughts = !parts.is_empty();
+        // OpenAI's messages with a `phase` hold the text already.
+        let is_message = |part: &ContentPart| matches!(part, ContentPart::Custom(block) if block.data["type"] == "message");
+        if !parts.iter().any(is_message) {
+            parts.extend(text(&reply.text));
+        }
         let (mut answers, mut images) = (Vec::new(), Vec::new());
         for (call, result) in reply.calls.iter().zip(results) {
             let sent = chat::ToolCall {
@@ -121,7 +147,7 @@ impl<'a> Writer<'a> {
                     .ok()
                     .filter(Value::is_object)
                     .unwrap_or(json!({})),
-                thought_signatures: call.signatures.clone().filter(|_| !thoughts.is_empty()),
+                thought_signatures: call.signatures.clone().filter(|_| has_thoughts),
             };
             answers.push(self.answer(&sent, result.as_ref(), &mut images));
             parts.push(sent.into());

@@ -1,39 +1,42 @@
-//! One request to a model, through genai.
+//! One request to a model, and its streamed answer.
 
 mod failure;
+mod frames;
 mod messages;
-pub mod provider;
+mod ollama;
+mod responses;
 pub mod schema;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use genai::adapter::AdapterKind;
 use genai::chat::{
-    self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStream, ChatStreamEvent,
-    ContentPart, ReasoningEffort, StopReason, StreamEnd, Tool,
+    self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart,
+    ReasoningEffort, StopReason, StreamEnd, Tool,
 };
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Headers, ModelIden, ServiceTarget};
 use serde_json::json;
 
 pub use self::failure::{Failure, Remedy};
-use self::provider::Access;
+use self::frames::{Extras, FrameReader};
+use self::ollama::Ollama;
 use super::conversation::record::{Reply, Thought, ToolCall, Usage};
 use super::conversation::{Conversation, History};
 use super::{Event, Events};
 use crate::error::{Kind, Result};
 use crate::json::Json;
-use crate::net;
+use crate::provider::{Access, ProviderClient, split_model_name};
 use crate::secret::ExposeSecret;
 use crate::session::Session;
-use crate::settings::ProviderKind;
-use crate::settings::Settings;
+use crate::settings::{ProviderKind, Settings};
 use crate::work::blocking;
 
 /// How long a provider may say nothing. A local model can take minutes to load and to read.
-const SILENCE: Duration = Duration::from_secs(600);
-const LIST_TIMEOUT: Duration = Duration::from_secs(20);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Bounds one answer. Every event counts for something, so an endless stream meets it too.
 const MAX_ANSWER: usize = 64 << 20;
@@ -42,19 +45,37 @@ const EVENT_COST: usize = 16;
 /// A request of more bytes than this is encoded off the daemon's thread.
 const LARGE_REQUEST: usize = 256 << 10;
 
-/// What a request can do without, once a provider has refused it.
+/// `max` is not among them, since real names end in `-max`.
+const OPENAI_EFFORTS: [&str; 6] = ["none", "minimal", "low", "medium", "high", "xhigh"];
+
+type AnswerStream = BoxStream<'static, Result<ChatStreamEvent, Failure>>;
+
+/// A change to the run's requests, made once a provider has refused one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Omission {
-    Images,
-    Thoughts,
+pub enum Adjustment {
+    NoImages,
+    NoThoughts,
+    NoCacheMark,
+    /// Every reply goes back with `reasoning_content`, even an empty one.
+    AllReasoning,
+}
+
+/// Which API a chat goes through.
+enum ChatApi {
+    /// That of the provider's kind. The server has not been asked whether it is Ollama.
+    Unchecked,
+    /// That of the provider's kind.
+    Standard,
+    Ollama(Ollama),
 }
 
 pub struct Model {
     /// `provider/model`.
     pub name: String,
-    access: Access,
+    provider: ProviderClient,
     client: genai::Client,
-    omissions: Vec<Omission>,
+    api: ChatApi,
+    adjustments: Vec<Adjustment>,
 }
 
 /// A whole reply, and why it ended.
@@ -63,67 +84,45 @@ pub struct Answer {
     pub stop: Option<StopReason>,
 }
 
+/// The name and the effort in one of OpenAI's own names, such as `gpt-5-high`.
+fn split_openai_effort(model: &str) -> Option<(&str, &str)> {
+    let is_o_series = matches!(model.as_bytes(), [b'o', b'0'..=b'9', ..]);
+    let parts = model.rsplit_once('-').filter(|(_, effort)| OPENAI_EFFORTS.contains(effort));
+    parts.filter(|_| model.starts_with("gpt-") || is_o_series)
+}
+
 impl Model {
     /// Sends nothing yet.
     pub async fn find(session: &Session, settings: &Settings, name: &str) -> Result<Self> {
-        let parts = name.split_once('/').filter(|(_, model)| !model.is_empty());
-        let (provider, _) = parts.ok_or_else(|| {
-            let word = name.trim_end_matches('/');
-            let hint = match provider::names(settings).any(|(known, _)| known == word) {
-                true => format!("add the model, as in `{word}/MODEL`"),
-                false => format!("write it as PROVIDER/MODEL, such as `ollama/{word}`"),
-            };
-            Kind::InvalidArgument
-                .error(format!("`{name}` does not name a provider and a model"))
-                .hint(hint)
-        })?;
-        Self::at(session, settings, provider, name).await
-    }
-
-    async fn at(
-        session: &Session,
-        settings: &Settings,
-        provider: &str,
-        name: &str,
-    ) -> Result<Self> {
         let (core, caller) = (session.core(), session.caller());
-        let access = Access::find(provider, settings, &caller.env, &core.secrets).await?;
-        let http = core.clients.get(&net::NetworkSettings::of(&caller.env)).await?;
-        let client = genai::Client::builder().with_reqwest(http).build();
-        let client = client.map_err(|error| Failure::of(&access, &error).error)?;
-        Ok(Self { name: name.to_owned(), access, client, omissions: Vec::new() })
+        let (provider, _) = split_model_name(name, settings)?;
+        let provider =
+            ProviderClient::find(provider, settings, &caller.env, &core.secrets, &core.clients);
+        let provider = provider.await?;
+        let client = genai::Client::builder().with_reqwest(provider.http.clone()).build();
+        let client = client.map_err(|error| Failure::of(&provider.access, &error).error)?;
+        let is_deepseek = provider.access.url.host_str() == Some("api.deepseek.com");
+        let adjustments = Vec::from_iter(is_deepseek.then_some(Adjustment::AllReasoning));
+        Ok(Self { name: name.to_owned(), provider, client, api: ChatApi::Unchecked, adjustments })
     }
 
-    /// The models of a provider, each as `provider/model`.
-    pub async fn list(
-        session: &Session,
-        settings: &Settings,
-        provider: &str,
-    ) -> Result<Vec<String>> {
-        let this = Self::at(session, settings, provider, "").await?;
-        let auth = if this.access.key.is_some() { this.auth() } else { AuthData::None };
-        let listed = this.client.all_model_names(this.adapter(), (this.endpoint(), auth));
-        let listed = tokio::time::timeout(LIST_TIMEOUT, listed).await.map_err(|_| {
-            Kind::TimedOut.error(format!("provider `{provider}` did not list its models in time"))
-        })?;
-        let mut names = listed.map_err(|error| Failure::of(&this.access, &error).error)?;
-        names.sort();
-        Ok(names.iter().map(|name| format!("{provider}/{name}")).collect())
+    fn access(&self) -> &Access {
+        &self.provider.access
     }
 
     pub fn kind(&self) -> ProviderKind {
-        self.access.kind
+        self.access().kind
     }
 
-    fn omits(&self, omission: Omission) -> bool {
-        self.omissions.contains(&omission)
+    fn has(&self, adjustment: Adjustment) -> bool {
+        self.adjustments.contains(&adjustment)
     }
 
-    /// Leaves this out from now on. False if it already was.
-    pub fn omit(&mut self, omission: Omission) -> bool {
-        let new = !self.omits(omission);
-        self.omissions.extend(new.then_some(omission));
-        new
+    /// Makes this change from now on. False if it was already made.
+    pub fn adjust(&mut self, adjustment: Adjustment) -> bool {
+        let is_new = !self.has(adjustment);
+        self.adjustments.extend(is_new.then_some(adjustment));
+        is_new
     }
 
     fn model_part(&self) -> &str {
@@ -139,20 +138,15 @@ impl Model {
         }
     }
 
-    fn endpoint(&self) -> Endpoint {
-        Endpoint::from_owned(self.access.url.to_string())
-    }
-
     /// Always explicit: left to itself, genai would read a key from the daemon's environment.
     fn auth(&self) -> AuthData {
-        match (&self.access.key, self.kind()) {
+        match (&self.access().key, self.kind()) {
             (Some(key), _) => AuthData::from_single(key.expose_secret()),
             // The only way to have genai send no `Authorization` header.
-            (None, ProviderKind::OpenAiCompatible) => {
-                let mut url = self.access.url.clone();
-                url.set_path(&format!("{}chat/completions", url.path()));
-                AuthData::RequestOverride { url: url.into(), headers: Headers::default() }
-            }
+            (None, ProviderKind::OpenAiCompatible) => AuthData::RequestOverride {
+                url: self.provider.url("chat/completions").into(),
+                headers: Headers::default(),
+            },
             (None, _) => AuthData::from_single(""),
         }
     }
@@ -161,23 +155,41 @@ impl Model {
         let options = ChatOptions::default()
             .with_capture_usage(true)
             .with_capture_tool_calls(true)
-            .with_stream_header_timeout(SILENCE)
-            .with_stream_read_timeout(SILENCE);
+            .with_stream_header_timeout(SILENCE_TIMEOUT)
+            .with_stream_read_timeout(SILENCE_TIMEOUT);
         // Unless it is given an effort, genai takes one from the end of a name such as `qwen-max`,
         // and drops that end. OpenAI's formats have no budget, so this one is never sent.
         let verbatim = ReasoningEffort::Budget(0);
         let model = self.model_part();
         match self.kind() {
             ProviderKind::OpenAiCompatible => {
-                options.with_capture_reasoning_content(true).with_reasoning_effort(verbatim)
+                // Without a cache control, genai turns caching off for names such as `gpt-5.6`.
+                // This one adds nothing to the request.
+                let options = options
+                    .with_capture_reasoning_content(true)
+                    .with_reasoning_effort(verbatim)
+                    .with_cache_control(CacheControl::Ephemeral5m);
+                // Behind OpenRouter, Claude caches a prompt only when the request says so.
+                let is_claude = model.trim_start_matches('~').starts_with("anthropic/claude");
+                if is_claude && !self.has(Adjustment::NoCacheMark) {
+                    options.with_extra_body(json!({"cache_control": {"type": "ephemeral"}}))
+                } else {
+                    options
+                }
             }
             ProviderKind::OpenAi => {
                 // Capturing asks for the encrypted reasoning, which older models refuse, and for
                 // summaries, which need a verified organisation.
                 let reasons = !["gpt-3", "gpt-4", "chat"].iter().any(|old| model.contains(old));
+                let body = match split_openai_effort(model) {
+                    Some((model, effort)) => {
+                        json!({"model": model, "reasoning": {"effort": effort}})
+                    }
+                    None => json!({"reasoning": null}),
+                };
                 options
                     .with_capture_reasoning_content(reasons)
-                    .with_extra_body(json!({"reasoning": null}))
+                    .with_extra_body(body)
                     .with_reasoning_effort(verbatim)
                     .with_prompt_cache_key(conversation)
             }
@@ -209,41 +221,88 @@ impl Model {
         request
     }
 
-    async fn send(
+    async fn send_through_genai(
         &self,
-        request: ChatRequest,
+        mut request: ChatRequest,
         conversation: &Conversation,
-    ) -> Result<ChatStream, Failure> {
+        frames: Arc<FrameReader>,
+    ) -> Result<AnswerStream, Failure> {
         // genai drops what stands before the first `::`, so the name itself may hold one.
         let model = ModelIden::new(self.adapter(), format!("::{}", self.model_part()));
-        let target = ServiceTarget { endpoint: self.endpoint(), auth: self.auth(), model };
-        let (client, options) = (self.client.clone(), self.options(&conversation.id));
+        let endpoint = Endpoint::from_owned(self.access().url.to_string());
+        let target = ServiceTarget { endpoint, auth: self.auth(), model };
+        let (client, access) = (self.client.clone(), self.provider.access.clone());
+        let mut options = self.options(&conversation.id).with_raw_frame_sink_arc(frames);
+        let is_responses = self.kind() == ProviderKind::OpenAi;
         // This only encodes the request, which leaves when the stream is first polled.
-        let encoding =
-            async move { client.exec_chat_stream(target, request, Some(&options)).await };
+        let encoding = async move {
+            if is_responses {
+                options.extra_body.get_or_insert_default()["input"] =
+                    responses::input(std::mem::take(&mut request.messages));
+            }
+            client.exec_chat_stream(target, request, Some(&options)).await
+        };
         let encoded = if conversation.history.size() > LARGE_REQUEST {
-            let encoded = blocking(|| Ok(futures::executor::block_on(encoding))).await;
-            encoded.map_err(|error| Failure::new(error, Remedy::None))?
+            blocking(|| Ok(futures::executor::block_on(encoding))).await?
         } else {
             encoding.await
         };
-        encoded.map(|response| response.stream).map_err(|error| Failure::of(&self.access, &error))
+        let stream = encoded.map_err(|error| Failure::of(&access, &error))?.stream;
+        Ok(stream.map_err(move |error| Failure::of(&access, &error)).boxed())
+    }
+
+    /// Changes to Ollama's own API if the server has it, and says whether it does.
+    async fn check_for_ollama(&mut self) -> bool {
+        let ollama = Ollama::detect(&self.provider, self.model_part()).await;
+        self.api = ollama.map_or(ChatApi::Standard, ChatApi::Ollama);
+        matches!(self.api, ChatApi::Ollama(_))
     }
 
     /// Streams one answer to `events`. Its text gathers in `conversation.unfinished`, so that it is
     /// saved even if this future is dropped, which closes the connection.
     pub async fn ask(
-        &self,
+        &mut self,
         system: &str,
         tools: Vec<Tool>,
         conversation: &mut Conversation,
         events: &Events,
     ) -> Result<Answer, Failure> {
+        if matches!(self.api, ChatApi::Unchecked) && ollama::is_likely(self.access()) {
+            self.check_for_ollama().await;
+        }
+        let mut may_be_cut = !matches!(self.api, ChatApi::Ollama(_))
+            && ollama::may_overflow(system.len() + conversation.history.size(), &tools);
         let request = self.request(system, tools, &conversation.history);
-        let mut stream = self.send(request, conversation).await?;
+        let frames = Arc::new(FrameReader::default());
+        let mut stream = match &mut self.api {
+            ChatApi::Ollama(ollama) => ollama.send(request, events).await?,
+            _ => self.send_through_genai(request, conversation, frames.clone()).await?,
+        };
         let mut size = 0;
         while let Some(event) = stream.next().await {
-            match event.map_err(|error| Failure::of(&self.access, &error))? {
+            let (block_reason, is_ollama) = {
+                let mut extras = frames.0.lock();
+                (extras.block_reason.take(), extras.is_ollama)
+            };
+            if let Some(reason) = block_reason {
+                let (name, reason) = (&self.access().name, self.access().quote(&reason));
+                let error =
+                    Kind::Failed.error(format!("provider `{name}` blocked the prompt: {reason}"));
+                return Err(Failure::new(error, Remedy::DropPrompt));
+            }
+            // Ollama names itself in the first event, before any of the answer has been shown.
+            if is_ollama && std::mem::take(&mut may_be_cut) {
+                let warning = format!(
+                    "provider `{}` is Ollama's OpenAI-compatible endpoint, which drops the start \
+                     of a prompt that is longer than its context",
+                    self.access().name
+                );
+                if matches!(self.api, ChatApi::Unchecked) && self.check_for_ollama().await {
+                    return Err(Failure::new(Kind::Failed.error(warning), Remedy::Resend));
+                }
+                events.send(Event::Notice(warning)).await;
+            }
+            match event? {
                 ChatStreamEvent::Chunk(chunk) => {
                     size += chunk.content.len();
                     conversation.unfinished += &chunk.content;
@@ -263,20 +322,20 @@ impl Model {
                     if end.captured_stop_reason.is_some()
                         || self.kind() == ProviderKind::OpenAiCompatible =>
                 {
-                    return Ok(self.answer(end, conversation));
+                    let extras = std::mem::take(&mut *frames.0.lock());
+                    return Ok(self.answer(end, extras, conversation));
                 }
                 _ => {}
             }
             size += EVENT_COST;
             if size > MAX_ANSWER {
-                let message = format!("the answer passed the limit of {} MiB", MAX_ANSWER >> 20);
-                return Err(Failure::new(Kind::LimitExceeded.error(message), Remedy::None));
+                return Err(Failure::too_long());
             }
         }
-        Err(Failure::cut_off(&self.access))
+        Err(Failure::cut_off(self.access()))
     }
 
-    fn answer(&self, end: StreamEnd, conversation: &Conversation) -> Answer {
+    fn answer(&self, end: StreamEnd, extras: Extras, conversation: &Conversation) -> Answer {
         let (mut thoughts, mut calls) = (Vec::new(), Vec::<chat::ToolCall>::new());
         for part in end.captured_content.into_iter().flatten() {
             match part {
@@ -297,9 +356,13 @@ impl Model {
                 _ => {}
             }
         }
-        // Compatible servers want plain reasoning back, and only where it led to calls.
-        if self.kind() == ProviderKind::OpenAiCompatible && !calls.is_empty() {
+        // The details hold the plain reasoning too.
+        if self.kind() == ProviderKind::OpenAiCompatible && extras.reasoning_details.is_empty() {
             thoughts.extend(end.captured_reasoning_content.map(Thought::Reasoning));
+        }
+        thoughts.extend(extras.reasoning_details.into_iter().map(Thought::Block));
+        if extras.messages.iter().any(|message| message["phase"].is_string()) {
+            thoughts.extend(extras.messages.into_iter().map(Thought::Block));
         }
         let calls =
             calls.into_iter().zip(conversation.history.calls + 1..).map(|(call, number)| {
@@ -328,6 +391,14 @@ impl Model {
         };
         let (model, text) = (self.name.clone(), conversation.unfinished.clone());
         let reply = Reply { model, text, thoughts, calls: calls.collect(), usage };
-        Answer { reply, stop: end.captured_stop_reason }
+        let stop = if !extras.refusal.is_empty() {
+            let refusal = self.access().quote(&extras.refusal);
+            Some(StopReason::ContentFilter(format!("the model refused: {refusal}")))
+        } else if extras.was_filtered {
+            Some(StopReason::ContentFilter("content_filter".into()))
+        } else {
+            end.captured_stop_reason
+        };
+        Answer { reply, stop }
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Location, Result};
 
 const KEYS: Keys = Keys {
     what: "a provider",
-    known: &["name", "kind", "base_url", "api_key_env", "api_key"],
+    known: &["name", "kind", "base_url", "api_key_env", "api_key", "max_context_tokens"],
     aliases: &[("type", "kind")],
     foreign: &[],
 };
@@ -30,6 +30,8 @@ pub struct Provider {
     /// A valid `http` or `https` URL. Always set for `OpenAiCompatible`.
     pub base_url: Option<String>,
     pub key: Option<ProviderKey>,
+    /// The largest context to ask an Ollama server for.
+    pub max_context_tokens: Option<usize>,
     pub source: Location,
 }
 
@@ -75,7 +77,8 @@ impl Provider {
         providers
     }
 
-    /// Whatever the list names as a key. A slip in an entry must not take its key's protection away.
+    /// Every variable or secret that the list names as a key, even in an invalid entry. Hooks and
+    /// servers are denied these.
     pub(super) fn key_names(member: &Member) -> Vec<String> {
         let members = member.items().unwrap_or_default().iter().flat_map(|item| item.members());
         let keys = members.filter(|member| member.name.to_lowercase().contains("key"));
@@ -111,7 +114,10 @@ impl Provider {
             return Err(second.repeats(first));
         }
         let key = key.map(|(key, member)| ProviderKey::parse(key, member)).transpose()?;
-        Ok(Provider { name: name.to_owned(), kind, base_url, key, source: node.at.location() })
+        let max_context_tokens =
+            fields.read("max_context_tokens", |limit| limit.number(256..=100_000_000))?;
+        let (name, source) = (name.to_owned(), node.at.location());
+        Ok(Provider { name, kind, base_url, key, max_context_tokens, source })
     }
 }
 

@@ -6,8 +6,7 @@ use url::Url;
 use crate::env::Env;
 use crate::error::{Error, Kind, Result};
 use crate::secret::Secret;
-use crate::settings::Settings;
-use crate::settings::{Provider, ProviderKey, ProviderKind};
+use crate::settings::{Provider, ProviderKey, ProviderKind, Settings};
 use crate::store::vault::Secrets;
 
 /// A provider that works without settings.
@@ -15,7 +14,7 @@ struct Builtin {
     name: &'static str,
     kind: ProviderKind,
     url: &'static str,
-    /// The variable with which its own tools are pointed elsewhere.
+    /// The variable that gives it another address, as in the provider's own SDK.
     url_variable: Option<&'static str>,
     keys: &'static [&'static str],
 }
@@ -64,6 +63,21 @@ pub struct Access {
     pub key: Option<Secret>,
     /// Where the key is from, for the error when it is refused.
     pub key_source: Option<String>,
+    pub max_context_tokens: Option<usize>,
+}
+
+/// The two parts of `provider/model`.
+pub fn split_model_name<'a>(name: &'a str, settings: &Settings) -> Result<(&'a str, &'a str)> {
+    name.split_once('/').filter(|(_, model)| !model.is_empty()).ok_or_else(|| {
+        let word = name.trim_end_matches('/');
+        let hint = match names(settings).any(|(known, _)| known == word) {
+            true => format!("add the model, as in `{word}/MODEL`"),
+            false => format!("write it as PROVIDER/MODEL, such as `ollama/{word}`"),
+        };
+        Kind::InvalidArgument
+            .error(format!("`{name}` does not name a provider and a model"))
+            .hint(hint)
+    })
 }
 
 /// Every provider's name and kind, the configured ones first. An invalid entry has no kind.
@@ -112,12 +126,19 @@ impl Access {
     }
 
     fn keyless(name: &str, kind: ProviderKind, url: Url) -> Self {
-        Self { name: name.to_owned(), kind, url, key: None, key_source: None }
+        Self {
+            name: name.to_owned(),
+            kind,
+            url,
+            key: None,
+            key_source: None,
+            max_context_tokens: None,
+        }
     }
 
     async fn configured(provider: &Provider, env: &Env, secrets: &Secrets) -> Result<Self> {
         let (name, kind) = (&provider.name, provider.kind);
-        // The maker's usual key goes only to the maker's usual address.
+        // A key such as `OPENAI_API_KEY` is sent by default only to its own provider's address.
         let (url, usual_keys) = match &provider.base_url {
             Some(url) => (&**url, &[][..]),
             None => {
@@ -128,7 +149,8 @@ impl Access {
         let url = base_url(url, kind).ok_or_else(|| {
             Kind::InvalidSettings.error(format!("provider `{name}` has no valid `base_url`"))
         })?;
-        let access = Self::keyless(name, kind, url);
+        let max_context_tokens = provider.max_context_tokens;
+        let access = Self { max_context_tokens, ..Self::keyless(name, kind, url) };
         match &provider.key {
             None => access.keyed_from(env, usual_keys),
             Some(ProviderKey::Variable(variable)) => access.keyed_from(env, &[variable]),

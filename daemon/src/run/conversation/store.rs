@@ -1,4 +1,4 @@
-//! The saved conversations of one workspace and owner. Everything here but `Shelf::of` blocks.
+//! The saved conversations of one workspace and owner. Everything here but `ConversationStore::of` blocks.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::journal;
 use crate::error::{Kind, Result};
 use crate::home::Home;
+use crate::session::toolbox::long_results;
 use crate::settings::Caller;
 
 pub const ID_LENGTH: usize = 12;
@@ -16,7 +17,7 @@ pub const ID_LENGTH: usize = 12;
 const LIST_HINT: &str = "`clarvis conversations` lists those of this workspace";
 
 #[derive(Clone)]
-pub struct Shelf(PathBuf);
+pub struct ConversationStore(PathBuf);
 
 pub struct Summary {
     pub id: String,
@@ -25,7 +26,7 @@ pub struct Summary {
     pub size: u64,
 }
 
-impl Shelf {
+impl ConversationStore {
     pub fn of(home: &Home, caller: &Caller) -> Self {
         let root = caller.workspace.root.as_os_str().as_encoded_bytes();
         let digest = Sha256::digest([root, b"\0", caller.owner.as_bytes()].concat());
@@ -39,6 +40,15 @@ impl Shelf {
     /// The directory for the whole texts of results that were cut.
     pub fn results(&self, id: &str) -> PathBuf {
         self.0.join(id)
+    }
+
+    /// The whole text of a result that was cut.
+    pub fn whole_result(&self, id: &str, call_id: &str) -> Result<String> {
+        match fs_err::read_to_string(self.results(id).join(long_results::file_name(call_id)?)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Kind::NotFound
+                .error(format!("conversation {id} has no cut result with the id `{call_id}`"))),
+            text => Ok(text?),
+        }
     }
 
     /// The most recently used first, without their titles.
