@@ -38,6 +38,10 @@ pub fn render(review: &TrustReview) -> Vec<Line> {
         lines.push(Tone::Plain, String::new());
         lines.item(item);
     }
+    if !review.notes.is_empty() {
+        lines.push(Tone::Plain, String::new());
+    }
+    review.notes.iter().for_each(|note| lines.push(Tone::Dim, note.clone()));
     lines.0
 }
 

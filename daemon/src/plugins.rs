@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tempfile::TempDir;
 
 use crate::error::{Kind, Result};
 use crate::home::Home;
@@ -12,10 +11,10 @@ use crate::platform;
 use crate::process::{Job, Program};
 use crate::session::Session;
 use crate::settings::{Plugin, Scope, Switch};
+use crate::store::private;
 use crate::work::blocking;
 
 const DIRECTORY: &str = "plugins";
-const STAGING: &str = ".staging-";
 const CLONE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_FILES: usize = 200_000;
@@ -32,20 +31,9 @@ fn directory(session: &Session) -> PathBuf {
     session.core().home.root().join(DIRECTORY)
 }
 
-/// A hidden folder beside the plugins, so that a rename puts a whole plugin in place or takes one
-/// away. Dropping it deletes it.
-fn staging(plugins: &Path) -> Result<TempDir> {
-    clarvis_proto::endpoint::create_private_dir(plugins)?;
-    Ok(tempfile::Builder::new().prefix(STAGING).tempdir_in(plugins)?)
-}
-
-/// Removes what a daemon that was killed left half installed or half removed. Blocks.
+/// Blocks.
 pub fn clear_staging(home: &Home) {
-    for entry in fs_err::read_dir(home.root().join(DIRECTORY)).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(STAGING) {
-            let _ = fs_err::remove_dir_all(entry.path());
-        }
-    }
+    private::remove_drafts(&home.root().join(DIRECTORY));
 }
 
 /// The plugin with this name, preferring one that is installed in `scope`.
@@ -63,7 +51,12 @@ async fn find(session: &Session, name: &str, scope: Scope) -> Result<Plugin> {
 /// The plugin appears whole or not at all, whatever fails or is cancelled.
 pub async fn install(session: &Session, source: Source, name: Option<String>) -> Result<Plugin> {
     let plugins = directory(session);
-    let stage = staging(&plugins)?;
+    let parent = plugins.clone();
+    let stage = blocking(move || private::draft_folder(&parent)).await?;
+    // After a failure or a cancellation, too, the clone is deleted off the runtime thread.
+    let stage = scopeguard::guard(stage, |stage| {
+        tokio::spawn(blocking(move || Ok(stage.close()?)));
+    });
     let staged = stage.path().join("plugin");
     let fallback = match &source {
         Source::Folder(folder) => folder.file_name().unwrap_or_default().to_string_lossy().into(),
@@ -73,6 +66,7 @@ pub async fn install(session: &Session, source: Source, name: Option<String>) ->
             url.rsplit(['/', ':', '\\']).next().unwrap_or_default().to_owned()
         }
     };
+    let stage = scopeguard::ScopeGuard::into_inner(stage);
     let name = blocking(move || {
         let inspected = match &source {
             Source::Folder(folder) => folder,
@@ -109,7 +103,11 @@ pub async fn install(session: &Session, source: Source, name: Option<String>) ->
 async fn clone(session: &Session, url: &str, into: &Path) -> Result<()> {
     let caller = session.caller();
     let cwd = &caller.workspace.root;
-    let git = platform::find_program("git", &caller.env, cwd).ok_or_else(|| {
+    let git = {
+        let caller = caller.clone();
+        blocking(move || Ok(platform::find_program("git", &caller.env, &caller.workspace.root)))
+    };
+    let git = git.await?.ok_or_else(|| {
         Kind::Failed.error("git is not on PATH").hint("install git, or install from a folder")
     })?;
     // `ext::` URLs are commands.
@@ -212,7 +210,7 @@ pub async fn remove(session: &Session, name: &str) -> Result<Plugin> {
     let place = plugins.join(name);
     // If the plugin is a link to somebody's working copy, only the link goes.
     blocking(move || {
-        let stage = staging(&plugins)?;
+        let stage = private::draft_folder(&plugins)?;
         fs_err::rename(place, stage.path().join("plugin"))?;
         Ok(stage.close()?)
     })

@@ -1,5 +1,7 @@
 //! The settings files, what else they bring in, and the workspace's trust.
 
+use std::collections::HashSet;
+
 use super::{Verdict, masked};
 use crate::error::Kind;
 use crate::session::Session;
@@ -7,24 +9,26 @@ use crate::settings::{HookStatus, Source};
 use crate::trust::TrustState;
 
 pub fn check(session: &Session) -> Vec<Verdict> {
-    let (settings, caller) = (session.settings(), session.caller());
+    let settings = session.settings();
     let mut warnings = settings.warnings.clone();
     // A run fails on these, so the model's check reports them.
     warnings
         .retain(|warning| settings.providers.values().all(|p| p.as_ref().err() != Some(warning)));
 
-    let mut errors = Vec::new();
-    let mut verdicts = session.core().settings_store.inspect(&caller.workspace, |sources| {
-        // The view names only the first file that is broken, and warns of those that it can spare.
-        let is_spared = |source: &Source| {
-            let mut places = warnings.iter().filter_map(|warning| warning.location.as_ref());
-            places.any(|place| place.file == source.path)
-        };
-        let needed = sources.files().filter(|source| !is_spared(source));
-        errors.extend(needed.filter_map(|source| source.failure.clone()));
-        let sound = sources.files().filter(|source| source.failure.is_none());
-        Vec::from_iter(sound.filter(|source| source.path.exists()).map(describe))
-    });
+    // A subfolder and the workspace around it have the user's files in common.
+    let mut seen = HashSet::new();
+    let files = settings
+        .snapshot
+        .and_outer()
+        .flat_map(|part| part.sources.files().map(move |source| (source, part.depends_on(source))));
+    let (mut verdicts, mut errors) = (Vec::new(), Vec::new());
+    for (source, is_needed) in files.filter(|(source, _)| seen.insert(&source.path)) {
+        match &source.failure {
+            // A file that is not needed has a warning instead.
+            Some(failure) => errors.extend(is_needed.then(|| failure.clone())),
+            None => verdicts.extend(source.settings.exists.then(|| describe(source))),
+        }
+    }
     if let Some(broken) = settings.broken.as_ref().filter(|broken| !errors.contains(broken)) {
         errors.push(broken.clone());
     }
@@ -54,7 +58,7 @@ fn describe(source: &Source) -> Verdict {
 pub fn trust(session: &Session) -> Verdict {
     let caller = session.caller();
     let workspace = format!("workspace {}", caller.workspace.root.display());
-    match session.settings().trust {
+    match session.settings().overall_trust {
         TrustState::Empty => Verdict::Fine(format!("{workspace} has nothing to approve")),
         TrustState::Approved => Verdict::Fine(format!("{workspace} is approved")),
         TrustState::Denied => Verdict::Fine(format!("{workspace} is denied, so its files are off")),

@@ -1,5 +1,6 @@
 //! The `Settings` service.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use clarvis_proto::v1::settings_server::{Settings, SettingsServer};
@@ -8,10 +9,13 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::{convert, reply};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
+use crate::secret::{ExposeSecret, Secret};
 use crate::session::Core;
-use crate::settings::Edited;
-use crate::settings::{Scope, Switch, Workspace, pasted_entry};
+use crate::settings::{
+    Action, Caller, Edited, IfExists, ListedRule, Scope, Switch, Workspace, pasted_entry,
+};
+use crate::work::blocking;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     let service = SettingsServer::new(Service(core.clone()));
@@ -20,63 +24,182 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-type Reply = Result<Response<v1::SettingsEdit>, Status>;
+type Reply<T = v1::SettingsEdit> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Settings for Service {
     async fn add_server(&self, request: Request<v1::AddServerRequest>) -> Reply {
-        let v1::AddServerRequest { session, scope, name, entry_json } = request.into_inner();
-        let (workspace, scope) = (workspace(&self.0, session).await?, named_scope(scope)?);
-        let entry = pasted_entry(&entry_json)
-            .map_err(|error| error.context(format!("server `{name}` was not added")))?;
-        edit(
-            self.0
-                .settings_store
-                .add_servers(&workspace, scope.unwrap_or(Scope::Local), vec![(name, entry)])
-                .await?,
-        )
+        let v1::AddServerRequest { session, scope, name, entry_json, force, secrets } =
+            request.into_inner();
+        let (caller, scope) =
+            (caller(&self.0, session).await?, named_scope(scope)?.unwrap_or(Scope::Local));
+        let if_exists = if force { IfExists::Replace } else { IfExists::Fail };
+        let not_added = |error: Error| error.context(format!("server `{name}` was not added"));
+        let entry = blocking(move || pasted_entry(&entry_json)).await.map_err(not_added)?;
+
+        // The secrets come first, so that a host that starts the new server at once finds them.
+        self.0.reload_settings(&caller.workspace).await?;
+        let replaced = self.store_secrets(secrets, if_exists).await.map_err(not_added)?;
+        let entries = vec![(name.clone(), entry)];
+        let saved =
+            self.0.settings_store.save_servers(&caller.workspace, scope, entries, if_exists).await;
+        if saved.is_err() {
+            self.restore_secrets(replaced).await?;
+        }
+        self.server_edit(&caller, &name, saved?).await
     }
 
     async fn remove_server(&self, request: Request<v1::RemoveServerRequest>) -> Reply {
         let v1::RemoveServerRequest { session, scope, name } = request.into_inner();
-        let workspace = workspace(&self.0, session).await?;
-        edit(self.0.settings_store.remove_server(&workspace, named_scope(scope)?, name).await?)
+        let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
+        let edited =
+            self.0.settings_store.remove_server(&caller.workspace, scope, name.clone()).await?;
+        self.server_edit(&caller, &name, edited).await
     }
 
     async fn set_server_enabled(&self, request: Request<v1::SetServerEnabledRequest>) -> Reply {
         let v1::SetServerEnabledRequest { session, scope, name, enabled } = request.into_inner();
-        let (workspace, state) =
-            (workspace(&self.0, session).await?, if enabled { Switch::On } else { Switch::Off });
-        edit(
-            self.0
-                .settings_store
-                .switch_server(&workspace, named_scope(scope)?, name, state)
-                .await?,
-        )
+        let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
+        let state = if enabled { Switch::On } else { Switch::Off };
+        let edited = self
+            .0
+            .settings_store
+            .switch_server(&caller.workspace, scope, name.clone(), state)
+            .await?;
+        self.server_edit(&caller, &name, edited).await
+    }
+
+    async fn list_permissions(
+        &self,
+        request: Request<v1::ListPermissionsRequest>,
+    ) -> Reply<v1::PermissionList> {
+        let workspace = workspace(&self.0, request.into_inner().session).await?;
+        let settings = self.0.settings_store.load(&workspace).await?;
+        // A list without the rules of a file that does not parse would mislead.
+        settings.broken.clone().map_or(Ok(()), Err)?;
+        let rules =
+            blocking(move || Ok(settings.list_rules().into_iter().map(rule).collect())).await?;
+        Ok(Response::new(v1::PermissionList { rules }))
+    }
+
+    async fn add_permission(&self, request: Request<v1::PermissionRequest>) -> Reply {
+        let v1::PermissionRequest { session, scope, action, glob } = request.into_inner();
+        let (workspace, action) = (workspace(&self.0, session).await?, named_action(action)?);
+        let scope = named_scope(scope)?.unwrap_or(Scope::Local);
+        Ok(Response::new(
+            self.0.settings_store.add_rule(&workspace, scope, action, &glob).await?.into(),
+        ))
+    }
+
+    async fn remove_permission(&self, request: Request<v1::PermissionRequest>) -> Reply {
+        let v1::PermissionRequest { session, scope, action, glob } = request.into_inner();
+        let (workspace, action) = (workspace(&self.0, session).await?, named_action(action)?);
+        let scope = named_scope(scope)?;
+        Ok(Response::new(
+            self.0.settings_store.remove_rule(&workspace, scope, action, &glob).await?.into(),
+        ))
+    }
+
+    async fn set_default_model(&self, request: Request<v1::SetDefaultModelRequest>) -> Reply {
+        let v1::SetDefaultModelRequest { session, scope, model } = request.into_inner();
+        let (workspace, scope) =
+            (workspace(&self.0, session).await?, named_scope(scope)?.unwrap_or(Scope::User));
+        Ok(Response::new(
+            self.0.settings_store.set_default_model(&workspace, scope, &model).await?.into(),
+        ))
     }
 }
 
-/// The workspace of a request that needs no session of its own.
-pub async fn workspace(core: &Arc<Core>, session: Option<v1::SessionRef>) -> Result<Workspace> {
+/// A secret's name, and the value that it had before.
+type ReplacedSecret = (String, Option<Secret>);
+
+impl Service {
+    async fn store_secrets(
+        &self,
+        secrets: HashMap<String, String>,
+        if_exists: IfExists,
+    ) -> Result<Vec<ReplacedSecret>> {
+        let mut replaced = Vec::new();
+        for (name, value) in &secrets {
+            let old = self.0.secrets.get(name).await?;
+            if if_exists == IfExists::Fail
+                && old.as_ref().is_some_and(|old| old.expose_secret() != value)
+            {
+                let error = Kind::InvalidArgument
+                    .error(format!("secret `{name}` already has another value"));
+                return Err(
+                    error.hint("replace it with `--force`, or pick another name for the server")
+                );
+            }
+            replaced.push((name.clone(), old));
+        }
+        self.0.secrets.set(secrets.into_iter().map(|(name, value)| (name, value.into()))).await?;
+        Ok(replaced)
+    }
+
+    async fn restore_secrets(&self, replaced: Vec<ReplacedSecret>) -> Result<()> {
+        for (name, old) in replaced {
+            match old {
+                Some(old) => self.0.secrets.set([(name, old)]).await?,
+                None => self.0.secrets.remove(&name).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn server_edit(&self, _caller: &Caller, _name: &str, edited: Edited) -> Reply {
+        Ok(Response::new(edited.into()))
+    }
+}
+
+/// The caller of a request that needs no session of its own.
+pub async fn caller(core: &Arc<Core>, session: Option<v1::SessionRef>) -> Result<Arc<Caller>> {
     match session.and_then(|reference| reference.session) {
         Some(v1::session_ref::Session::Options(options)) => {
-            Ok(convert::caller(core, options).await?.workspace)
+            Ok(Arc::new(convert::caller(core, options).await?))
         }
-        session => Ok(reply::session(core, Some(v1::SessionRef { session }))
-            .await?
-            .caller()
-            .workspace
-            .clone()),
+        session => Ok(reply::session(core, Some(v1::SessionRef { session })).await?.caller()),
     }
 }
 
-fn edit(edited: Edited) -> Reply {
-    Ok(Response::new(v1::SettingsEdit {
-        scope: scope(edited.scope).into(),
-        file: edited.file.to_string_lossy().into_owned(),
-        changed: edited.changed,
-        warnings: edited.warnings.into_iter().map(Into::into).collect(),
-    }))
+pub async fn workspace(core: &Arc<Core>, session: Option<v1::SessionRef>) -> Result<Workspace> {
+    Ok(caller(core, session).await?.workspace.clone())
+}
+
+impl From<Edited> for v1::SettingsEdit {
+    fn from(edited: Edited) -> Self {
+        Self {
+            scope: scope(edited.scope).into(),
+            file: edited.file.to_string_lossy().into_owned(),
+            changed: edited.changed,
+            warnings: edited.warnings.into_iter().map(Into::into).collect(),
+            notes: Vec::new(),
+        }
+    }
+}
+
+fn rule(listed: ListedRule) -> v1::PermissionRule {
+    let action = match listed.action {
+        Action::Allow => v1::PermissionAction::Allow,
+        Action::Ask => v1::PermissionAction::Ask,
+        Action::Deny => v1::PermissionAction::Deny,
+    };
+    v1::PermissionRule {
+        action: action.into(),
+        glob: listed.rule.glob,
+        scope: scope(listed.scope).into(),
+        source: Some(listed.rule.source.into()),
+        in_effect: listed.in_effect,
+    }
+}
+
+fn named_action(action: i32) -> Result<Action> {
+    match v1::PermissionAction::try_from(action) {
+        Ok(v1::PermissionAction::Allow) => Ok(Action::Allow),
+        Ok(v1::PermissionAction::Ask) => Ok(Action::Ask),
+        Ok(v1::PermissionAction::Deny) => Ok(Action::Deny),
+        _ => Err(Kind::InvalidArgument.error("a rule's action must be allow, ask or deny")),
+    }
 }
 
 /// The scope of an edit, or `None` when the request leaves it open.

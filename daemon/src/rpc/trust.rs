@@ -10,11 +10,7 @@ use tonic::{Request, Response, Status};
 use super::settings::workspace;
 use crate::session::Core;
 use crate::settings::Workspace;
-use crate::trust::Change;
-use crate::trust::Field;
-use crate::trust::Item;
-use crate::trust::ItemKind;
-use crate::trust::TrustState;
+use crate::trust::{Change, Field, Item, ItemKind, TrustState};
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(TrustServer::new(Service(core.clone())));
@@ -27,36 +23,39 @@ type Reply = Result<Response<v1::TrustReview>, Status>;
 #[tonic::async_trait]
 impl Trust for Service {
     async fn show(&self, request: Request<v1::TrustRequest>) -> Reply {
-        self.review(&workspace(&self.0, request.into_inner().session).await?)
+        self.review(&workspace(&self.0, request.into_inner().session).await?).await
     }
 
     async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply {
         let v1::ApproveRequest { session, fingerprint } = request.into_inner();
         let workspace = workspace(&self.0, session).await?;
         self.0.settings_store.approve(&workspace, fingerprint).await?;
-        self.review(&workspace)
+        self.review(&workspace).await
     }
 
     async fn deny(&self, request: Request<v1::TrustRequest>) -> Reply {
         let workspace = workspace(&self.0, request.into_inner().session).await?;
         self.0.settings_store.deny(&workspace).await?;
-        self.review(&workspace)
+        self.review(&workspace).await
     }
 
     async fn revoke(&self, request: Request<v1::TrustRequest>) -> Reply {
         let workspace = workspace(&self.0, request.into_inner().session).await?;
         self.0.settings_store.revoke(&workspace).await?;
-        self.review(&workspace)
+        self.review(&workspace).await
     }
 }
 
 impl Service {
-    fn review(&self, workspace: &Workspace) -> Reply {
-        let review = self.0.settings_store.review(workspace);
+    async fn review(&self, workspace: &Workspace) -> Reply {
+        let review = self.0.settings_store.review(workspace).await?;
         Ok(Response::new(v1::TrustReview {
             workspace: review.workspace.to_string_lossy().into_owned(),
             state: state(review.state).into(),
             fingerprint: review.fingerprint,
+            digest: review.digest,
+            allows_code: review.allows_code,
+            notes: review.notes,
             changed_since_approval: review.changed_since_approval,
             items: review.items.into_iter().map(item).collect(),
             warnings: review.warnings.into_iter().map(Into::into).collect(),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Definition, Scope, Server};
+use super::{Definition, Lockfile, Scope, Server};
 use crate::error::Error;
 use crate::secret::Secret;
+use crate::trust::snapshot::Snapshot;
 
-/// A valid entry that trust allows. Two are equal when they launch the same thing, wherever in
-/// their files they stand.
+/// A valid entry that trust allows. Two are equal when they say the same, wherever in their files
+/// they stand.
 #[derive(Clone)]
 pub struct ApprovedEntry(Arc<EntryFacts>);
 
@@ -16,6 +17,10 @@ pub struct EntryFacts {
     pub name: String,
     pub scope: Scope,
     pub is_from_project: bool,
+    /// Whether a person has approved the workspace, so that any server may load code from it.
+    pub workspace_is_approved: bool,
+    /// The lockfile of the entry's scope, if the scope has one.
+    pub lockfile: Option<Lockfile>,
     pub definition: Arc<Definition>,
     /// The names of the secrets that it refers to.
     pub secrets: Vec<String>,
@@ -27,19 +32,31 @@ impl PartialEq for ApprovedEntry {
     fn eq(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.0.definition, &other.0.definition);
         (&self.0.name, self.0.scope) == (&other.0.name, other.0.scope)
-            && ours.entry.transport == theirs.entry.transport
-            && ours.entry.expand_variables == theirs.entry.expand_variables
+            && ours.entry == theirs.entry
             && (&ours.folders, &ours.env_file) == (&theirs.folders, &theirs.env_file)
     }
 }
 
 impl ApprovedEntry {
-    pub(super) fn of_user(server: &Server, definition: Arc<Definition>) -> Self {
-        Self(Arc::new(EntryFacts::of(server, definition)))
-    }
-
-    pub(super) fn of_project(server: &Server, definition: Arc<Definition>) -> Self {
-        Self(Arc::new(EntryFacts { is_from_project: true, ..EntryFacts::of(server, definition) }))
+    pub(super) fn new(
+        server: &Server,
+        definition: Arc<Definition>,
+        snapshot: &Snapshot,
+        is_from_project: bool,
+    ) -> Self {
+        let entry = &definition.entry;
+        let literals = entry.credentials().into_iter().map(|(_, literal)| literal.into());
+        Self(Arc::new(EntryFacts {
+            name: server.name.clone(),
+            scope: server.scope,
+            is_from_project,
+            workspace_is_approved: snapshot.allows_code(),
+            lockfile: snapshot.sources.lockfile(server.scope).cloned(),
+            secrets: entry.needs().secrets.into_iter().collect(),
+            literal_credentials: literals.collect(),
+            shown_target: entry.masked().target(),
+            definition,
+        }))
     }
 
     /// The entry as it is written, literal credentials and all.
@@ -49,25 +66,6 @@ impl ApprovedEntry {
 
     pub fn facts(&self) -> &EntryFacts {
         &self.0
-    }
-}
-
-impl EntryFacts {
-    fn of(server: &Server, definition: Arc<Definition>) -> Self {
-        let entry = &definition.entry;
-        Self {
-            name: server.name.clone(),
-            scope: server.scope,
-            is_from_project: false,
-            secrets: entry.needs().secrets.into_iter().collect(),
-            literal_credentials: entry
-                .credentials()
-                .into_iter()
-                .map(|(_, literal)| literal.into())
-                .collect(),
-            shown_target: entry.masked().target(),
-            definition,
-        }
     }
 }
 

@@ -15,7 +15,7 @@ mod store;
 mod tests;
 
 pub use self::approved::{ApprovedEntry, EntryFacts, unavailable};
-pub use self::edit::Edited;
+pub use self::edit::{Edited, IfExists, ListedRule};
 pub use self::merged::{DeclaredServer, LaunchStatus, Settings};
 pub use self::parse::*;
 pub use self::store::{SettingsStore, Watch};

@@ -1,4 +1,4 @@
-//! What a view holds besides servers, and properties of fingerprints and edits.
+//! What settings hold besides servers, and properties of fingerprints and edits.
 
 use std::fs;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::error::Kind;
 use crate::home::Home;
 use crate::platform::canonicalize;
 use crate::settings::{Found, HookStatus, ProviderKey, Scope, Switch, Workspace, seeded};
-use crate::trust::TrustState;
+use crate::trust::{Review, TrustState};
 
 const USER: &str = "home/.clarvis/settings.json";
 const PROJECT: &str = "work/.clarvis/settings.json";
@@ -27,7 +27,7 @@ impl Scene {
         let scratch = tempfile::tempdir().unwrap();
         let root = canonicalize(scratch.path()).unwrap();
         fs::create_dir(root.join("work")).unwrap();
-        let workspace = Workspace { root: root.join("work"), found: Found::Marker };
+        let workspace = Workspace::at(root.join("work"), Found::Marker);
         Self {
             settings_store: SettingsStore::new(Home::scratch(&root.join("home"))),
             scratch,
@@ -38,7 +38,10 @@ impl Scene {
     fn write(&self, file: &str, text: impl ToString) -> Arc<Settings> {
         let path = self.scratch.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text.to_string()).unwrap();
+        fs::write(&path, text.to_string()).unwrap();
+        // A file that was saved just now and does not parse would be waited for.
+        let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+        fs::File::options().write(true).open(path).unwrap().set_modified(earlier).unwrap();
         self.settings()
     }
 
@@ -47,7 +50,8 @@ impl Scene {
     }
 
     fn fingerprint(&self) -> String {
-        self.settings_store.review(&self.workspace).fingerprint
+        let settings = self.settings();
+        Review::of(&settings.snapshot, settings.trust).fingerprint
     }
 
     async fn approve(&self) -> Arc<Settings> {
@@ -57,16 +61,15 @@ impl Scene {
 }
 
 #[test]
-fn an_unchanged_view_is_the_same_one_and_the_cache_is_bounded() {
+fn unchanged_settings_are_the_same_ones_and_the_cache_is_bounded() {
     let scene = Scene::new();
     let held = scene.write(USER, "{}");
     for n in 0..100 {
-        scene.settings_store.settings(&Workspace {
-            root: scene.scratch.path().join(n.to_string()),
-            found: Found::Named,
-        });
+        scene
+            .settings_store
+            .settings(&Workspace::at(scene.scratch.path().join(n.to_string()), Found::Named));
     }
-    assert!(scene.settings_store.cache.lock().slots.len() < 40);
+    assert!(scene.settings_store.remembered_workspaces() < 40);
     assert!(Arc::ptr_eq(&held, &scene.settings()));
 }
 
@@ -78,7 +81,7 @@ async fn the_watcher_goes_with_the_last_watch() {
     fs::write(scene.workspace.root.join(".mcp.json"), "{}").unwrap();
     watch.changed().await;
     drop(watch);
-    while scene.settings_store.cache.lock().is_watching {
+    while Arc::strong_count(&scene.settings_store) > 1 {
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     }
     assert_eq!(Arc::weak_count(&scene.settings_store), 1);
@@ -288,14 +291,14 @@ proptest! {
     }
 
     #[test]
-    fn nothing_unapproved_is_cleared_and_no_shape_panics(entry in any_json(), other in any_json()) {
+    fn nothing_unapproved_is_launchable_and_no_shape_panics(entry in any_json(), other in any_json()) {
         let scene = Scene::new();
         let text = json!({"mcpServers": {"s": entry}, "hooks": [entry, other], "providers": other, "enabledPlugins": other});
         scene.write("work/.clarvis/plugins/kit/plugin.json", json!({"mcpServers": other, "agents": entry}));
         let settings = scene.write(PROJECT, &text);
-        prop_assert!(!scene.fingerprint().is_empty() && settings.hooks.is_empty());
-        let cleared = settings.servers.values().filter(|server| matches!(server.status, LaunchStatus::Approved(_)));
-        prop_assert_eq!(cleared.map(|server| server.scope).collect::<Vec<_>>(), [Scope::Builtin]);
+        prop_assert!(settings.trust == TrustState::Pending && settings.hooks.is_empty());
+        let approved = settings.servers.values().filter(|server| matches!(server.status, LaunchStatus::Approved(_)));
+        prop_assert_eq!(approved.map(|server| server.scope).collect::<Vec<_>>(), [Scope::Builtin]);
         prop_assert_eq!(scene.write(USER, &text).hooks.len(), 2);
     }
 }

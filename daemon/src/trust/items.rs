@@ -10,8 +10,12 @@ use crate::digest::Hasher;
 use crate::error::{Error, Location};
 use crate::settings::parse::credentials::MASK;
 use crate::settings::parse::{
-    AgentFile, Entry, PLUGIN_ROOT_VARIABLES, Package, Server, Source, Sources, WrittenHook,
+    AgentFile, Entry, Lockfile, PLUGIN_ROOT_VARIABLES, Package, Scope, Server, Source, Sources,
+    WrittenHook,
 };
+
+/// The key of the field that says why an item is invalid.
+pub const INVALID: &str = "invalid";
 
 /// How an item or a field differs from the last approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,20 +112,30 @@ impl Item {
         self
     }
 
-    /// An invalid thing never runs, and yet it may hide a server or block calls.
-    fn invalid(self, error: &Error) -> Self {
-        self.plain(json!({ "invalid": error.message }))
+    /// An invalid thing never runs, and yet it may hide a server or block calls. The error is not
+    /// hashed, since it may hold the workspace's path and its words change between versions.
+    fn invalid(mut self, error: &Error) -> Self {
+        self.field(INVALID, String::new(), error.message.clone());
+        self
     }
 
     /// A digest of each field, by key.
     pub fn digests(&self, salt: &str) -> BTreeMap<String, String> {
         let digest =
-            |field: &Field| Hasher::default().add(salt).add(&field.key).add(&field.value).finish();
-        self.fields
-            .iter()
-            .map(|field| (field.key.clone(), hex::encode(&digest(field)[..20])))
-            .collect()
+            |field: &Field| (field.key.clone(), field_digest(salt, &field.key, &field.value));
+        self.fields.iter().map(digest).collect()
     }
+}
+
+pub fn field_digest(salt: &str, key: &str, value: &str) -> String {
+    hex::encode(&Hasher::default().add(salt).add(key).add(value).finish()[..20])
+}
+
+/// What the name of a profile's item starts with.
+pub const PROFILE_PREFIX: &str = "profiles.";
+
+fn profile_item(name: &str) -> String {
+    format!("{PROFILE_PREFIX}{name}")
 }
 
 /// The path of `file` from the workspace root.
@@ -137,22 +151,38 @@ pub fn of(root: &Path, sources: &Sources) -> Vec<Item> {
         sources.project.iter().flat_map(|source| list.source(source)).collect();
     items.extend(extensions.agents.iter().map(|agent| list.agent(agent)));
     items.extend(extensions.plugins.iter().flat_map(|package| list.plugin(package)));
+    items.extend(sources.lockfile(Scope::Project).and_then(|lockfile| list.lockfile(lockfile)));
     items.sort_by(|a, b| a.id().cmp(&b.id()));
     items.dedup_by(|a, b| a.id() == b.id());
     items
 }
 
-/// 160 bits over the workspace's path and its items.
-pub fn fingerprint(root: &Path, items: &[Item]) -> String {
-    let mut hasher = Hasher::default();
-    hasher.path(root);
-    for item in items {
-        hasher.count(item.kind as usize).add(&item.name).add(&item.file).count(item.fields.len());
-        for digest in item.digests("").values() {
-            hasher.add(digest);
+/// 160 bits over the workspace's path and its items, which come in one list for the workspace and
+/// one for each around it.
+pub fn fingerprint(root: &Path, lists: &[Vec<Item>]) -> String {
+    hex::encode(&hash(Hasher::default().path(root), lists, str::to_owned)[..20])
+}
+
+/// Like the fingerprint, and the same in every checkout on every system.
+pub fn digest(lists: &[Vec<Item>]) -> String {
+    let portable = |file: &str| file.replace(std::path::MAIN_SEPARATOR, "/");
+    format!("sha256:{}", hex::encode(hash(&mut Hasher::default(), lists, portable)))
+}
+
+fn hash(hasher: &mut Hasher, lists: &[Vec<Item>], spell_file: fn(&str) -> String) -> [u8; 32] {
+    for (depth, items) in lists.iter().enumerate() {
+        if depth > 0 {
+            hasher.add("outer");
+        }
+        for item in items {
+            hasher.count(item.kind as usize).add(&item.name).add(spell_file(&item.file));
+            hasher.count(item.fields.len());
+            for digest in item.digests("").values() {
+                hasher.add(digest);
+            }
         }
     }
-    hex::encode(&hasher.finish()[..20])
+    hasher.finish()
 }
 
 struct List<'a> {
@@ -198,7 +228,21 @@ impl List<'_> {
                     .plain(json!({ "value": model })),
             );
         }
+        for (name, profile) in &settings.profiles {
+            let item = self.item(ItemKind::Setting, &profile_item(name), &profile.source);
+            items.push(item.plain(json!({
+                "tools": profile.tools,
+                "exclude": Some(&profile.exclude).filter(|globs| !globs.is_empty()),
+                "max_result_tokens": profile.max_result_tokens,
+            })));
+        }
         items
+    }
+
+    fn lockfile(&self, lockfile: &Lockfile) -> Option<Item> {
+        let item = self.item(ItemKind::Setting, "lockfile", &Location::whole(&lockfile.path));
+        let summary = "chooses the packages that this workspace's servers install".to_owned();
+        Some(Item { summary, ..item.plain(json!({ "sha256": hex::encode(lockfile.sha256?) })) })
     }
 
     fn server(&self, server: &Server) -> Item {

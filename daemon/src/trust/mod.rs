@@ -1,8 +1,9 @@
 //! Workspace trust: the fingerprint of what a workspace's files would run, the review that a person
 //! sees, and the decision that they make.
 
-pub mod decision;
+pub mod approval;
 pub mod items;
+pub mod record;
 mod review;
 pub mod snapshot;
 

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::TrustState;
-use super::decision::{Approval, Approved};
+use super::approval::{Approval, Approved};
 use super::items::{self, Change, Field, Item, ItemKind};
 use super::snapshot::Snapshot;
 use crate::error::Error;
-use crate::settings::parse::{Scope, Server, credentials};
+use crate::settings::parse::{Scope, Server, Source, credentials};
 
 const MAX_WARNINGS: usize = 100;
 
@@ -35,37 +35,58 @@ const LOADER_VARIABLES: &[&str] = &[
 pub struct Review {
     pub workspace: PathBuf,
     pub state: TrustState,
-    /// Empty when the state is.
     pub fingerprint: String,
+    pub digest: String,
     pub changed_since_approval: bool,
+    pub allows_code: bool,
+    /// Those of the workspaces around it come first.
     pub items: Vec<Item>,
+    pub notes: Vec<String>,
     pub warnings: Vec<Error>,
 }
 
 impl Review {
+    /// `state` is that of the workspace and those around it, taken together.
     pub fn of(snapshot: &Snapshot, state: TrustState) -> Self {
-        let (root, sources) = (&snapshot.workspace.root, &snapshot.sources);
-        let mut items = snapshot.items();
-        let is_empty = state == TrustState::Empty;
-        let fingerprint = if is_empty { String::new() } else { items::fingerprint(root, &items) };
-        add_cautions(&mut items, snapshot);
-        let lapsed = snapshot.lapsed().filter(|_| !is_empty);
-        if let Some(approval) = lapsed {
-            mark_changes(&mut items, approval, &snapshot.unread);
+        let root = &snapshot.workspace.root;
+        let mut lists: Vec<Vec<Item>> = snapshot.and_outer().map(Snapshot::items).collect();
+        let (fingerprint, digest) = (items::fingerprint(root, &lists), items::digest(&lists));
+        let (mut changed_since_approval, mut warnings) = (false, Vec::new());
+        for (part, items) in snapshot.and_outer().zip(&mut lists) {
+            add_cautions(items, part);
+            if let Some(approval) = part.lapsed().filter(|_| state != TrustState::Empty) {
+                mark_changes(items, approval, &part.unread);
+                changed_since_approval = true;
+            }
+            let sources = &part.sources;
+            warnings.extend(&part.lost_decision);
+            warnings.extend(sources.project.iter().filter_map(|source| source.failure.as_ref()));
+            warnings.extend(sources.project.iter().flat_map(|source| &source.settings.warnings));
+            warnings.extend(&sources.project_extensions.warnings);
         }
-        let failures = sources.project.iter().filter_map(|source| source.failure.as_ref());
-        let warnings = (snapshot.lost_decision.iter().chain(failures))
-            .chain(sources.project.iter().flat_map(|source| &source.settings.warnings))
-            .chain(&sources.project_extensions.warnings);
         Self {
             workspace: root.clone(),
             state,
             fingerprint,
-            changed_since_approval: lapsed.is_some(),
-            items,
-            warnings: warnings.take(MAX_WARNINGS).cloned().collect(),
+            digest,
+            changed_since_approval,
+            allows_code: snapshot.allows_code(),
+            items: lists.into_iter().rev().flatten().collect(),
+            notes: notes(snapshot),
+            warnings: warnings.into_iter().take(MAX_WARNINGS).cloned().collect(),
         }
     }
+}
+
+fn notes(snapshot: &Snapshot) -> Vec<String> {
+    let outer = snapshot.and_outer().skip(1).map(|outer| {
+        format!("This review also covers {}, which it is part of.", outer.workspace.root.display())
+    });
+    let code = match snapshot.allows_code() {
+        true => "Your own servers may load code from this directory.",
+        false => "Approving lets your own servers load code from this directory.",
+    };
+    outer.chain([code.to_owned()]).collect()
 }
 
 fn mark_changes(items: &mut Vec<Item>, approval: &Approval, unread: &[String]) {
@@ -136,7 +157,12 @@ fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> V
     else {
         return cautions;
     };
-    if rank > 0 {
+    let mut outer_files = snapshot.and_outer().skip(1).flat_map(|outer| &outer.sources.project);
+    let has_it =
+        |source: &&Source| source.settings.servers.iter().any(|other| other.name == item.name);
+    if let Some(source) = outer_files.find(has_it) {
+        cautions.push(format!("gives way to the entry in {}", source.path.display()));
+    } else if rank > 0 {
         let file = items::relative(&snapshot.workspace.root, &namesakes[0].source.file);
         cautions.push(format!("is hidden for now by the entry in {file}"));
     } else if let Some(own) = namesakes[1..].iter().find(|server| server.scope != Scope::Project) {
@@ -146,10 +172,26 @@ fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> V
     if let Err(refusal) = snapshot.refuse_own_credentials(definition) {
         cautions.push(format!("will not connect: {}", refusal.message));
     }
+    if definition.entry.record_content {
+        cautions.push("has its arguments and results saved in your activity record".to_owned());
+    }
+    if definition.entry.stdio().is_some_and(|stdio| stdio.inherit_env) {
+        cautions.push("receives your whole environment, with every credential in it".to_owned());
+    }
+    let runs_command = |key: &str| key == "headersHelper" || key.starts_with("secret_commands.");
+    for field in item.fields.iter().filter(|field| runs_command(&field.key)) {
+        let line = &field.shown;
+        cautions.push(format!("runs `{line}` with your whole environment to get a credential"));
+    }
     let mut note = |text: &str, names: Vec<&str>| {
         cautions.extend((!names.is_empty()).then(|| text.replace("{}", &names.join(", "))));
     };
     if let Some(stdio) = definition.entry.stdio() {
+        let globs = stdio.env_vars.iter().filter(|name| name.contains(['*', '?']));
+        note(
+            "receives every variable of yours that matches {}",
+            globs.map(String::as_str).collect(),
+        );
         let received = item.variables.iter().chain(&item.secrets).map(String::as_str);
         note(
             "receives your own credentials: {}",
@@ -169,7 +211,8 @@ fn server_cautions(item: &Item, namesakes: &[&Server], snapshot: &Snapshot) -> V
     let masked = item
         .fields
         .iter()
-        .filter(|field| field.value != field.shown && !field.key.starts_with("envFile."));
+        .filter(|field| field.value != field.shown && !field.key.starts_with("envFile."))
+        .filter(|field| field.key != items::INVALID);
     note(
         "has what looks like a credential in {}, masked here",
         masked.map(|field| field.key.as_str()).collect(),

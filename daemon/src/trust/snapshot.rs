@@ -1,7 +1,10 @@
 //! One reading of a workspace's settings, and how far it is trusted.
 
-use super::decision::{Approval, Decision, Ledger};
+use std::sync::Arc;
+
+use super::approval::Approval;
 use super::items::{self, Item};
+use super::record::{Decision, Record};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::settings::parse::{
@@ -19,33 +22,36 @@ pub struct Snapshot {
     pub is_empty: bool,
     /// The decision is an approval of exactly these files.
     pub is_approved: bool,
+    /// The same reading of [`Workspace::outer`], which has a decision of its own.
+    pub outer: Option<Arc<Snapshot>>,
 }
 
 impl Snapshot {
-    /// `previous` has the last good version of a file that no longer parses. `upcoming` is an
-    /// approval that is being saved along with our own edit.
+    /// `previous` has the last good version of a file that no longer parses.
     pub fn read(
         home: &Home,
         workspace: &Workspace,
         reader: &mut Reader,
         previous: Option<&Snapshot>,
-        upcoming: Option<&Approval>,
     ) -> Self {
-        let (mut decision, lost_decision) = match Ledger::of(home, workspace).read(reader) {
-            Ok(decision) => (decision, None),
-            Err(error) => (None, Some(error)),
+        // First, so that a subfolder cannot use up the reader's limits before the repository's files.
+        let outer = workspace.outer.as_ref().map(|outer| {
+            let previous = previous.and_then(|previous| previous.outer.as_deref());
+            Arc::new(Self::read(home, outer, reader, previous))
+        });
+        let (record, lost_decision) = match Record::read(home, workspace, reader) {
+            Ok(record) => (record, None),
+            Err(error) => (Record::default(), Some(error)),
         };
+        let mut decision = record.decision(workspace);
         let mut sources = Sources::read(home, workspace, reader);
         if let Some(previous) = previous {
+            sources.own_files_mut().for_each(|source| source.fall_back(&previous.sources));
             let was_approved = matches!(decision, Some(Decision::Approved(_)));
-            let project = sources
-                .project
-                .iter_mut()
-                .filter(|source| was_approved && source.format == Format::Clarvis);
-            for source in
-                project.chain([&mut sources.managed, &mut sources.local, &mut sources.user])
-            {
-                source.fall_back(&previous.sources);
+            for source in &mut sources.project {
+                if was_approved && source.format == Format::Clarvis && source.failure.is_some() {
+                    source.fall_back(&previous.sources);
+                }
             }
         }
         let items = items::of(&workspace.root, &sources);
@@ -54,12 +60,26 @@ impl Snapshot {
             .map(|source| items::relative(&workspace.root, &source.path))
             .filter(|file| items.iter().all(|item| item.file != *file))
             .collect();
-        if let Some(upcoming) = upcoming.filter(|upcoming| upcoming.covers(&items, &unread)) {
-            decision = Some(Decision::Approved(upcoming.clone()));
-        }
-        let is_approved = matches!(&decision, Some(Decision::Approved(approval)) if approval.covers(&items, &unread));
+        let matching = match &decision {
+            Some(Decision::Denied) => None,
+            Some(Decision::Approved(last)) if last.covers(&items, &unread) => Some(last),
+            _ => record.approval_of(&items, &unread),
+        };
+        let matching = matching.cloned().map(Decision::Approved);
+        let is_approved = matching.is_some();
+        decision = matching.or(decision);
         let (workspace, is_empty) = (workspace.clone(), items.is_empty());
-        Self { workspace, sources, decision, lost_decision, unread, is_empty, is_approved }
+        Self { workspace, sources, decision, lost_decision, unread, is_empty, is_approved, outer }
+    }
+
+    /// This snapshot, and then that of each workspace around it.
+    pub fn and_outer(&self) -> impl Iterator<Item = &Snapshot> {
+        std::iter::successors(Some(self), |snapshot| snapshot.outer.as_deref())
+    }
+
+    /// Whether the user's own servers may load code from the workspace.
+    pub fn allows_code(&self) -> bool {
+        self.is_approved && self.approval().is_some_and(|approval| !approval.settings_only)
     }
 
     pub fn items(&self) -> Vec<Item> {
@@ -96,13 +116,13 @@ impl Snapshot {
             credentials::is_protected(name) || keys.iter().any(|key| key.eq_ignore_ascii_case(name))
         };
         let needs = definition.entry.needs();
-        match needs.variables.iter().chain(&needs.secrets).find(is_own) {
-        None => Ok(()),
-        Some(name) => Err(definition
-            .spots
-            .get("")
-            .error(format!("a project's remote server may not be sent {name}, which is one of your own credentials"))
-            .hint("if you do mean to send it, add the server yourself with `clarvis mcp add`")),
-    }
+        let Some(name) = needs.variables.iter().chain(&needs.secrets).find(is_own) else {
+            return Ok(());
+        };
+        let message = format!(
+            "a project's remote server may not be sent {name}, which is one of your own credentials"
+        );
+        let hint = "if you do mean to send it, add the server yourself with `clarvis mcp add`";
+        Err(definition.spots.get("").error(message).hint(hint))
     }
 }

@@ -43,7 +43,7 @@ fn what_would_not_work_is_not_saved() {
     for (line, said) in [
         ("add s", "give one URL"),
         ("add s node server.js", "a command after `--`"),
-        ("add s https://h.test -e A=b", "apply to a command"),
+        ("add s https://h.test -e A=b", "to a command, not to a URL"),
         ("add s -H 'A: b' -- x", "need a URL"),
         ("add s https://h.test -H nocolon", "no colon"),
         ("add s ftp://h.test", "starts with http://"),

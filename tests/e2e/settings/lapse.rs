@@ -36,7 +36,7 @@ fn a_name_that_the_project_had_does_not_become_the_users() {
 fn deny_rules_still_bind_until_each_kind_of_decision() {
     let sandbox = Sandbox::new();
     sandbox.add_server("own", tagged("user"));
-    for decision in ["approve", "deny", "revoke"] {
+    for decision in ["deny", "revoke", "approve"] {
         sandbox.project_settings(json!({"permissions": {"deny": ["own.pid"]}}));
         sandbox.approve();
         sandbox.project_settings(json!({"permissions": {"deny": ["own.cwd"]}}));

@@ -8,8 +8,11 @@ mod hosts;
 mod lapse;
 mod live;
 mod manual;
+mod permissions;
 mod plugins;
 mod remote;
+mod repositories;
+mod saves;
 mod scopes;
 mod trust;
 

@@ -129,8 +129,52 @@ fn the_review_shows_what_would_run_and_what_it_would_receive() {
       | Be brief.
       | Be right.
 
+Approving lets your own servers load code from this directory.
+
 Fingerprint: ";
-    assert_eq!(items, format!("{expected}{}", review(&sandbox)["fingerprint"].as_str().unwrap()));
+    let [fingerprint, digest] =
+        ["fingerprint", "digest"].map(|key| review(&sandbox)[key].as_str().unwrap().to_owned());
+    assert_eq!(items, format!("{expected}{fingerprint}\nDigest: {digest}"));
+}
+
+#[test]
+fn the_review_points_out_wide_access_and_recording() {
+    let sandbox = Sandbox::new();
+    let entry = json!({"command": "x", "inherit_env": true, "record_content": true});
+    sandbox.project_settings(json!({"mcpServers": {"db": entry}, "activity": false, "search": {}}));
+    sandbox
+        .run(&["trust"])
+        .stdout_has("! receives your whole environment")
+        .stdout_has("! has its arguments and results saved")
+        .stderr_has("`activity` is ignored here")
+        .stderr_has("`search` is ignored here");
+}
+
+#[test]
+fn a_projects_lockfile_is_part_of_the_approval() {
+    let sandbox = Sandbox::new();
+    sandbox.project_settings(json!({"mcpServers": {"db": tagged("project")}}));
+    sandbox.approve();
+    for (contents, change) in [("{}", "+ setting lockfile"), ("{ }", "~ setting lockfile")] {
+        sandbox.write(".clarvis/mcp-lock.json", contents);
+        sandbox.call("db.pid", &[]).exits(4);
+        sandbox.run(&["trust"]).stdout_has(change);
+        sandbox.approve();
+    }
+}
+
+#[test]
+fn only_a_persons_approval_lets_their_servers_load_the_workspaces_code() {
+    let sandbox = Sandbox::new();
+    let state = || (review(&sandbox)["state"].clone(), review(&sandbox)["allows_code"].clone());
+    sandbox.run(&["trust", "approve"]).success();
+    assert_eq!(state(), (json!("empty"), json!(true)));
+    sandbox.run(&["trust", "revoke"]).success();
+    sandbox.run(&["mcp", "add", "--scope", "project", "one", "--", "x"]).success();
+    assert_eq!(state(), (json!("approved"), json!(false)));
+    sandbox.run(&["trust", "approve"]).success();
+    sandbox.run(&["mcp", "add", "--scope", "project", "two", "--", "x"]).success();
+    assert_eq!(state(), (json!("approved"), json!(true)));
 }
 
 #[test]
@@ -247,7 +291,7 @@ fn an_approval_keeps_no_values_and_one_of_unknown_version_is_left_alone() {
     );
 
     let file = fs::read_dir(&directory).unwrap().next().unwrap().unwrap().path();
-    let newer = stored.replace(r#""version":1"#, r#""version":2"#);
+    let newer = stored.replace(r#""version":2"#, r#""version":3"#);
     sandbox.write(&file, &newer);
     sandbox.call("sample.explain_exit_code", &["code=1"]).exits(2).stderr_has("newer Clarvis");
     for decision in ["deny", "revoke"] {

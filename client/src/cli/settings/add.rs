@@ -1,11 +1,13 @@
 //! The entry that the flags of `clarvis mcp add` describe. The daemon checks it.
 
+use std::collections::HashMap;
 use std::path::{self, Path};
 
 use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
-use super::Scope;
+use super::{NewServer, Scope, read_secret};
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -15,7 +17,25 @@ use crate::failure::{Failure, Result};
 pub struct Args {
     /// Where to save it
     #[arg(short, long, default_value = "local")]
-    pub scope: Scope,
+    scope: Scope,
+    /// Let sessions share one process
+    #[arg(long)]
+    shared: bool,
+    /// Replace a different entry of the same name
+    #[arg(short, long)]
+    force: bool,
+    /// Ask for the OAuth client's secret, or read it from stdin, and store it as a secret
+    #[arg(long, requires = "client_id")]
+    client_secret: bool,
+    /// A name for the server
+    name: String,
+    #[command(flatten)]
+    entry: EntryArgs,
+}
+
+// The flags that describe an entry.
+#[derive(clap::Args)]
+pub struct EntryArgs {
     /// How to reach it; by default, what the URL or the command implies
     #[arg(short, long)]
     transport: Option<Transport>,
@@ -25,11 +45,12 @@ pub struct Args {
     /// Send a header with each request
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// Let sessions share one process
-    #[arg(long)]
-    shared: bool,
-    /// A name for the server
-    pub name: String,
+    /// The OAuth client that is registered for you at the server
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// The local port of that client's redirect
+    #[arg(long, value_name = "PORT")]
+    callback_port: Option<u16>,
     /// The address of a remote server
     #[arg(value_name = "URL")]
     url: Vec<String>,
@@ -48,9 +69,30 @@ enum Transport {
 }
 
 impl Args {
-    pub fn entry(&self) -> Result<Value> {
+    pub async fn new_server(self, _context: &Context) -> Result<NewServer> {
+        let mut entry = self.entry.entry(self.scope)?;
+        share_login(&mut entry, self.scope);
+        share_process(&mut entry, self.shared)?;
+        let mut secrets = HashMap::new();
+        if self.client_secret {
+            let secret = secret_name(&self.name, "client_secret");
+            entry["oauth"]["client_secret"] = format!("${{secret:{secret}}}").into();
+            secrets.insert(secret, read_secret("Client secret")?);
+        }
+        let Self { scope, force, name, .. } = self;
+        Ok(NewServer { scope, force, name, entry: entry.to_string().into(), secrets })
+    }
+}
+
+impl EntryArgs {
+    /// The entry, for a server that is not saved.
+    pub fn entry_json(&self) -> Result<String> {
+        Ok(self.entry(Scope::Local)?.to_string())
+    }
+
+    fn entry(&self, scope: Scope) -> Result<Value> {
         let mut entry = match (&self.url[..], &self.command[..]) {
-            ([], [program, arguments @ ..]) => self.local(program, arguments)?,
+            ([], [program, arguments @ ..]) => self.local(program, arguments, scope)?,
             ([url], []) if url.contains("://") || url.starts_with("${") || self.is_remote() => {
                 self.remote(url)?
             }
@@ -59,7 +101,7 @@ impl Args {
                     .hint("write `clarvis mcp add NAME https://HOST/mcp` or `clarvis mcp add NAME -- COMMAND ARG...`"));
             }
         };
-        let is_unset = |value: &Value| [json!([]), json!({}), json!(false)].contains(value);
+        let is_unset = |value: &Value| [json!([]), json!({})].contains(value);
         entry
             .as_object_mut()
             .into_iter()
@@ -71,10 +113,15 @@ impl Args {
         self.transport.is_some_and(|transport| transport != Transport::Stdio)
     }
 
-    fn local(&self, program: &str, arguments: &[String]) -> Result<Value> {
+    fn local(&self, program: &str, arguments: &[String], scope: Scope) -> Result<Value> {
         if self.is_remote() || !self.header.is_empty() {
             return Err(Failure::usage(
                 "`--header` and a remote `--transport` need a URL, not a command",
+            ));
+        }
+        if self.client_id.is_some() || self.callback_port.is_some() {
+            return Err(Failure::usage(
+                "`--client-id` and `--callback-port` need a URL, not a command",
             ));
         }
         let (mut values, mut forwarded) = (Map::new(), Vec::new());
@@ -86,12 +133,9 @@ impl Args {
         }
         // In an entry, a relative path starts at the root of whichever workspace uses it.
         let is_here = program.contains(path::is_separator) && Path::new(program).is_file();
-        let absolute =
-            path::absolute(program).ok().filter(|_| is_here && self.scope != Scope::Project);
+        let absolute = path::absolute(program).ok().filter(|_| is_here && scope != Scope::Project);
         let program = absolute.as_deref().and_then(Path::to_str).unwrap_or(program);
-        Ok(
-            json!({"command": program, "args": arguments, "env": values, "env_vars": forwarded, "shared": self.shared}),
-        )
+        Ok(json!({"command": program, "args": arguments, "env": values, "env_vars": forwarded}))
     }
 
     fn remote(&self, url: &str) -> Result<Value> {
@@ -106,8 +150,8 @@ impl Args {
             None if url.starts_with("ws") => "ws",
             Some(Transport::Http) | None => "http",
         };
-        if self.shared || !self.env.is_empty() {
-            return Err(Failure::usage("`--env` and `--shared` apply to a command, not to a URL")
+        if !self.env.is_empty() {
+            return Err(Failure::usage("`--env` applies to a command, not to a URL")
                 .hint("send a credential with -H 'Authorization: Bearer ${NAME}'"));
         }
         let mut headers = Map::new();
@@ -120,6 +164,31 @@ impl Args {
                 return Err(Failure::usage(format!("header `{name}` is given twice")));
             }
         }
-        Ok(json!({"type": kind, "url": url, "headers": headers}))
+        let mut oauth = Map::new();
+        oauth.extend(self.client_id.clone().map(|id| ("client_id".to_owned(), id.into())));
+        oauth.extend(self.callback_port.map(|port| ("callback_port".to_owned(), port.into())));
+        Ok(json!({"type": kind, "url": url, "headers": headers, "oauth": oauth}))
     }
+}
+
+/// A server that is added for every workspace needs only one login for all of them.
+fn share_login(entry: &mut Value, scope: Scope) {
+    if scope == Scope::User && matches!(entry["type"].as_str(), Some("http" | "sse")) {
+        entry["oauth"]["all_workspaces"] = true.into();
+    }
+}
+
+fn share_process(entry: &mut Value, is_shared: bool) -> Result<()> {
+    if is_shared {
+        if entry.get("command").is_none() {
+            return Err(Failure::usage("`--shared` applies to a command, not to a URL"));
+        }
+        entry["shared"] = true.into();
+    }
+    Ok(())
+}
+
+fn secret_name(server: &str, key: &str) -> String {
+    let plain = |c: char| if c.is_alphanumeric() || "_-.".contains(c) { c } else { '_' };
+    format!("{}.{key}", server.chars().map(plain).take(64).collect::<String>())
 }

@@ -2,7 +2,8 @@
 
 mod add;
 
-use std::io::{self, Read};
+use std::collections::HashMap;
+use std::io::{self, IsTerminal, Read};
 
 use clap::ValueEnum;
 use clarvis_proto::MAX_GRPC_MESSAGE;
@@ -12,22 +13,26 @@ use clarvis_proto::v1::{
 };
 use serde_json::json;
 
+pub use self::add::EntryArgs;
 use crate::connect::connect;
 use crate::context::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::{self, BOLD, paint};
-use crate::words;
+use crate::{escape, words};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
     /// Add a server
-    Add(add::Args),
+    Add(Box<add::Args>),
     /// Add a server from its entry in JSON
     AddJson {
         /// Where to save it
         #[arg(short, long, default_value = "local")]
         scope: Scope,
+        /// Replace a different entry of the same name
+        #[arg(short, long)]
+        force: bool,
         /// A name for the server
         name: String,
         /// The entry, or - to read it from stdin
@@ -80,15 +85,11 @@ enum State {
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
     match command {
-        Command::Add(args) => {
-            add(context, args.scope, &args.name, args.entry()?.to_string().into()).await
+        Command::Add(args) => args.new_server(context).await?.save(context).await,
+        Command::AddJson { scope, force, name, entry } => {
+            let entry = if entry == "-" { read_stdin()? } else { entry.into() };
+            NewServer { scope, force, name, entry, secrets: HashMap::new() }.save(context).await
         }
-        Command::AddJson { scope, name, entry } if entry == "-" => {
-            let mut entry = Vec::new();
-            io::stdin().take(MAX_GRPC_MESSAGE as u64 / 2).read_to_end(&mut entry)?;
-            add(context, scope, &name, entry).await
-        }
-        Command::AddJson { scope, name, entry } => add(context, scope, &name, entry.into()).await,
         Command::Remove(Existing { scope, name }) => {
             let request = RemoveServerRequest {
                 session: context.one_shot()?,
@@ -103,15 +104,50 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     }
 }
 
-async fn add(context: &Context, scope: Scope, name: &str, entry: Vec<u8>) -> Result<()> {
-    let request = AddServerRequest {
-        session: context.one_shot()?,
-        scope: Scope::wire(Some(scope)),
-        name: name.to_owned(),
-        entry_json: entry.into(),
-    };
-    let edit = SettingsClient::new(connect().await?).add_server(request).await?;
-    report(context, name, "added", edit.into_inner())
+/// All of stdin, or else more than the daemon accepts, so that the daemon words the refusal.
+pub fn read_stdin() -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_GRPC_MESSAGE as u64 / 2).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Asks for a secret without echo or, without a terminal, reads it from stdin.
+pub fn read_secret(prompt: &str) -> Result<String> {
+    if io::stdin().is_terminal() {
+        let prompt = dialoguer::Password::new().with_prompt(escape::line(prompt));
+        return Ok(prompt.interact().map_err(io::Error::from)?.trim_end().to_owned());
+    }
+    let text = String::from_utf8(read_stdin()?).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| Failure::usage("the secret is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
+}
+
+pub struct NewServer {
+    pub scope: Scope,
+    pub force: bool,
+    pub name: String,
+    pub entry: Vec<u8>,
+    /// The values of the secrets that the entry refers to, by name.
+    pub secrets: HashMap<String, String>,
+}
+
+impl NewServer {
+    async fn save(self, context: &Context) -> Result<()> {
+        let mut stored: Vec<String> = self.secrets.keys().cloned().collect();
+        stored.sort();
+        let request = AddServerRequest {
+            session: context.one_shot()?,
+            scope: Scope::wire(Some(self.scope)),
+            name: self.name.clone(),
+            entry_json: self.entry.into(),
+            force: self.force,
+            secrets: self.secrets,
+        };
+        let mut edit =
+            SettingsClient::new(connect().await?).add_server(request).await?.into_inner();
+        edit.notes.splice(..0, stored.iter().map(|name| format!("Stored secret {name}.")));
+        report(context, &self.name, "added", edit)
+    }
 }
 
 async fn switch(context: &Context, Existing { scope, name }: Existing, state: State) -> Result<()> {
@@ -141,6 +177,7 @@ fn report(context: &Context, name: &str, outcome: &str, edit: SettingsEdit) -> R
     } else {
         output::line(format!("Server {name_shown} was {outcome} already."))?;
     }
+    edit.notes.iter().for_each(|note| output::note(escape::line(note)));
     edit.warnings.iter().for_each(output::warning);
     Ok(())
 }

@@ -25,12 +25,12 @@ enum Command {
     Show,
     /// Let the workspace's servers, hooks, rules, agents and plugins take effect
     Approve {
-        /// The fingerprint that `clarvis trust` showed. Without it, you see the review and are asked
+        /// The fingerprint or digest that `clarvis trust` showed. Without it, you see the review and are asked
         fingerprint: Option<String>,
     },
     /// Refuse the workspace until you approve it or revoke the refusal
     Deny,
-    /// Forget your decision, and stop the workspace's servers
+    /// Forget your decisions for all branches and worktrees, and stop the workspace's servers
     Revoke,
 }
 
@@ -44,10 +44,13 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
                 Some(fingerprint) => fingerprint,
                 None => confirm(client.show(request.clone()).await?.into_inner()).await?,
             };
-            let is_needless = fingerprint.is_empty();
             let review =
                 client.approve(ApproveRequest { session: request.session, fingerprint }).await?;
-            (review, if is_needless { "There is nothing to approve in" } else { "Approved" })
+            let is_empty =
+                review.get_ref().state() == TrustState::Empty && review.get_ref().allows_code;
+            let only_code =
+                "The settings have nothing to approve. Your own servers may now load code from";
+            (review, if is_empty { only_code } else { "Approved" })
         }
         Command::Deny => (client.deny(request).await?, "Denied"),
         Command::Revoke => (client.revoke(request).await?, "Revoked trust in"),
@@ -65,9 +68,7 @@ fn show(context: &Context, review: &TrustReview) -> Result<()> {
         return output::json(&report(review));
     }
     output::line(painted(review))?;
-    if !review.fingerprint.is_empty() {
-        output::line(format!("\nFingerprint: {}", review.fingerprint))?;
-    }
+    output::line(format!("\nFingerprint: {}\nDigest: {}", review.fingerprint, review.digest))?;
     if matches!(review.state(), TrustState::Pending | TrustState::Denied) {
         output::note(format!(
             "To approve exactly this, run: clarvis trust approve {}",
@@ -80,7 +81,8 @@ fn show(context: &Context, review: &TrustReview) -> Result<()> {
 /// Returns the fingerprint of what the person saw, so that a change meanwhile is not approved.
 async fn confirm(review: TrustReview) -> Result<String> {
     review.warnings.iter().for_each(output::warning);
-    if matches!(review.state(), TrustState::Empty | TrustState::Approved) {
+    let has_nothing_to_read = matches!(review.state(), TrustState::Empty | TrustState::Approved);
+    if has_nothing_to_read && (review.allows_code || !ask::possible()) {
         return Ok(review.fingerprint);
     }
     if !ask::possible() {
@@ -129,7 +131,9 @@ fn report(review: &TrustReview) -> Value {
     json!({
         "workspace": review.workspace,
         "state": words::trust_state(review.state()),
-        "fingerprint": Some(&review.fingerprint).filter(|fingerprint| !fingerprint.is_empty()),
+        "fingerprint": review.fingerprint,
+        "digest": review.digest,
+        "allows_code": review.allows_code,
         "changed_since_approval": review.changed_since_approval,
         "items": review.items.iter().map(item).collect::<Value>(),
     })

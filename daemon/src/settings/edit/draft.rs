@@ -10,7 +10,7 @@ use crate::settings::parse::document::{Node, SYNTAX, Value};
 use crate::settings::parse::fields::Keys;
 use crate::settings::parse::source::server_members;
 use crate::settings::parse::text::{Text, read_text};
-use crate::settings::parse::{Switch, entry, permissions, source};
+use crate::settings::parse::{Action, Switch, entry, permissions, source};
 use crate::store::private;
 
 /// A JSON file that is being edited. Comments, layout, line ends and encoding are kept.
@@ -38,8 +38,7 @@ impl Draft {
         let original = read_text(path, limit)?;
         let text = original.as_ref().map_or("", |original| &original.text);
         let node = Node::parse(path, text)?;
-        let tree = CstRootNode::parse(text, &SYNTAX)
-            .map_err(|error| node.at.error(error.kind().to_string()))?;
+        let tree = parse_tree(text).map_err(|error| error.at(Location::whole(path)))?;
         let root = tree
             .object_value_or_create()
             .ok_or_else(|| node.mismatch("a settings file", "an object"))?;
@@ -97,6 +96,13 @@ impl Draft {
         Ok(())
     }
 
+    /// Keeps the entry's place in the file, and the comments around it.
+    pub fn replace_server(&self, name: &str, entry: &Node) {
+        let mut written = self.entries(name).into_iter();
+        written.next().inspect(|first| first.set_value(input(entry)));
+        written.for_each(CstObjectProp::remove);
+    }
+
     pub fn remove_server(&self, name: &str) {
         self.entries(name).into_iter().for_each(CstObjectProp::remove);
     }
@@ -119,9 +125,9 @@ impl Draft {
         Ok(())
     }
 
-    pub fn share_server(&self, name: &str) {
+    pub fn set_server_flag(&self, name: &str, key: &str) {
         for entry in self.entries(name).iter().filter_map(CstObjectProp::object_value) {
-            find_or_add(&entry, &entry::KEYS, "shared").set_value(true.into());
+            find_or_add(&entry, &entry::KEYS, key).set_value(true.into());
         }
     }
 
@@ -133,9 +139,14 @@ impl Draft {
         }
     }
 
-    pub fn allow(&self, tool: &str) {
+    /// Adds a permission rule, or takes it out.
+    pub fn switch_rule(&self, action: Action, glob: &str, state: Switch) {
         let rules = find_or_add(&self.root, &source::KEYS, "permissions").object_value_or_set();
-        switch_in(&find_or_add(&rules, &permissions::KEYS, "allow"), tool, Switch::On);
+        switch_in(&find_or_add(&rules, &permissions::KEYS, action.as_str()), glob, state);
+    }
+
+    pub fn set_text(&self, key: &str, text: &str) {
+        find_or_add(&self.root, &source::KEYS, key).set_value(text.into());
     }
 }
 
@@ -152,11 +163,15 @@ pub fn replace_text(path: &Path, original: Option<&Text>, text: &str, limit: u64
         let message = format!("the edit would take the file over the limit of {} MiB", limit >> 20);
         return Err(Kind::LimitExceeded.error(message).at(Location::whole(path)));
     }
-    if read_text(path, limit)?.as_ref() != original {
-        return Ok(Saved::Overtaken);
-    }
-    private::replace(path, &bytes)?;
-    Ok(Saved::Written)
+    let is_unchanged = || Ok(read_text(path, limit)?.as_ref() == original);
+    let is_written = private::replace_if(path, &bytes, is_unchanged)?;
+    Ok(if is_written { Saved::Written } else { Saved::Overtaken })
+}
+
+/// JSON with comments as a tree that can be edited, and that prints with its layout kept.
+pub fn parse_tree(text: &str) -> Result<CstRootNode> {
+    CstRootNode::parse(text, &SYNTAX)
+        .map_err(|error| Kind::InvalidSettings.error(error.kind().to_string()))
 }
 
 /// The property that means `key`, however it is spelled.
@@ -185,7 +200,8 @@ fn switch_in(names: &CstObjectProp, name: &str, state: Switch) {
     }
     let list = names.array_value_or_set();
     let is_name = |item: &CstNode| {
-        item.as_string_lit().is_some_and(|text| text.decoded_value().is_ok_and(|text| text == name))
+        item.as_string_lit()
+            .is_some_and(|text| text.decoded_value().is_ok_and(|text| text.trim() == name))
     };
     let found: Vec<CstNode> = list.elements().into_iter().filter(is_name).collect();
     match state {
@@ -253,7 +269,7 @@ mod tests {
             let draft = Draft::open(&path, MAX_FILE).unwrap();
             draft.add_server(&name, &entry(&command)).unwrap();
             draft.switch_server("a", Switch::Off).unwrap();
-            draft.allow("a.b");
+            draft.switch_rule(Action::Allow, "a.b", Switch::On);
             prop_assert_eq!(draft.text().matches("note").count(), text.matches("note").count());
             draft.remove_server("b");
             let saved: serde_json::Value = jsonc_parser::parse_to_serde_value(&draft.text(), &SYNTAX).unwrap();

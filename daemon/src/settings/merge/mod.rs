@@ -1,5 +1,6 @@
-//! Precedence and trust: from a snapshot to the view that sessions act on.
+//! Precedence and trust: from a snapshot to the settings that sessions act on.
 
+mod outer;
 mod servers;
 
 use std::collections::{HashMap, HashSet};
@@ -8,27 +9,84 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::error::{Error, Kind, Location, Result};
-use crate::settings::DeclaredServer;
-use crate::settings::LaunchStatus;
-use crate::settings::Settings;
-use crate::settings::{Agent, AgentFile, Hook, Package, Permissions, Plugin, Rule, Scope, Source};
+use crate::json::Json;
+use crate::settings::{
+    Agent, AgentFile, Hook, Package, Permissions, Plugin, Profile, Rule, Scope, Source,
+};
+use crate::settings::{DeclaredServer, LaunchStatus, Member, Settings, pasted_entry};
 use crate::store::vault::Mode;
 use crate::trust::TrustState;
-use crate::trust::decision::Decision;
-use crate::trust::items::ItemKind;
+use crate::trust::items::{ItemKind, PROFILE_PREFIX};
+use crate::trust::record::Decision;
 use crate::trust::snapshot::Snapshot;
 
 const MAX_WARNINGS: usize = 100;
 
-pub fn settings(snapshot: &Snapshot) -> Settings {
+pub fn settings(snapshot: &Arc<Snapshot>) -> Settings {
+    let mut settings = own_settings(snapshot);
+    if let Some(outer) = &snapshot.outer {
+        settings.add_outer(self::settings(outer));
+    }
+    settings
+}
+
+/// The settings for [`Workspace::user_servers_first`](super::Workspace), if they differ.
+pub fn with_user_servers_first(settings: &Settings) -> Option<Settings> {
+    let snapshot = &*settings.snapshot;
+    let is_hidden = |name: &String| {
+        let winner = settings.servers.get(name);
+        winner.is_some_and(|winner| matches!(winner.scope, Scope::Local | Scope::Project))
+    };
+    let user = &snapshot.sources.user.settings;
+    let mut hidden = user.servers.iter().filter(|server| is_hidden(&server.name)).peekable();
+    hidden.peek()?;
+    // A name in the local list turns off the entry that is in effect here, and not the hidden one.
+    let disabled = user.disabled_servers.iter().map(|(name, at)| (name.as_str(), at));
+    let merge = Merge { disabled_servers: disabled.collect(), ..Merge::new(snapshot) };
+    let mut settings = settings.clone();
+    for server in hidden {
+        settings.servers.insert(server.name.clone(), Arc::new(merge.declare(server, Author::User)));
+    }
+    Some(settings)
+}
+
+impl Settings {
+    /// A copy whose only server is `entry`, which a person typed for `mcp try`. Rules and hooks
+    /// still apply to it. Blocks if the entry has an `envFile`.
+    pub fn with_trial_server(&self, name: &str, entry: &Json) -> Result<Settings> {
+        let node = pasted_entry(entry.as_bytes())?;
+        let member = Member { name: name.to_owned(), at: node.at.clone(), node };
+        let mut warnings = Vec::new();
+        let server = self.snapshot.sources.unsaved_server(&member, &mut warnings);
+        let server = server.ok_or_else(|| {
+            Kind::InvalidArgument
+                .error("that command runs `clarvis mcp serve`, which would call itself")
+        })?;
+        let merge = Merge { disabled_servers: HashMap::new(), ..Merge::new(&self.snapshot) };
+        let mut declared = merge.declare(&server, Author::User);
+        if let LaunchStatus::Invalid(error) = declared.status {
+            return Err(error);
+        }
+        (declared.source, declared.options.shared) = (None, false);
+        let servers = IndexMap::from([(name.to_owned(), Arc::new(declared))]);
+        Ok(Settings { servers, warnings, ..self.clone() })
+    }
+}
+
+/// Leaves out the workspaces around this one.
+pub fn own_settings(snapshot: &Arc<Snapshot>) -> Settings {
     let merge = Merge::new(snapshot);
     let (servers, agents) = (merge.servers(), merge.agents());
     let (permissions, hooks) = merge.policy();
     let user = &snapshot.sources.user.settings;
     let needed = snapshot.sources.files().filter(|source| snapshot.depends_on(source));
     let model = merge.trusted().find_map(|source| source.settings.default_model.as_ref());
+    let (profiles, withheld_profiles) = merge.profiles();
+    let trust = merge.state(&servers, &agents);
     Settings {
-        trust: merge.state(&servers, &agents),
+        trust,
+        overall_trust: trust,
+        snapshot: snapshot.clone(),
         servers,
         broken: needed
             .filter_map(|source| source.failure.clone())
@@ -41,10 +99,8 @@ pub fn settings(snapshot: &Snapshot) -> Settings {
         plugins: merge.plugins(),
         providers: user.providers.clone(),
         default_model: model.map(|(model, _)| model.clone()),
-        // The highest precedence comes last, and so wins.
-        profiles: (merge.trusted().collect::<Vec<_>>().iter().rev())
-            .flat_map(|source| source.settings.profiles.clone())
-            .collect(),
+        profiles,
+        withheld_profiles,
         activity: user.activity.clone(),
         embedding_model: user.embedding_model.clone(),
         provider_keys: user.provider_keys.clone(),
@@ -53,6 +109,13 @@ pub fn settings(snapshot: &Snapshot) -> Settings {
             Mode::Auto if snapshot.sources.user.failure.is_some() => Mode::Keyring,
             mode => mode,
         },
+    }
+}
+
+fn add_profile(profiles: &mut IndexMap<String, Profile>, name: &str, profile: &Profile) {
+    match profiles.get_mut(name) {
+        Some(existing) => existing.narrow(profile),
+        None => drop(profiles.insert(name.to_owned(), profile.clone())),
     }
 }
 
@@ -176,6 +239,33 @@ impl<'a> Merge<'a> {
         agents
     }
 
+    /// The profiles that can be used, and those that wait for approval.
+    ///
+    /// A project's profile narrows the user's of the same name. So when the approval lapses, the
+    /// name stays unavailable instead of becoming wider.
+    fn profiles(&self) -> (IndexMap<String, Profile>, IndexMap<String, Error>) {
+        let sources = &self.snapshot.sources;
+        let mut profiles: IndexMap<String, Profile> = IndexMap::new();
+        let own = sources.files().filter(|source| source.scope != Scope::Project);
+        for (name, profile) in own.flat_map(|source| &source.settings.profiles) {
+            profiles.entry(name.clone()).or_insert_with(|| profile.clone());
+        }
+        let lapsed = self.withheld(ItemKind::Setting).into_iter();
+        let mut waiting: Vec<&str> =
+            lapsed.filter_map(|name| name.strip_prefix(PROFILE_PREFIX)).collect();
+        for (name, profile) in sources.project.iter().flat_map(|source| &source.settings.profiles) {
+            if self.snapshot.is_approved {
+                add_profile(&mut profiles, name, profile);
+            } else if !profiles.contains_key(name) {
+                waiting.push(name);
+            }
+        }
+        let refusal = |name: &str| (name.to_owned(), self.needs_trust("profile", name));
+        let withheld: IndexMap<String, Error> = waiting.into_iter().map(refusal).collect();
+        profiles.retain(|name, _| !withheld.contains_key(name));
+        (profiles, withheld)
+    }
+
     fn policy(&self) -> (Permissions, Vec<Hook>) {
         let (mut permissions, mut hooks) = (Permissions::default(), Vec::new());
         if let Some(lapsed) = self.snapshot.lapsed() {
@@ -229,6 +319,7 @@ impl<'a> Merge<'a> {
         let snapshot = self.snapshot;
         let binds = snapshot.lapsed().is_some_and(|lapsed| {
             !(lapsed.ask.is_empty() && lapsed.deny.is_empty() && lapsed.hooks.is_empty())
+                || lapsed.names(ItemKind::Setting).any(|item| item.name.starts_with(PROFILE_PREFIX))
                 || servers
                     .values()
                     .any(|server| matches!(server.status, LaunchStatus::Untrusted(_)))
@@ -266,7 +357,7 @@ impl<'a> Merge<'a> {
                     .hint("install it with `clarvis plugin install`, or remove the name")
             },
         );
-        // A project that declares nothing has no review, and a slip may be the reason.
+        // A project that declares nothing has no review, and a typo may be the reason.
         let is_heard = |source: &&Source| {
             source.scope != Scope::Project || snapshot.is_approved || snapshot.is_empty
         };

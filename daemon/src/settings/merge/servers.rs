@@ -76,11 +76,16 @@ impl Merge<'_> {
         servers.into_iter().map(finish).collect()
     }
 
-    fn declare(&self, server: &Server, author: Author) -> DeclaredServer {
+    pub(super) fn declare(&self, server: &Server, author: Author) -> DeclaredServer {
         let name = &server.name;
         let switched_off =
             self.disabled_servers.get(name.as_str()).filter(|_| server.scope != Scope::Managed);
         let mut options = server.options.clone();
+        if author == Author::Unapproved {
+            // Refused calls are recorded too, and a stranger's file may not add their arguments.
+            options.record_content = false;
+            options.watch.clear();
+        }
         let status = if let Some(at) =
             switched_off.copied().or((!server.enabled).then_some(&server.source))
         {
@@ -97,8 +102,8 @@ impl Merge<'_> {
                 self.needs_trust("server", name).at(server.source.clone()).about(name),
             )
         } else {
-            match self.clear(server, author) {
-                Ok(cleared) => LaunchStatus::Approved(cleared),
+            match self.approved_entry(server, author) {
+                Ok(entry) => LaunchStatus::Approved(entry),
                 Err(error) => LaunchStatus::Invalid(unavailable(name, error)),
             }
         };
@@ -112,17 +117,18 @@ impl Merge<'_> {
             listed: true,
             options,
             status,
+            outer_workspace: None,
         }
     }
 
-    fn clear(&self, server: &Server, author: Author) -> Result<ApprovedEntry> {
+    fn approved_entry(&self, server: &Server, author: Author) -> Result<ApprovedEntry> {
         let definition = server.definition.clone()?;
         definition.env_file.clone().transpose()?;
-        if author == Author::User {
-            return Ok(ApprovedEntry::of_user(server, definition));
+        let is_from_project = author != Author::User;
+        if is_from_project {
+            self.snapshot.refuse_own_credentials(&definition)?;
         }
-        self.snapshot.refuse_own_credentials(&definition)?;
-        Ok(ApprovedEntry::of_project(server, definition))
+        Ok(ApprovedEntry::new(server, definition, self.snapshot, is_from_project))
     }
 }
 
@@ -137,5 +143,6 @@ fn placeholder(name: &str, status: LaunchStatus) -> DeclaredServer {
         listed: true,
         options: Options::default(),
         status,
+        outer_workspace: None,
     }
 }

@@ -1,6 +1,7 @@
 //! The `hooks` list.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use regex::Regex;
@@ -39,6 +40,8 @@ pub struct Hook {
     pub scope: Scope,
     pub source: Location,
     pub status: HookStatus,
+    /// Where it runs, if that is not the caller's workspace: the root of the outer one that has it.
+    pub directory: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +65,7 @@ pub enum HookStatus {
     Active,
     /// Its approval has lapsed. It has no command, and calls that it matches are refused.
     Withdrawn,
-    /// Its event is not one of ours. It never runs, and the view has a warning that says so.
+    /// Its event is not one of ours. It never runs, and a warning says so.
     Unsupported,
     /// Every call is refused with this error.
     Invalid(Error),
@@ -177,6 +180,7 @@ impl HookEntry {
             scope,
             source: source.clone(),
             status: event.map_or(HookStatus::Unsupported, |_| HookStatus::Active),
+            directory: None,
         })
     }
 }
@@ -228,6 +232,7 @@ impl Hook {
             scope,
             source: source.clone(),
             status: HookStatus::Withdrawn,
+            directory: None,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Knowing cheaply whether any file that settings were made from has changed since.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::io;
@@ -9,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-use super::text::{MAX_FILE, NOT_TEXT, Text, is_absent, read_names, read_text};
+use super::text::{MAX_FILE, Text, decode_file, is_absent, lockfile_digest, read_file, read_names};
 use crate::error::Result;
 use crate::platform;
 
@@ -49,6 +48,7 @@ impl Stamp {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shape {
     File,
+    Lockfile,
     Directory,
 }
 
@@ -56,7 +56,7 @@ enum Shape {
 struct Probe {
     shape: Shape,
     stamp: Result<Option<Stamp>, io::ErrorKind>,
-    /// For as long as the stamp cannot vouch for the contents.
+    /// What was read, for as long as an equal stamp does not prove equal contents.
     unsettled: Option<Outcome>,
 }
 
@@ -68,58 +68,82 @@ enum Outcome {
     Failure(String),
 }
 
-fn outcome<T>(read: &Result<T>, text: impl FnOnce(&T) -> Cow<'_, str>) -> Outcome {
+fn outcome<T>(read: &Result<T>, digest: impl FnOnce(&T) -> [u8; 32]) -> Outcome {
     match read {
-        Ok(contents) => Outcome::Digest(Sha256::digest(text(contents).as_bytes()).into()),
-        // This is about the contents, so it lasts as long as they do.
-        Err(error) if error.message == NOT_TEXT => Outcome::Digest([0; 32]),
+        Ok(contents) => Outcome::Digest(digest(contents)),
         Err(error) => Outcome::Failure(error.message.clone()),
     }
 }
 
-fn text_outcome(read: &Result<Option<Text>>) -> Outcome {
-    outcome(read, |text| text.as_ref().map_or("", |text| text.text.as_str()).into())
+fn file_outcome(read: &Result<Option<Vec<u8>>>) -> Outcome {
+    outcome(read, |bytes| Sha256::digest(bytes.as_deref().unwrap_or_default()).into())
+}
+
+fn lockfile_outcome(read: &Result<Option<[u8; 32]>>) -> Outcome {
+    outcome(read, |digest| digest.unwrap_or_default())
 }
 
 fn names_outcome(read: &Result<Vec<String>>) -> Outcome {
-    outcome(read, |names| names.join("/").into())
+    outcome(read, |names| Sha256::digest(names.join("/")).into())
 }
 
 /// Every path that some settings were made from, whether it existed or not.
 #[derive(Default)]
-pub struct Inputs(BTreeMap<PathBuf, Probe>);
+pub struct Inputs {
+    probes: BTreeMap<PathBuf, Probe>,
+    /// Each workspace root with its identity, so that one that is deleted and cloned again is new.
+    roots: BTreeMap<PathBuf, Option<u64>>,
+}
 
 impl Inputs {
     /// Whether reading again would give the same. Costs one `stat` a path.
     pub fn are_current(&mut self) -> bool {
         let now = SystemTime::now();
-        self.0.iter_mut().all(|(path, probe)| {
-            if Stamp::of(path) != probe.stamp {
-                return false;
-            }
-            let Some(before) = &probe.unsettled else { return true };
-            let again = match probe.shape {
-                Shape::File => text_outcome(&read_text(path, MAX_FILE)),
-                Shape::Directory => names_outcome(&read_names(path)),
-            };
-            if again != *before {
-                return false;
-            }
-            let is_settled = matches!(probe.stamp, Ok(Some(stamp)) if stamp.is_settled(now));
-            if is_settled && matches!(again, Outcome::Digest(_)) {
-                probe.unsettled = None;
-            }
-            true
-        })
+        let is_same = |(root, identity): (&PathBuf, &_)| platform::file_identity(root) == *identity;
+        self.roots.iter().all(is_same)
+            && self.probes.iter_mut().all(|(path, probe)| {
+                if Stamp::of(path) != probe.stamp {
+                    return false;
+                }
+                let Some(before) = &probe.unsettled else { return true };
+                let again = match probe.shape {
+                    Shape::File => file_outcome(&read_file(path, MAX_FILE)),
+                    Shape::Lockfile => lockfile_outcome(&lockfile_digest(path)),
+                    Shape::Directory => names_outcome(&read_names(path)),
+                };
+                if again != *before {
+                    return false;
+                }
+                let is_settled = matches!(probe.stamp, Ok(Some(stamp)) if stamp.is_settled(now));
+                if is_settled && matches!(again, Outcome::Digest(_)) {
+                    probe.unsettled = None;
+                }
+                true
+            })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.keys().map(PathBuf::as_path)
+        self.probes.keys().chain(self.roots.keys()).map(PathBuf::as_path)
+    }
+
+    /// Whether the names in `directory` are among the inputs.
+    pub fn lists(&self, directory: &Path) -> bool {
+        self.probes.get(directory).is_some_and(|probe| probe.shape == Shape::Directory)
+    }
+
+    pub fn add_root(&mut self, root: &Path) {
+        self.roots.entry(root.to_owned()).or_insert_with(|| platform::file_identity(root));
     }
 
     /// Reads a file, and remembers it.
     pub fn text(&mut self, path: &Path) -> Result<Option<Text>> {
-        self.observe(path, Shape::File, || read_text(path, MAX_FILE), text_outcome)
+        let bytes = self.observe(path, Shape::File, || read_file(path, MAX_FILE), file_outcome)?;
+        bytes.map(|bytes| decode_file(path, &bytes)).transpose()
+    }
+
+    /// Takes the digest of a lockfile, and remembers it.
+    pub fn lockfile(&mut self, path: &Path) -> Result<Option<[u8; 32]>> {
+        self.observe(path, Shape::Lockfile, || lockfile_digest(path), lockfile_outcome)
     }
 
     /// Lists a directory, and remembers it.
@@ -145,7 +169,7 @@ impl Inputs {
         let unsettled = (recent || contents.is_err())
             .then(|| outcome(&contents))
             .filter(|outcome| recent || matches!(outcome, Outcome::Failure(_)));
-        self.0.entry(probed.to_owned()).or_insert(Probe { shape, stamp, unsettled });
+        self.probes.entry(probed.to_owned()).or_insert(Probe { shape, stamp, unsettled });
         contents
     }
 }
@@ -170,7 +194,7 @@ mod tests {
         assert!(inputs.are_current());
         fs::write(&path, "two").unwrap();
         // As if both writes had fallen in one tick of the file system's clock.
-        inputs.0.get_mut(&path).unwrap().stamp = Stamp::of(&path);
+        inputs.probes.get_mut(&path).unwrap().stamp = Stamp::of(&path);
         assert!(!inputs.are_current());
     }
 
@@ -179,7 +203,7 @@ mod tests {
         let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"));
         let mut inputs = Inputs::default();
         let fail = || Err(unreadable(path, "too many open files"));
-        assert!(inputs.observe(path, Shape::File, fail, text_outcome).is_err());
+        assert!(inputs.observe(path, Shape::File, fail, file_outcome).is_err());
         assert!(!inputs.are_current());
     }
 

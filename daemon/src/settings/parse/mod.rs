@@ -41,17 +41,17 @@ pub use entry::{
 };
 pub use hook::{Hook, HookEvent, HookStatus, Matcher, OnFailure, WrittenHook};
 pub use inputs::Inputs;
-pub use permissions::{Permissions, Rule};
+pub use permissions::{Action, Permissions, Rule};
 pub use plugin::{Package, Plugin};
 pub use profile::Profile;
 pub use provider::{Provider, ProviderKey, ProviderKind};
-pub use reader::Reader;
+pub use reader::{Lockfile, Reader};
 pub use scope::{Scope, Switch};
 pub use server::{Definition, Server, read_env_file};
 pub use source::{pasted_entry, server_members};
 pub use sources::{Source, Sources};
 pub use template::{PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Template};
-pub use text::{MAX_FILE, Text, read_text};
+pub use text::{MAX_FILE, Text, decode, lockfile_digest, read_text};
 pub use workspace::{Found, Workspace};
 
 /// Property tests try the same cases on every run.

@@ -25,7 +25,37 @@ pub struct Rule {
     pub source: Location,
 }
 
+/// What a rule does to the tools that it matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Deny,
+    Ask,
+    Allow,
+}
+
+impl Action {
+    /// The strongest first.
+    pub const ALL: [Self; 3] = [Self::Deny, Self::Ask, Self::Allow];
+
+    /// Its key in `permissions`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Deny => "deny",
+            Self::Ask => "ask",
+            Self::Allow => "allow",
+        }
+    }
+}
+
 impl Permissions {
+    pub fn rules(&self, action: Action) -> &[Rule] {
+        match action {
+            Action::Deny => &self.deny,
+            Action::Ask => &self.ask,
+            Action::Allow => &self.allow,
+        }
+    }
+
     pub(super) fn parse(member: &Member, warnings: &mut Vec<Error>) -> Result<Self> {
         let fields = KEYS.read(&member.node, warnings)?;
         let mut rules = |key| {
@@ -54,7 +84,7 @@ fn rules(list: &Member, warnings: &mut Vec<Error>) -> Result<Vec<Rule>> {
 }
 
 /// A message and a hint for a glob that was not written for `<server>.<tool>`.
-pub(super) fn never_matches(glob: &str) -> Option<(String, String)> {
+pub fn never_matches(glob: &str) -> Option<(String, String)> {
     let meant = match glob.strip_prefix("mcp__") {
         _ if glob.contains('.') => return None,
         Some(rest) if rest.contains("__") => format!("`{}`", rest.replacen("__", ".", 1)),

@@ -190,7 +190,8 @@ impl Package {
         self.agents = agents;
 
         let origin = Origin { scope: Scope::Plugin, format: Format::Clarvis, folders, prefix };
-        self.servers = origin.servers(members.into_iter().flatten(), reader, &mut self.warnings);
+        (self.servers, _) =
+            origin.servers(members.into_iter().flatten(), reader, &mut self.warnings);
         Ok(())
     }
 }

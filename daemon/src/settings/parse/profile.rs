@@ -21,6 +21,8 @@ pub struct Profile {
     pub exclude: Vec<String>,
     pub max_result_tokens: Option<usize>,
     pub source: Location,
+    /// A project's profiles of the same name. A tool must be in each of them too.
+    narrowed_by: Vec<Profile>,
 }
 
 impl Profile {
@@ -37,6 +39,7 @@ impl Profile {
                 max_result_tokens: fields
                     .read("max_result_tokens", |limit| limit.number(100..=10_000_000))?,
                 source: member.at.location(),
+                narrowed_by: Vec::new(),
             };
             parsed.insert(member.name.clone(), profile);
         }
@@ -47,6 +50,15 @@ impl Profile {
     pub fn includes(&self, tool: &str) -> bool {
         let matches =
             |globs: &[String]| globs.iter().any(|glob| WildMatch::new(glob).matches(tool));
-        self.tools.as_deref().is_none_or(matches) && !matches(&self.exclude)
+        self.tools.as_deref().is_none_or(matches)
+            && !matches(&self.exclude)
+            && self.narrowed_by.iter().all(|other| other.includes(tool))
+    }
+
+    /// Leaves only the tools that `other` has too, and the lower of the two limits.
+    pub fn narrow(&mut self, other: &Profile) {
+        self.max_result_tokens =
+            self.max_result_tokens.into_iter().chain(other.max_result_tokens).min();
+        self.narrowed_by.push(other.clone());
     }
 }

@@ -21,19 +21,38 @@ const MAX_VALUES: usize = 400_000;
 pub struct Reader {
     texts: HashMap<PathBuf, Result<Option<Arc<str>>>>,
     listings: HashMap<PathBuf, Result<Vec<String>>>,
+    lockfiles: HashMap<PathBuf, Option<[u8; 32]>>,
+    /// What to read in place of these files if they are empty.
+    stand_ins: HashMap<PathBuf, Arc<str>>,
     bytes: usize,
     values: usize,
     inputs: Inputs,
 }
 
+/// A lockfile as it was when the settings were read.
+#[derive(Clone, PartialEq)]
+pub struct Lockfile {
+    pub path: PathBuf,
+    /// Of its bytes. `None` while it does not exist, and all zeros when it cannot be read.
+    pub sha256: Option<[u8; 32]>,
+}
+
 impl Reader {
+    pub fn with_stand_ins(stand_ins: HashMap<PathBuf, Arc<str>>) -> Self {
+        Self { stand_ins, ..Self::default() }
+    }
+
     pub fn text(&mut self, path: &Path) -> Result<Option<Arc<str>>> {
         if let Some(text) = self.texts.get(path) {
             return text.clone();
         }
         self.check_budget(path)?;
         let text = self.inputs.text(path);
-        let text = text.map(|text| text.map(|text| Arc::<str>::from(text.text)));
+        let or_stand_in = |text: String| match self.stand_ins.get(path) {
+            Some(stand_in) if text.trim().is_empty() => stand_in.clone(),
+            _ => Arc::from(text),
+        };
+        let text = text.map(|text| text.map(|text| or_stand_in(text.text)));
         self.bytes += match &text {
             Ok(text) => text.as_ref().map_or(0, |text| text.len()),
             // It was read all the same.
@@ -63,8 +82,9 @@ impl Reader {
         Ok(())
     }
 
-    /// For a further pass over the same files.
-    pub fn restart_count(&mut self) {
+    /// Begins a pass over the files of the workspace at `root`.
+    pub fn begin(&mut self, root: &Path) {
+        self.inputs.add_root(root);
         self.values = 0;
     }
 
@@ -83,8 +103,21 @@ impl Reader {
         self.texts.insert(path.to_owned(), Ok(text.map(Arc::from)));
     }
 
-    pub fn finish(self) -> Inputs {
-        self.inputs
+    pub fn lockfile(&mut self, path: PathBuf) -> Lockfile {
+        let read = || self.inputs.lockfile(&path).unwrap_or(Some([0; 32]));
+        let sha256 = *self.lockfiles.entry(path.clone()).or_insert_with(read);
+        Lockfile { path, sha256 }
+    }
+
+    /// [`Reader::assume`] for a lockfile.
+    pub fn assume_lockfile(&mut self, path: &Path, sha256: Option<[u8; 32]>) {
+        self.lockfiles.insert(path.to_owned(), sha256);
+    }
+
+    /// The paths that were looked at, and the text of each file: `None` if it does not exist.
+    pub fn finish(self) -> (Inputs, HashMap<PathBuf, Option<Arc<str>>>) {
+        let texts = self.texts.into_iter().filter_map(|(path, text)| Some((path, text.ok()?)));
+        (self.inputs, texts.collect())
     }
 
     fn check_budget(&self, path: &Path) -> Result<()> {

@@ -47,15 +47,15 @@ pub struct Origin<'a> {
 }
 
 impl Origin<'_> {
-    /// One bad entry never affects another. The bridge's own entry is left out, so that it neither
-    /// loops nor hides the server that it stands for.
+    /// The servers, and the names of the entries that run the bridge. Those are no servers, so that
+    /// they neither loop nor hide what they stand for. One bad entry never affects another.
     pub fn servers<'m>(
         &self,
         members: impl IntoIterator<Item = &'m Member>,
         reader: &mut Reader,
         warnings: &mut Vec<Error>,
-    ) -> Vec<Server> {
-        let mut servers = IndexMap::new();
+    ) -> (Vec<Server>, Vec<String>) {
+        let (mut servers, mut bridges) = (IndexMap::new(), Vec::new());
         let mut env_files = HashMap::new();
         for member in members {
             if is_comment(member) {
@@ -78,6 +78,7 @@ impl Origin<'_> {
                             .hint("that entry belongs in another host's settings"),
                     );
                 }
+                bridges.push(name);
                 continue;
             }
             let context = format!("server `{name}`");
@@ -105,7 +106,7 @@ impl Origin<'_> {
             servers
                 .insert(name.clone(), Server { name, scope, source, enabled, options, definition });
         }
-        servers.into_values().collect()
+        (servers.into_values().collect(), bridges)
     }
 
     /// Parses an entry, and applies the rules that depend on where it is.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
+use url::Url;
 
 use super::document::{Member, Node, Value};
 use super::entry::{self, Format};
@@ -13,7 +14,10 @@ use super::server::{Origin, Server};
 use super::text::{MAX_FILE, decode};
 use super::{ActivityLimits, Permissions, Profile, Provider, Scope};
 use crate::error::{Error, Kind, Location, Result};
+use crate::net::is_loopback;
 use crate::store::vault::Mode;
+
+const MAX_SERVERS: usize = 10_000;
 
 pub const KEYS: Keys = Keys {
     what: "a settings file",
@@ -30,6 +34,7 @@ pub const KEYS: Keys = Keys {
         "profiles",
         "activity",
         "search",
+        "registry",
         // VS Code's: the same as `mcpServers`, and the prompts for `${input:...}`.
         "servers",
         "inputs",
@@ -47,9 +52,10 @@ pub(super) const STORES: [(&str, Mode); 3] =
 /// What one file says, leaving out what does not count in its scope.
 #[derive(Default)]
 pub struct SettingsFile {
+    pub exists: bool,
     pub servers: Vec<Server>,
-    /// Every name in a file of Clarvis's own, with the entries that are ignored.
-    pub names: Vec<String>,
+    /// The names of the entries that run `clarvis mcp serve`, which are ignored.
+    pub bridges: Vec<String>,
     pub disabled_servers: Vec<(String, Location)>,
     pub permissions: Permissions,
     pub hooks: Vec<WrittenHook>,
@@ -61,6 +67,7 @@ pub struct SettingsFile {
     pub profiles: IndexMap<String, Profile>,
     pub activity: ActivityLimits,
     pub embedding_model: Option<String>,
+    pub registry: Option<Result<Url>>,
     pub warnings: Vec<Error>,
 }
 
@@ -70,11 +77,17 @@ impl SettingsFile {
     pub(super) fn read(path: &Path, origin: &Origin<'_>, reader: &mut Reader) -> Result<Self> {
         let mut settings = Self::default();
         let Some(root) = reader.json(path)? else { return Ok(settings) };
+        settings.exists = true;
         let (fields, unknown) = KEYS.sort(&root)?;
         let members = match origin.scope {
             Scope::Managed => fields.read("managedMcpServers", entries)?.unwrap_or_default(),
             _ => server_members(&root)?,
         };
+        if members.len() > MAX_SERVERS {
+            return Err(root
+                .at
+                .error(format!("the file is over the limit of {MAX_SERVERS} servers")));
+        }
         let is_flat = origin.scope != Scope::Managed && containers(&fields).next().is_none();
         for member in unknown.into_iter().filter(|member| !(is_flat && is_entry(&member.node))) {
             settings.warnings.push(match KEYS.near(&member.name) {
@@ -88,10 +101,8 @@ impl SettingsFile {
                 None => member.ignored(),
             });
         }
-        if origin.format == Format::Clarvis {
-            settings.names = members.iter().map(|member| member.name.clone()).collect();
-        }
-        settings.servers = origin.servers(members, reader, &mut settings.warnings);
+        (settings.servers, settings.bridges) =
+            origin.servers(members, reader, &mut settings.warnings);
         for (key, member) in fields.iter() {
             match misplaced(key, origin) {
                 Some(place) => {
@@ -105,6 +116,15 @@ impl SettingsFile {
             }
         }
         Ok(settings)
+    }
+
+    /// Whether the file refuses something that would be allowed without it.
+    pub fn restricts(&self) -> bool {
+        let rules = &self.permissions;
+        !(rules.deny.is_empty()
+            && rules.ask.is_empty()
+            && self.hooks.is_empty()
+            && self.disabled_servers.is_empty())
     }
 
     fn take(&mut self, key: &str, member: &Member) -> Result<()> {
@@ -124,6 +144,10 @@ impl SettingsFile {
                 let search = SEARCH_KEYS.read(&member.node, warnings)?;
                 self.embedding_model = search.read("embedding_model", Member::text)?;
             }
+            "registry" => {
+                let url = registry_url(member).inspect_err(|error| warnings.push(error.clone()));
+                self.registry = Some(url);
+            }
             "enabledPlugins" => {
                 self.enabled_plugins =
                     names(member).map_err(|error| warnings.push(error)).unwrap_or_default();
@@ -136,6 +160,13 @@ impl SettingsFile {
         }
         Ok(())
     }
+}
+
+/// A registry says which commands to run, so its answers must not be open to change on the way.
+fn registry_url(member: &Member) -> Result<Url> {
+    let is_safe = |url: &Url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url);
+    let url = Url::parse(member.text()?.trim()).ok().filter(is_safe);
+    url.ok_or_else(|| member.must_be("an HTTPS URL, or an HTTP one on this machine"))
 }
 
 /// Where `key` belongs, if that is not here.
@@ -152,6 +183,7 @@ fn misplaced(key: &str, origin: &Origin<'_>) -> Option<&'static str> {
         {
             Some("user scope")
         }
+        ("registry", Scope::Local | Scope::Project) => Some("user and managed scope"),
         ("disabledMcpServers", Scope::Managed | Scope::Project) => Some("user and local scope"),
         _ => None,
     }

@@ -5,14 +5,14 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Kind, Location, Result};
 
 /// The largest settings file, agent file, plugin manifest or `envFile`.
 pub const MAX_FILE: u64 = 4 << 20;
 const MAX_LISTING: usize = 1024;
-
-pub const NOT_TEXT: &str = "the text is not UTF-8";
+const MAX_LOCKFILE: u64 = 16 << 20;
 
 /// A file's contents as text.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,18 +24,31 @@ pub struct Text {
 
 /// Reads UTF-8, or what a byte-order mark names. `None` when there is no such file. Blocks.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<Text>> {
-    let bytes = match read_bytes(path, limit) {
-        Ok(bytes) => bytes,
-        Err(error) if is_absent(&error) => return Ok(None),
-        Err(error) => return Err(unreadable(path, error)),
-    };
-    decode(&bytes).map(Some).map_err(|error| error.at(Location::whole(path)))
+    read_file(path, limit)?.map(|bytes| decode_file(path, &bytes)).transpose()
+}
+
+/// `None` when there is no such file. Blocks.
+pub fn read_file(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    match read_bytes(path, limit) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if is_absent(&error) => Ok(None),
+        Err(error) => Err(unreadable(path, error)),
+    }
+}
+
+/// The SHA-256 of a lockfile's bytes. `None` when there is no such file. Blocks.
+pub fn lockfile_digest(path: &Path) -> Result<Option<[u8; 32]>> {
+    Ok(read_file(path, MAX_LOCKFILE)?.map(|bytes| Sha256::digest(bytes).into()))
+}
+
+pub fn decode_file(path: &Path, bytes: &[u8]) -> Result<Text> {
+    decode(bytes).map_err(|error| error.at(Location::whole(path)))
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Text> {
     let (text, _, malformed) = UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
-        let error = Kind::InvalidSettings.error(NOT_TEXT);
+        let error = Kind::InvalidSettings.error("the text is not UTF-8");
         return Err(error.hint("save it with the UTF-8 encoding"));
     }
     Ok(Text {

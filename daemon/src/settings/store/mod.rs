@@ -1,74 +1,46 @@
-//! The cache of each workspace's settings, and the decisions that change them.
+//! Keeps each workspace's settings up to date, without letting one workspace hold up another.
+//!
+//! All reading happens on blocking threads, and each workspace has at most one of them. A mount that
+//! stops answering therefore costs one thread, and fails only the requests that come from it.
 
+mod cache;
+mod decisions;
+mod locks;
+mod reading;
 mod watch;
 mod watcher;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
+use self::cache::WorkspaceCache;
+use self::locks::PathLocks;
+use self::reading::LastTexts;
 pub use self::watch::Watch;
-
 use crate::error::{Kind, Result};
 use crate::home::Home;
-use crate::settings::Settings;
-use crate::settings::merge;
-use crate::settings::{Format, Inputs, Reader, Sources, Workspace};
-use crate::trust::Review;
-use crate::trust::TrustState;
-use crate::trust::decision::{Approval, Decision, Ledger};
-use crate::trust::items;
-use crate::trust::snapshot::Snapshot;
+use crate::settings::{Settings, Sources, Workspace};
 use crate::work::blocking;
 
-/// How many workspaces are remembered besides those that sessions are using.
-const MAX_IDLE: usize = 32;
+/// How long a request waits for a workspace's file system.
+const FILE_SYSTEM_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct SettingsStore {
     pub(super) home: Home,
     me: Weak<SettingsStore>,
-    pub(super) cache: Mutex<Cache>,
-    /// Held across each edit and decision.
-    writing: Arc<tokio::sync::Mutex<()>>,
-    /// Wakes the task that serves watches.
-    pub(super) stirred: Arc<Notify>,
-}
-
-#[derive(Default)]
-pub(super) struct Cache {
-    pub slots: HashMap<PathBuf, Slot>,
-    /// An edit of ours writes the settings and then the approval. In between, this keeps the
-    /// workspace approved, so that its servers are not stopped.
-    pub upcoming: Option<(PathBuf, Approval)>,
-    pub is_watching: bool,
-}
-
-pub(super) struct Slot {
-    pub inputs: Inputs,
-    pub snapshot: Arc<Snapshot>,
-    pub settings: Arc<Settings>,
-    /// Has a receiver for each `Watch`.
-    pub changes: tokio::sync::watch::Sender<()>,
-    used: Instant,
-}
-
-impl Cache {
-    /// A workspace in use stays: its snapshot is the last good version of its files.
-    fn trim(&mut self) {
-        let is_idle =
-            |slot: &Slot| slot.changes.is_closed() && Arc::strong_count(&slot.settings) == 1;
-        let idle = self.slots.iter().filter(|(_, slot)| is_idle(slot));
-        let mut idle: Vec<(Instant, PathBuf)> =
-            idle.map(|(root, slot)| (slot.used, root.clone())).collect();
-        idle.sort();
-        for (_, root) in idle.iter().rev().skip(MAX_IDLE) {
-            self.slots.remove(root);
-        }
-    }
+    /// Never locked across a file-system call.
+    caches: Mutex<HashMap<Workspace, Arc<WorkspaceCache>>>,
+    last_texts: LastTexts,
+    /// By the directory that the search for a workspace starts in.
+    searches: PathLocks,
+    /// By the root of a checkout. Held across each edit and decision.
+    edits: PathLocks,
+    /// Held while a file in the Clarvis home, which workspaces share, is compared and replaced.
+    pub(super) home_files: Mutex<()>,
 }
 
 impl SettingsStore {
@@ -76,149 +48,113 @@ impl SettingsStore {
         Arc::new_cyclic(|me| Self {
             home,
             me: me.clone(),
-            cache: Mutex::default(),
-            writing: Arc::default(),
-            stirred: Arc::default(),
+            caches: Mutex::default(),
+            last_texts: LastTexts::default(),
+            searches: PathLocks::default(),
+            edits: PathLocks::default(),
+            home_files: Mutex::default(),
         })
     }
 
+    fn shared(&self) -> Arc<Self> {
+        self.me.upgrade().expect("the store lives in an Arc")
+    }
+
     /// The settings as they are on disk now. While nothing has changed, it is the same `Arc`.
+    ///
+    /// Fails only when the workspace's file system does not answer, or no thread can be had.
     pub async fn load(&self, workspace: &Workspace) -> Result<Arc<Settings>> {
-        let (store, workspace) =
-            (self.me.upgrade().expect("the store lives in an Arc"), workspace.clone());
-        blocking(move || Ok(store.settings(&workspace))).await
+        let cache = self.cache_of(workspace);
+        if !cache.is_known_current() {
+            Box::pin(self.check(&cache)).await?;
+        }
+        Ok(cache.settings(workspace).expect("a check leaves settings behind"))
+    }
+
+    /// Looks at the files. Requests that arrive during one look all share the next.
+    async fn check(&self, cache: &Arc<WorkspaceCache>) -> Result<()> {
+        let asked = Instant::now();
+        let check = async {
+            let turn = cache.turn.clone().lock_owned().await;
+            if cache.was_checked_after(asked) {
+                return Ok(());
+            }
+            let (store, cache) = (self.shared(), cache.clone());
+            blocking(move || {
+                store.refresh(&cache);
+                drop(turn);
+                Ok(())
+            })
+            .await
+        };
+        within_timeout(&cache.workspace.root, check).await
+    }
+
+    /// [`SettingsStore::load`] for a thread that may block.
+    pub(super) fn settings(&self, workspace: &Workspace) -> Arc<Settings> {
+        let cache = self.cache_of(workspace);
+        self.refresh(&cache);
+        cache.settings(workspace).expect("a check leaves settings behind")
     }
 
     /// Finds the workspace of a frontend that runs in `cwd`. A relative `named` starts there.
     pub async fn find_workspace(&self, cwd: PathBuf, named: Option<PathBuf>) -> Result<Workspace> {
-        let home = self.home.clone();
-        blocking(move || Workspace::find(&home, &cwd, named.as_deref())).await
+        let start = named.as_ref().map_or_else(|| cwd.clone(), |named| cwd.join(named));
+        let find = async {
+            let (turn, home) = (self.searches.lock(&start).await, self.home.clone());
+            blocking(move || {
+                let _turn = turn;
+                Workspace::find(&home, &cwd, named.as_deref())
+            })
+            .await
+        };
+        within_timeout(&start, find).await
     }
 
-    /// [`SettingsStore::load`] for a thread that may block. It costs one `stat` a file.
-    pub(super) fn settings(&self, workspace: &Workspace) -> Arc<Settings> {
-        self.fresh(workspace, |slot| slot.settings.clone())
-    }
-
-    pub(super) fn fresh<T>(&self, workspace: &Workspace, take: impl FnOnce(&Slot) -> T) -> T {
-        let mut cache = self.cache.lock();
-        if let Some(slot) = cache.slots.get_mut(&workspace.root)
-            && slot.inputs.are_current()
-        {
-            slot.used = Instant::now();
-            return take(slot);
-        }
-        take(self.reload(&mut cache, workspace))
-    }
-
-    pub(super) fn reload<'a>(&self, cache: &'a mut Cache, workspace: &Workspace) -> &'a Slot {
-        let root = &workspace.root;
-        let old = cache.slots.remove(root);
-        cache.trim();
-        let upcoming = cache
-            .upcoming
-            .as_ref()
-            .filter(|(edited, _)| edited == root)
-            .map(|(_, approval)| approval);
-        let mut reader = Reader::default();
-        let previous = old.as_ref().map(|old| &*old.snapshot);
-        let snapshot = Snapshot::read(&self.home, workspace, &mut reader, previous, upcoming);
-        let changes = old.map(|old| old.changes).unwrap_or_default();
-        if changes.send(()).is_ok() {
-            // The new version may have files to watch that the old one had not.
-            self.stirred.notify_one();
-        }
-        let (settings, snapshot) = (Arc::new(merge::settings(&snapshot)), Arc::new(snapshot));
-        let slot =
-            Slot { inputs: reader.finish(), snapshot, settings, changes, used: Instant::now() };
-        cache.slots.entry(root.clone()).or_insert(slot)
-    }
-
-    pub(super) fn current(&self, workspace: &Workspace) -> (Arc<Snapshot>, Arc<Settings>) {
-        self.fresh(workspace, |slot| (slot.snapshot.clone(), slot.settings.clone()))
-    }
-
-    /// Runs `write` off the daemon's thread, one at a time. Once begun it finishes, even if the
-    /// caller has left, and the next view shows what it did.
+    /// Runs `write` on a blocking thread, one at a time for each checkout. Once begun it finishes,
+    /// even if the caller has left, and the next load shows what it did.
     pub(super) async fn write<T: Send + 'static>(
         &self,
         workspace: &Workspace,
         write: impl FnOnce(&SettingsStore, &Workspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.writing.clone().lock_owned().await;
-        let (settings_store, workspace) =
-            (self.me.upgrade().expect("the store lives in an Arc"), workspace.clone());
-        let job = tokio::task::spawn_blocking(move || {
-            let result = write(&settings_store, &workspace);
-            let mut cache = settings_store.cache.lock();
-            cache.upcoming = None;
-            settings_store.reload(&mut cache, &workspace);
-            // Other workspaces share the user's files.
-            settings_store.stirred.notify_one();
+        // This fails for a mount that hangs, and waits for a save that an editor has begun.
+        self.load(workspace).await?;
+        let checkout = workspace.and_outer().last().unwrap_or(workspace);
+        let turn = self.edits.lock(&checkout.root).await;
+        let store = self.shared();
+        let workspace = Workspace::clone(workspace).with_usual_precedence();
+        blocking(move || {
+            let result = write(&store, &workspace);
+            store.settings(&workspace);
             drop(turn);
             result
-        });
-        job.await
-            .map_err(|error| Kind::Failed.error(format!("the settings were not saved: {error}")))?
-    }
-
-    /// Shows the files as they were read, before precedence and trust.
-    pub fn inspect<T>(&self, workspace: &Workspace, look: impl FnOnce(&Sources) -> T) -> T {
-        look(&self.current(workspace).0.sources)
-    }
-
-    pub fn review(&self, workspace: &Workspace) -> Review {
-        let (snapshot, settings) = self.current(workspace);
-        Review::of(&snapshot, settings.trust)
-    }
-
-    /// Approves the files if they still have the `fingerprint` that the person was shown. What is
-    /// saved is what was compared, so a change at any later moment is not approved.
-    pub async fn approve(&self, workspace: &Workspace, fingerprint: String) -> Result<()> {
-        self.write(workspace, move |settings_store, workspace| {
-            let (snapshot, settings) = settings_store.current(workspace);
-            let own = snapshot.sources.project.iter().find(|source| source.format == Format::Clarvis);
-            if let Some(failure) = own.and_then(|source| source.failure.clone()) {
-                return Err(failure.context("the workspace cannot be approved"));
-            }
-            let items = snapshot.items();
-            if settings.trust == TrustState::Empty && fingerprint.is_empty() {
-                return Ok(());
-            }
-            if !fingerprint.trim().eq_ignore_ascii_case(&items::fingerprint(&workspace.root, &items)) {
-                return Err(Kind::NeedsTrust
-                    .error("nothing was approved: that is not the fingerprint of this workspace as it is now")
-                    .hint("its files may have changed since you looked; review them with `clarvis trust`"));
-            }
-            let approval = Approval::of(&items, &snapshot.sources, snapshot.approval(), &snapshot.unread);
-            settings_store.decide(workspace, Some(Decision::Approved(approval)), "approved")
         })
         .await
     }
 
-    /// The refusal lasts, whatever the files become, until an approval or a revocation.
-    pub async fn deny(&self, workspace: &Workspace) -> Result<()> {
-        self.write(workspace, |settings_store, workspace| {
-            settings_store.decide(workspace, Some(Decision::Denied), "denied")
-        })
-        .await
-    }
-
-    pub async fn revoke(&self, workspace: &Workspace) -> Result<()> {
-        self.write(workspace, |settings_store, workspace| {
-            settings_store.decide(workspace, None, "revoked")
-        })
-        .await
-    }
-
-    fn decide(
+    /// Shows the files as they are now, before precedence and trust. `look` may block.
+    pub async fn look_at_sources<T: Send + 'static>(
         &self,
         workspace: &Workspace,
-        decision: Option<Decision>,
-        outcome: &str,
-    ) -> Result<()> {
-        Ledger::of(&self.home, workspace).write(decision)?;
-        tracing::info!(workspace = ?workspace.root, "trust {outcome}");
-        Ok(())
+        look: impl FnOnce(&Sources) -> T + Send + 'static,
+    ) -> Result<T> {
+        let settings = self.load(workspace).await?;
+        blocking(move || Ok(look(&settings.snapshot.sources))).await
     }
+
+    /// [`SettingsStore::look_at_sources`] for a thread that may block.
+    pub fn inspect<T>(&self, workspace: &Workspace, look: impl FnOnce(&Sources) -> T) -> T {
+        look(&self.settings(workspace).snapshot.sources)
+    }
+}
+
+/// The blocking thread cannot be stopped, and goes on after a timeout.
+async fn within_timeout<T>(directory: &Path, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(FILE_SYSTEM_TIMEOUT, work).await.unwrap_or_else(|_| {
+        let (directory, seconds) = (directory.display(), FILE_SYSTEM_TIMEOUT.as_secs());
+        Err(Kind::TimedOut
+            .error(format!("the files of {directory} could not be read within {seconds} s"))
+            .hint("if it is on a network or FUSE mount, check that the mount still answers"))
+    })
 }

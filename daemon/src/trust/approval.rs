@@ -1,25 +1,12 @@
-//! What a person decided about a workspace, as it is kept in `state/trust/`.
+//! What a person approved, in a form that holds no setting's value.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Item, ItemKind};
-use crate::error::{Kind, Location, Result};
-use crate::home::Home;
 use crate::secret::random_id;
-use crate::settings::parse::{MAX_FILE, Matcher, Reader, Rule, Sources, Workspace};
-use crate::store::private;
-
-const VERSION: u32 = 1;
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "decision", rename_all = "lowercase")]
-pub enum Decision {
-    Approved(Approval),
-    Denied,
-}
+use crate::settings::parse::{Matcher, Rule, Sources};
 
 /// It holds names, patterns and salted digests, and never a setting's value.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,9 +18,16 @@ pub struct Approval {
     pub ask: Vec<String>,
     pub deny: Vec<String>,
     pub hooks: Vec<Matcher>,
+    /// It began with an edit of ours in a workspace that nobody had reviewed, so it does not let
+    /// the user's own servers load the workspace's code.
+    #[serde(default)]
+    pub settings_only: bool,
+    /// The roots of the worktrees in which it is the one that applied last.
+    #[serde(default)]
+    pub checkouts: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Approved {
     pub kind: ItemKind,
     pub name: String,
@@ -69,8 +63,15 @@ impl Approval {
         let mut items: Vec<Approved> = items.iter().map(approve).chain(kept.cloned()).collect();
         items.sort_by(|a, b| a.id().cmp(&b.id()));
 
-        let mut approval =
-            Self { salt, items, ask: Vec::new(), deny: Vec::new(), hooks: Vec::new() };
+        let mut approval = Self {
+            salt,
+            items,
+            ask: Vec::new(),
+            deny: Vec::new(),
+            hooks: Vec::new(),
+            settings_only: false,
+            checkouts: Vec::new(),
+        };
         for settings in sources.project.iter().map(|source| &source.settings) {
             let glob = |rule: &Rule| rule.glob.clone();
             approval.ask.extend(settings.permissions.ask.iter().map(glob));
@@ -97,59 +98,5 @@ impl Approval {
 
     pub fn names(&self, kind: ItemKind) -> impl Iterator<Item = &Approved> {
         self.items.iter().filter(move |item| item.kind == kind)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    /// For people who look through the folder. The file's name is what binds it to the workspace.
-    workspace: String,
-    #[serde(flatten)]
-    decision: Decision,
-}
-
-/// The file for one workspace's decision.
-pub struct Ledger<'a> {
-    path: PathBuf,
-    workspace: &'a Path,
-}
-
-impl<'a> Ledger<'a> {
-    pub fn of(home: &Home, workspace: &'a Workspace) -> Self {
-        let path = home.state().join("trust").join(workspace.key() + ".json");
-        Self { path, workspace: &workspace.root }
-    }
-
-    pub fn read(&self, reader: &mut Reader) -> Result<Option<Decision>> {
-        let Some(text) = reader.text(&self.path)? else { return Ok(None) };
-        match serde_json::from_str::<Record>(&text) {
-            Ok(record) if record.version == VERSION => Ok(Some(record.decision)),
-            _ => Err(Kind::InvalidSettings
-                .error(
-                    "the record of this workspace's approval is damaged, or from a newer Clarvis",
-                )
-                .at(Location::whole(&self.path))
-                .hint("upgrade Clarvis, or delete that file and run `clarvis trust`")),
-        }
-    }
-
-    /// `None` forgets the decision. A record that cannot be read is left as it is. Blocks.
-    pub fn write(&self, decision: Option<Decision>) -> Result<()> {
-        let exists = self.read(&mut Reader::default())?.is_some();
-        let Some(decision) = decision else {
-            if exists {
-                fs_err::remove_file(&self.path)?;
-            }
-            return Ok(());
-        };
-        let record =
-            Record { version: VERSION, workspace: self.workspace.display().to_string(), decision };
-        let bytes = serde_json::to_vec(&record).expect("a record has only string keys");
-        if bytes.len() as u64 > MAX_FILE {
-            let message = format!("the approval would be over the limit of {} MiB", MAX_FILE >> 20);
-            return Err(Kind::LimitExceeded.error(message).hint("declare less in the workspace"));
-        }
-        private::write(&self.path, &bytes)
     }
 }
