@@ -1,11 +1,18 @@
 //! Work in progress: counting what a stop or an upgrade would cut short, and doing what blocks.
 
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
+
+/// How many writes a [`BackgroundWriter`] holds for a disk that has stopped answering.
+const MAX_QUEUED_WRITES: usize = 4096;
 
 #[derive(Clone, Copy, Default)]
 struct Counts {
@@ -20,7 +27,7 @@ pub struct Work(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     counts: watch::Sender<Counts>,
-    stirred: Notify,
+    activity: Notify,
     draining: CancellationToken,
 }
 
@@ -37,7 +44,7 @@ impl Drop for WorkGuard {
             *count -= 1;
             *count == 0
         });
-        self.work.stir();
+        self.work.note_activity();
     }
 }
 
@@ -47,7 +54,7 @@ impl Work {
             *counter(counts) += 1;
             false
         });
-        self.stir();
+        self.note_activity();
         WorkGuard { work: self.clone(), counter }
     }
 
@@ -81,14 +88,14 @@ impl Work {
     }
 
     /// Notes that the daemon is not at rest.
-    pub fn stir(&self) {
-        self.0.stirred.notify_one();
+    pub fn note_activity(&self) {
+        self.0.activity.notify_one();
     }
 
     /// Waits until work has begun or ended, or a client has spoken, since this last returned.
     #[cfg(target_os = "linux")]
-    pub async fn stirred(&self) {
-        self.0.stirred.notified().await;
+    pub async fn next_activity(&self) {
+        self.0.activity.notified().await;
     }
 
     /// Refuses new work from now on.
@@ -113,9 +120,78 @@ impl Work {
     }
 }
 
-/// Does `work` off the daemon's thread. It runs to its end even if the future is dropped.
+/// What a request fails with when the code that served it has panicked.
+pub fn panicked() -> Error {
+    Kind::Failed
+        .error("Clarvis hit an internal error")
+        .hint("try again; `clarvis daemon logs` has the details for a bug report")
+}
+
+/// Does `work` off the daemon's thread. Once begun it runs to its end, even if the future is
+/// dropped. When the OS has no thread for it, it fails and never runs.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from)?
+    let work = Arc::new(Mutex::new(Some(work)));
+    let queued = work.clone();
+    let run = move || {
+        let work = queued.lock().take();
+        work.map(|work| work())
+    };
+    // Tokio panics when it has no thread and cannot start one, and keeps the job in its queue.
+    match catch_unwind(AssertUnwindSafe(|| tokio::task::spawn_blocking(run))) {
+        Ok(job) => job.await.ok().flatten().unwrap_or_else(|| Err(panicked())),
+        Err(_) => {
+            work.lock().take();
+            Err(Kind::LimitExceeded
+                .error("the daemon cannot start a thread, since the limit on processes is reached")
+                .hint("try again, or raise the limit (`ulimit -u`, or a container's `pids.max`)"))
+        }
+    }
+}
+
+type QueuedWrite = (&'static str, Box<dyn FnOnce() -> Result<()> + Send>);
+
+/// Does writes that nobody waits for, one at a time and in order. A failure is only logged.
+#[derive(Clone, Default)]
+pub struct BackgroundWriter {
+    /// `None` while no task is working through it.
+    queue: Arc<Mutex<Option<VecDeque<QueuedWrite>>>>,
+    tasks: TaskTracker,
+}
+
+impl BackgroundWriter {
+    /// `what` completes "cannot ...".
+    pub fn queue(&self, what: &'static str, write: impl FnOnce() -> Result<()> + Send + 'static) {
+        let mut queue = self.queue.lock();
+        if queue.is_none() {
+            self.tasks.spawn(self.clone().work_through_queue());
+        }
+        match queue.get_or_insert_default() {
+            full if full.len() >= MAX_QUEUED_WRITES => {
+                tracing::warn!("cannot {what}: the disk is not keeping up");
+            }
+            queue => queue.push_back((what, Box::new(write))),
+        }
+    }
+
+    fn next_write(&self) -> Option<QueuedWrite> {
+        let mut queue = self.queue.lock();
+        queue.take_if(|queue| queue.is_empty());
+        queue.as_mut()?.pop_front()
+    }
+
+    async fn work_through_queue(self) {
+        while let Some((what, write)) = self.next_write() {
+            if let Err(error) = blocking(write).await {
+                tracing::warn!("cannot {what}: {}", error.message);
+            }
+        }
+    }
+
+    /// Waits for the writes that have been queued.
+    pub async fn finish(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
 }

@@ -3,10 +3,18 @@
 use super::{Verdict, masked};
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::launch::Target;
+use crate::pool::log_hint;
 use crate::session::{Session, State, Status};
 use crate::settings::LaunchStatus;
 
 pub async fn check(session: &Session) -> Vec<Verdict> {
+    let settings = session.settings();
+    let pings = settings.servers.keys().map(|name| async move {
+        if let Ok(lease) = session.lease(name).await {
+            lease.check_health().await;
+        }
+    });
+    futures::future::join_all(pings).await;
     let mut verdicts = Vec::new();
     for status in session.statuses().await {
         let verdict = examine(session, status).await;
@@ -28,6 +36,9 @@ async fn examine(session: &Session, status: Status) -> Result<Verdict> {
     let state = match (status.state, status.problem) {
         (State::Unavailable, Some(error)) => return Err(last_failure(name, error)),
         (_, Some(error)) => return Ok(Verdict::Warning(masked(last_failure(name, error)))),
+        _ if !status.changes.withheld.is_empty() => {
+            return Ok(Verdict::Warning(status.changes.warning(name)));
+        }
         (State::Connected, _) => "connected",
         (State::Connecting, _) => "connecting",
         _ => "not connected",
@@ -42,7 +53,11 @@ async fn examine(session: &Session, status: Status) -> Result<Verdict> {
             format!("credential: {}", core.oauth.login_status(launch).await.credential)
         }
     };
-    Ok(Verdict::Fine(format!("{what}: {state}; {needs}")))
+    let changes = match status.changes.summary.is_empty() {
+        true => String::new(),
+        false => format!("; its tools have changed (`clarvis mcp diff {}`)", shell_word(name)),
+    };
+    Ok(Verdict::Fine(format!("{what}: {state}; {needs}{changes}")))
 }
 
 /// The lines after the first are the server's own, and may hold anything that it knows.
@@ -51,10 +66,10 @@ fn last_failure(server: &str, mut error: Error) -> Error {
     if error.kind == Kind::NeedsLogin {
         return error;
     }
-    let server = shell_word(server);
+    let (usual_hint, server) = (log_hint(server), shell_word(server));
     let retry = format!(
         "`clarvis mcp logs {server}` has its output, and `clarvis mcp reconnect {server}` tries again"
     );
-    let own = error.hint.take().filter(|hint| !hint.contains("mcp logs"));
+    let own = error.hint.take().filter(|hint| *hint != usual_hint);
     error.hint(own.map_or(retry.clone(), |hint| format!("{hint}\n{retry}")))
 }

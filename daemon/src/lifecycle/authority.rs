@@ -14,7 +14,7 @@ const CONTINUATION: u8 = 0x9;
 const NAME: &[u8] = b"\x0a:authority";
 
 /// Follows the frames of one connection, wherever its reads happen to end.
-pub struct Mender {
+pub struct AuthorityRewriter {
     frame_header: [u8; FRAME_HEADER],
     frame_header_read: usize,
     payload_left: usize,
@@ -32,7 +32,7 @@ enum Field {
     Value(usize),
 }
 
-impl Default for Mender {
+impl Default for AuthorityRewriter {
     fn default() -> Self {
         Self {
             frame_header: [0; FRAME_HEADER],
@@ -44,9 +44,9 @@ impl Default for Mender {
     }
 }
 
-impl Mender {
+impl AuthorityRewriter {
     /// Takes the next bytes from the client. Data frames are skipped without being looked at.
-    pub fn mend(&mut self, mut bytes: &mut [u8]) {
+    pub fn rewrite(&mut self, mut bytes: &mut [u8]) {
         while !bytes.is_empty() {
             let wanted = match self.payload_left {
                 0 => FRAME_HEADER - self.frame_header_read,
@@ -124,9 +124,9 @@ mod tests {
         for repeats in [1, 30] {
             let expected = connection(&b"a-2Fb".repeat(repeats));
             for size in 1..=expected.len() {
-                let (mut bytes, mut mender) =
-                    (connection(&b"a%2Fb".repeat(repeats)), Mender::default());
-                bytes.chunks_mut(size).for_each(|chunk| mender.mend(chunk));
+                let (mut bytes, mut rewriter) =
+                    (connection(&b"a%2Fb".repeat(repeats)), AuthorityRewriter::default());
+                bytes.chunks_mut(size).for_each(|chunk| rewriter.rewrite(chunk));
                 assert_eq!(bytes, expected, "in reads of {size}");
             }
         }

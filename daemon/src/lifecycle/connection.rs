@@ -1,6 +1,7 @@
 //! Accepted connections, in the form that the gRPC server takes.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -10,24 +11,27 @@ use std::time::Duration;
 use clarvis_proto::endpoint::{Accepted, Listener};
 use futures::Stream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::mpsc;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::transport::server::Connected;
 
-use super::authority::Mender;
+use super::authority::AuthorityRewriter;
+use crate::platform;
 use crate::rpc::daemon::{Control, Peer};
 use crate::work::Work;
 
 /// After a failure such as running out of descriptors, trying again at once would spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(25);
+const RESERVED_DESCRIPTORS: usize = 8;
 
 /// How much one connection reads or writes before the runtime looks at the others. It would
 /// otherwise pass a whole large result to a quick reader first.
-const TURN: usize = 256 << 10;
+const BYTES_PER_TURN: usize = 256 << 10;
 
 pub struct Connection {
     stream: Accepted,
     peer: Peer,
-    mender: Mender,
+    rewriter: AuthorityRewriter,
     work: Work,
     /// The bytes of this turn.
     moved: usize,
@@ -35,7 +39,7 @@ pub struct Connection {
 
 impl Connection {
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.moved < TURN {
+        if self.moved < BYTES_PER_TURN {
             return Poll::Ready(());
         }
         self.moved = 0;
@@ -51,41 +55,72 @@ impl Connection {
     }
 }
 
+/// Accepts connections, and keeps descriptors in reserve for when there are no others.
+struct Acceptor {
+    listener: Listener,
+    control: Arc<Control>,
+    work: Work,
+    /// Takes the connections that needed the reserve.
+    overflow: mpsc::UnboundedSender<Connection>,
+    /// The reserve consists of copies of this.
+    null_device: File,
+    reserve: Vec<File>,
+    _closed: DropGuard,
+}
+
+impl Acceptor {
+    /// False when there are not enough descriptors.
+    fn fill_reserve(&mut self) -> bool {
+        let missing = RESERVED_DESCRIPTORS - self.reserve.len();
+        self.reserve.extend((0..missing).map_while(|_| self.null_device.try_clone().ok()));
+        self.reserve.len() == RESERVED_DESCRIPTORS
+    }
+
+    async fn next(&mut self) -> Connection {
+        let mut has_warned = false;
+        loop {
+            let problem = match self.listener.accept().await {
+                Ok(stream) => {
+                    let peer = Peer { control: self.control.clone(), gone: Default::default() };
+                    let (rewriter, work) = (AuthorityRewriter::default(), self.work.clone());
+                    let connection = Connection { stream, peer, rewriter, work, moved: 0 };
+                    if self.fill_reserve() {
+                        return connection;
+                    }
+                    let _ = self.overflow.send(connection);
+                    "too many open files".to_owned()
+                }
+                Err(error) => {
+                    let is_out_of_descriptors = self.null_device.try_clone().is_err();
+                    if !is_out_of_descriptors || self.reserve.pop().is_none() {
+                        tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+                    }
+                    error.to_string()
+                }
+            };
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!("refused a connection: {problem}");
+            }
+        }
+    }
+}
+
 /// The connections of `listener`, and a token that is cancelled once it has been closed.
 pub fn accept(
     listener: Listener,
     control: Arc<Control>,
     work: Work,
-) -> (impl Stream<Item = Result<Connection, Infallible>>, CancellationToken) {
+    overflow: mpsc::UnboundedSender<Connection>,
+) -> io::Result<(impl Stream<Item = Result<Connection, Infallible>>, CancellationToken)> {
     let closed = CancellationToken::new();
-    let state = (listener, closed.clone().drop_guard());
-    let connections = futures::stream::unfold(state, move |state| {
-        let peer = Peer { control: control.clone(), gone: CancellationToken::new() };
-        let work = work.clone();
-        async move {
-            loop {
-                match state.0.accept().await {
-                    Ok(stream) => {
-                        return Some((
-                            Ok(Connection {
-                                stream,
-                                peer,
-                                mender: Mender::default(),
-                                work,
-                                moved: 0,
-                            }),
-                            state,
-                        ));
-                    }
-                    Err(error) => {
-                        tracing::warn!("refused a connection: {error}");
-                        tokio::time::sleep(ACCEPT_PAUSE).await;
-                    }
-                }
-            }
-        }
+    let (null_device, _closed) = (File::open(platform::NULL_DEVICE)?, closed.clone().drop_guard());
+    let mut acceptor =
+        Acceptor { listener, control, work, overflow, null_device, reserve: Vec::new(), _closed };
+    acceptor.fill_reserve();
+    let connections = futures::stream::unfold(acceptor, |mut acceptor| async {
+        Some((Ok(acceptor.next().await), acceptor))
     });
-    (connections, closed)
+    Ok((connections, closed))
 }
 
 impl Connected for Connection {
@@ -111,9 +146,9 @@ impl AsyncRead for Connection {
         ready!(self.poll_turn(cx));
         let before = buffer.filled().len();
         let outcome = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        self.mender.mend(&mut buffer.filled_mut()[before..]);
+        self.rewriter.rewrite(&mut buffer.filled_mut()[before..]);
         if outcome.is_ready() {
-            self.work.stir();
+            self.work.note_activity();
         }
         self.moved += buffer.filled().len() - before;
         outcome

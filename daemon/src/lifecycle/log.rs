@@ -3,10 +3,11 @@
 use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::{env, panic};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, panic, thread};
 
 use clarvis_proto::endpoint::{Places, create_private_dir, private_options};
-use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::Layer;
@@ -19,6 +20,9 @@ use crate::platform;
 
 const MAX_FILE: u64 = 2 << 20;
 const MAX_LINE: usize = 8 << 10;
+/// Further lines are dropped while this many wait to be written.
+const MAX_QUEUED_LINES: usize = 1024;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Where each line goes besides the file.
 enum Echo {
@@ -28,12 +32,46 @@ enum Echo {
     Journal,
 }
 
-struct Log {
-    file: Mutex<Rotating>,
-    echo: Echo,
+enum Message {
+    Line {
+        time: jiff::Timestamp,
+        level: Level,
+        text: String,
+    },
+    /// Dropped once the lines before it have been written.
+    Flush(#[expect(dead_code, reason = "only its drop matters")] mpsc::Sender<()>),
 }
 
-pub fn init(places: &Places, start: Start) -> Result<()> {
+/// Hands lines to a thread of their own, since a disk or a terminal may block.
+#[derive(Clone)]
+pub struct Log(mpsc::SyncSender<Message>);
+
+impl Log {
+    /// Waits, for a short time at most, until the lines so far have been written. Blocks.
+    pub fn flush(&self) {
+        let (written, waiting) = mpsc::channel();
+        let _ = self.0.try_send(Message::Flush(written));
+        let _ = waiting.recv_timeout(FLUSH_TIMEOUT);
+    }
+}
+
+fn write_lines(messages: mpsc::Receiver<Message>, mut file: Rotating, echo: Echo) {
+    for message in messages {
+        let Message::Line { time, level, text } = message else { continue };
+        let line = format!("{time:.3} {level:>5} {text}\n");
+        // There is nowhere to report that the log cannot be written.
+        let _ = file.write(line.as_bytes());
+        let _ = match echo {
+            Echo::Nowhere => Ok(()),
+            Echo::Stderr => io::stderr().write_all(line.as_bytes()),
+            Echo::Journal => {
+                io::stderr().write_all(format!("<{}>{text}\n", priority(level)).as_bytes())
+            }
+        };
+    }
+}
+
+pub fn init(places: &Places, start: Start) -> Result<Log> {
     let wanted = env::var("CLARVIS_LOG").ok().filter(|level| !level.is_empty());
     let level = wanted.as_deref().unwrap_or("info").parse::<LevelFilter>().map_err(|_| {
         Kind::InvalidArgument
@@ -50,8 +88,10 @@ pub fn init(places: &Places, start: Start) -> Result<()> {
     let file = Rotating { file: None, places: places.clone() };
     // Libraries stay silent at every level: they log URLs, headers and authorization codes.
     let ours = Targets::new().with_target("clarvisd", level);
-    let subscriber =
-        tracing_subscriber::registry().with(ours).with(Log { file: file.into(), echo });
+    let (sender, messages) = mpsc::sync_channel(MAX_QUEUED_LINES);
+    thread::Builder::new().name("log".into()).spawn(move || write_lines(messages, file, echo))?;
+    let log = Log(sender);
+    let subscriber = tracing_subscriber::registry().with(ours).with(log.clone());
     tracing::subscriber::set_global_default(subscriber).map_err(io::Error::other)?;
     // A panic's message may quote the data that caused it, so only its place is kept.
     panic::set_hook(Box::new(|panic| {
@@ -59,7 +99,7 @@ pub fn init(places: &Places, start: Start) -> Result<()> {
         let fixed_message = panic.payload().downcast_ref::<&str>().unwrap_or(&"");
         tracing::error!("panicked at {place} {fixed_message}");
     }));
-    Ok(())
+    Ok(log)
 }
 
 impl<S: Subscriber> Layer<S> for Log {
@@ -72,16 +112,7 @@ impl<S: Subscriber> Layer<S> for Log {
             };
         });
         let (text, level) = (sanitize(&text), *event.metadata().level());
-        let line = format!("{:.3} {level:>5} {text}\n", jiff::Timestamp::now());
-        // There is nowhere to report that the log cannot be written.
-        let _ = self.file.lock().write(line.as_bytes());
-        let _ = match self.echo {
-            Echo::Nowhere => Ok(()),
-            Echo::Stderr => io::stderr().write_all(line.as_bytes()),
-            Echo::Journal => {
-                io::stderr().write_all(format!("<{}>{text}\n", priority(level)).as_bytes())
-            }
-        };
+        let _ = self.0.try_send(Message::Line { time: jiff::Timestamp::now(), level, text });
     }
 }
 

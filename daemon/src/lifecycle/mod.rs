@@ -1,13 +1,14 @@
-//! The daemon's life: start, serve, drain, stop. `docs/service.md` tells it from the outside.
+//! Starts the daemon, serves, drains and stops. `docs/service.md` describes this for users.
 
 mod authority;
-mod claim;
 mod connection;
+mod lock;
 mod log;
-#[cfg(target_os = "linux")]
-mod rest;
+mod overflow;
+mod removal;
 mod serve;
-mod tether;
+#[cfg(target_os = "linux")]
+mod trim;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -99,7 +100,10 @@ unsafe fn daemon(start: Start) -> Result<()> {
     let home = Home::from_env()?;
     // Otherwise the directory that it was started in could not be unmounted, or on Windows deleted.
     env::set_current_dir(home.executable().ancestors().last().unwrap_or(home.root()))?;
-    block_on(serve::serve(home, start))
+    let log = log::init(home.places(), start)?;
+    let outcome = block_on(serve::serve(home, start, &log));
+    log.flush();
+    outcome
 }
 
 fn block_on(program: impl Future<Output = Result<()>>) -> Result<()> {

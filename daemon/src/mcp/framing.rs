@@ -25,11 +25,13 @@ pub struct Framer {
     scanned: usize,
     limit: usize,
     skipping: bool,
+    /// The length of the next frame, when a header has given it.
+    expected: Option<usize>,
 }
 
 impl Framer {
     pub fn new(limit: usize) -> Self {
-        Self { buffer: BytesMut::new(), scanned: 0, limit, skipping: false }
+        Self { buffer: BytesMut::new(), scanned: 0, limit, skipping: false, expected: None }
     }
 
     /// Where to append input. It has room for one read.
@@ -43,8 +45,14 @@ impl Framer {
         &self.buffer
     }
 
+    /// Makes the next `length` bytes one [`Frame::Line`], whatever they hold.
+    pub fn expect_length(&mut self, length: usize) {
+        self.expected = Some(length);
+    }
+
     /// Ends a last line that has no newline.
     pub fn end(&mut self) {
+        self.expected = None;
         if !self.buffer.is_empty() {
             self.buffer.extend_from_slice(b"\n");
         }
@@ -61,6 +69,10 @@ impl Framer {
 
     /// The next frame, or `None` when more input is needed.
     pub fn next_frame(&mut self) -> Option<Frame> {
+        if self.expected.is_some() {
+            let length = self.expected.take_if(|length| *length <= self.buffer.len())?;
+            return Some(Frame::Line(self.take(length)));
+        }
         let newline = memchr::memchr(b'\n', &self.buffer[self.scanned..]);
         let length = newline.map_or(self.buffer.len(), |offset| self.scanned + offset);
         let carriage_return = usize::from(self.buffer[..length].ends_with(b"\r"));
@@ -85,8 +97,8 @@ impl Framer {
     }
 }
 
-/// A short member of a message that was too long to read, when it stands at its start or its end, where
-/// the SDKs put the `id` and the `method`.
+/// A short member of a message that was too long to read. It is found only at the message's start
+/// or end, which is where the SDKs put the `id` and the `method`.
 pub fn member_of_fragments(name: &str, head: &[u8], tail: &[u8]) -> Option<Json> {
     let found_in = |text: Vec<u8>| Members::scan(&text.into())?.take(name);
     let head = &head[..head.len().min(TAIL)];

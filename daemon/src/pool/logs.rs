@@ -3,21 +3,31 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use lru::LruCache;
 use parking_lot::Mutex;
 
+use crate::error::shell_word;
 use crate::launch::Launch;
 use crate::mcp::log::Log;
 
-/// How many logs are kept, beyond those in use.
-const KEPT: usize = 128;
+/// Past this many logs, one that nobody writes to or reads is dropped for each new one.
+const MAX_LOGS: usize = 128;
 
-/// The workspace, unless one process serves them all, the owner and the server.
-type Name = (Option<PathBuf>, String, String);
+/// The workspace (unless one process serves them all), the owner and the server.
+type LogKey = (Option<PathBuf>, String, String);
 
-/// Least recently used first.
-#[derive(Default)]
-pub struct Logs(Mutex<IndexMap<Name, Arc<Log>>>);
+/// The hint of a server's error that has no better one.
+pub fn log_hint(server: &str) -> String {
+    format!("`clarvis mcp logs {}` shows its log", shell_word(server))
+}
+
+pub struct Logs(Mutex<LruCache<LogKey, Arc<Log>>>);
+
+impl Default for Logs {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::unbounded()))
+    }
+}
 
 impl Logs {
     pub fn of(&self, launch: &Launch) -> Arc<Log> {
@@ -25,16 +35,16 @@ impl Logs {
     }
 
     pub fn named(&self, workspace: Option<PathBuf>, owner: &str, server: &str) -> Arc<Log> {
-        let name = (workspace, owner.to_owned(), server.to_owned());
+        let key = (workspace, owner.to_owned(), server.to_owned());
         let mut logs = self.0.lock();
-        let log = logs.shift_remove(&name).unwrap_or_default();
-        if logs.len() >= KEPT
-            && let Some(unused) =
-                logs.values().position(|log| Arc::strong_count(log) == 1 && !log.has_readers())
+        let log = logs.get_or_insert(key, Arc::default).clone();
+        let is_unused = |log: &Arc<Log>| Arc::strong_count(log) == 1 && !log.has_readers();
+        if logs.len() > MAX_LOGS
+            && let Some((oldest, _)) = logs.iter().rev().find(|(_, log)| is_unused(log))
         {
-            logs.shift_remove_index(unused);
+            let oldest = oldest.clone();
+            logs.pop(&oldest);
         }
-        logs.insert(name, log.clone());
         log
     }
 }

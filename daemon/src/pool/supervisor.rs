@@ -1,269 +1,254 @@
-//! The task behind one life: it connects, caches the catalog, and decides when to stop.
+//! The task behind one instance: it connects, caches the catalog, and decides when to stop.
 
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use tokio::time::{sleep, timeout};
 
-use super::cache::Name;
+use super::cache::Stamp;
 use super::failures::Stage;
-use super::life::{Ending, Life};
-use super::slot::Slot;
-use super::{Pool, ServerSpec};
+use super::group::LeaseGroup;
+use super::instance::{self, Instance, Purpose};
+use super::spec::ServerSpec;
+use super::{connect, context, health, settings};
 use crate::error::{Error, Kind, Result};
-use crate::launch::Launch;
+use crate::events::ServerChange;
 use crate::mcp::catalog::ListKind;
-use crate::mcp::connection::{Connection, Era, Setup};
-use crate::mcp::remote;
-use crate::mcp::stdio::Stdio;
-use crate::mcp::transport::{Inbox, Transport};
-use crate::settings::LaunchStatus;
-use crate::settings::Scope;
-use crate::trust::TrustState;
+use crate::mcp::connection::Connection;
+use crate::work;
 
-/// How long a start may take when `startup_timeout_sec` is not set.
-const LONGEST_START: Duration = Duration::from_secs(300);
-/// A private process that was started only to be listed holds no state, and stops after this.
-const UNCLAIMED: Duration = Duration::from_secs(60);
+/// How long a process that was started only to be listed is kept, in case a call follows.
+const KEEP_AFTER_LISTING: Duration = Duration::from_secs(3);
+/// How long an instance whose start outlasted its caller is kept for the next try.
+const KEEP_FOR_RETRY: Duration = Duration::from_secs(60);
 /// A connection that lasted this long was not part of a crash loop.
-const STABLE: Duration = Duration::from_secs(30);
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// How long a stop waits for lists that are on their way, so that they reach the cache.
-const LAST_LISTS: Duration = Duration::from_secs(1);
+const LAST_LISTS_TIMEOUT: Duration = Duration::from_secs(1);
 
-impl Pool {
-    pub(super) async fn cache_name(&self, slot: &Slot, spec: &ServerSpec) -> Name {
-        Name { key: slot.key, login: self.services.oauth.login_status(&spec.launch).await.login }
+/// The group's current instance, or a new one. Its task belongs to the pool, so that one caller's
+/// cancellation fails nobody else.
+pub fn start(group: &Arc<LeaseGroup>, spec: &Arc<ServerSpec>) -> Result<Arc<Instance>> {
+    if let Some(current) = group.current() {
+        return Ok(current);
     }
+    if group.context.supervisors.is_closed() {
+        return Err(context::stopping());
+    }
+    let instance = Instance::new(spec.clone());
+    group.set_current(&instance);
+    group.context.supervisors.spawn(supervise(group.clone(), instance.clone()));
+    Ok(instance)
+}
 
-    /// `Some` when the settings no longer ask for this launch.
-    async fn objection(&self, spec: &ServerSpec) -> Option<Ending> {
-        let settings = self.services.settings_store.load(&spec.caller.workspace).await.ok()?;
-        if spec.declared.scope == Scope::Project && settings.trust != TrustState::Approved {
-            return Some(Ending::Now(
-                Kind::NeedsTrust.error("its workspace is no longer approved"),
-            ));
-        }
-        let Some(declared) = settings.servers.get(&spec.declared.name) else {
-            return Some(Ending::Gently);
-        };
-        let (old, new) = (&spec.declared.options, &declared.options);
-        let same = match &declared.status {
-            LaunchStatus::Untrusted(refusal) => return Some(Ending::Now(refusal.clone())),
-            LaunchStatus::Disabled(_) | LaunchStatus::Invalid(_) => false,
-            _ if (old.shared, old.roots) != (new.shared, new.roots) => false,
-            _ if Arc::ptr_eq(declared, &spec.declared) => true,
-            LaunchStatus::Approved(cleared) => {
-                let launch = Launch::resolve(cleared, &spec.caller, &self.services.secrets).await;
-                launch.is_ok_and(|launch| launch.identity == spec.launch.identity)
-            }
-        };
-        (!same).then_some(Ending::Gently)
+/// Like [`start`], when no request is waiting. Nothing starts once the daemon is draining.
+pub fn start_in_background(
+    group: &Arc<LeaseGroup>,
+    spec: &Arc<ServerSpec>,
+) -> Option<Arc<Instance>> {
+    let _busy = group.context.services.work.begin().ok()?;
+    start(group, spec).ok()
+}
+
+/// Connects if a member is waiting for resource updates, and so may never send a request.
+pub fn start_for_subscribers(group: &Arc<LeaseGroup>) {
+    let members = group.members.lock();
+    let subscriber = members.values().find(|member| !member.subscriptions.is_empty());
+    let spec = subscriber.map(|member| member.spec.clone());
+    drop(members);
+    if let Some(instance) = spec.and_then(|spec| start_in_background(group, &spec)) {
+        instance.keep_for(Purpose::Requests);
     }
 }
 
-/// Retires the life when an edit or a withdrawn approval leaves nobody who wants it.
-async fn follow_settings(slot: &Slot, life: &Arc<Life>) -> Infallible {
-    let mut settings = slot.pool.services.settings_store.watch(&life.spec.caller.workspace);
-    loop {
-        if let Some(ending) = slot.pool.objection(&life.spec).await {
-            let others: Vec<_> = slot.users.lock().values().map(|user| user.spec.clone()).collect();
-            let mut wanted = false;
-            for spec in others {
-                wanted = wanted || slot.pool.objection(&spec).await.is_none();
-            }
-            if !wanted {
-                slot.retire(life, ending);
-            }
+/// The future is boxed because one instance may start the next.
+fn supervise(group: Arc<LeaseGroup>, instance: Arc<Instance>) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        let supervisor = Supervisor { group: &group, instance: &instance, spec: &instance.spec };
+        if AssertUnwindSafe(supervisor.run()).catch_unwind().await.is_err() {
+            instance.stop(supervisor.failed(Stage::Running, work::panicked()));
         }
-        settings.changed().await;
-    }
-}
-
-async fn dial(slot: &Arc<Slot>, life: &Life, setup: &Setup, era: Era) -> Result<Connection> {
-    let (services, launch) = (&slot.pool.services, &life.spec.launch);
-    let transport = |inbox: Inbox| async move {
-        if life.spec.is_remote() {
-            return remote::connect(launch, &services.clients, &services.oauth, inbox).await;
+        instance.finish_stopping().await;
+        group.announce();
+        // The back-off paces this. It does not pace a missing login, which no retry would bring.
+        let failure = group.context.failures.last(group.crash_key(&instance.spec));
+        if failure.is_some_and(|it| it.at >= instance.began && it.error.kind != Kind::NeedsLogin) {
+            start_for_subscribers(&group);
         }
-        let child = services.spawner.spawn(launch).await?;
-        *life.pid.lock() = Some(child.process.pid());
-        tracing::info!(server = launch.server, pid = child.process.pid(), "started a server");
-        let stdio = Stdio::new(child, inbox, setup.log.clone(), setup.redactor.clone());
-        Ok(Arc::new(stdio) as Arc<dyn Transport>)
-    };
-    Connection::open(setup.clone(), era, transport).await
-}
-
-async fn connect(slot: &Arc<Slot>, life: &Life) -> Result<Connection> {
-    let ServerSpec { declared, launch, offer, .. } = &*life.spec;
-    let subscribers = Arc::downgrade(slot);
-    let setup = Setup {
-        server: declared.name.clone(),
-        offer: offer.clone(),
-        log: slot.pool.logs.of(launch),
-        redactor: launch.redactor.clone(),
-        updates: Arc::new(move |update| {
-            subscribers.upgrade().inspect(|slot| slot.publish(&update));
-        }),
-    };
-    let name = slot.pool.cache_name(slot, &life.spec).await;
-    let cached = slot.pool.cache.get(&name).await;
-    *life.login.lock() = name.login;
-    let era = cached.map_or(Era::Unknown, |catalog| catalog.hello.era());
-    let connection = match dial(slot, life, &setup, era).await {
-        // Some older servers exit when their first request is not `initialize`.
-        Err(Error { kind: Kind::OutcomeUnknown | Kind::Unreachable, .. })
-            if era != Era::Handshake && life.pid.lock().is_some() =>
-        {
-            dial(slot, life, &setup, Era::Handshake).await?
-        }
-        outcome => outcome?,
-    };
-    if let Err(error) = connection.subscribe(|| slot.subscribed_uris()).await {
-        setup.log.note(&format!("could not renew a subscription: {}", error.message));
-    }
-    Ok(connection)
-}
-
-async fn start(slot: &Arc<Slot>, life: &Life) -> Result<Connection> {
-    if let Some(failure) = slot.pool.failures.last(&slot.key) {
-        sleep(failure.pause()).await;
-    }
-    let limit = life.spec.declared.options.startup_timeout.unwrap_or(LONGEST_START);
-    timeout(limit, connect(slot, life)).await.unwrap_or_else(|_| {
-        let message = format!("it timed out: it did not start within {} s", limit.as_secs_f64());
-        Err(Kind::TimedOut.error(message).hint("if it needs longer, raise `startup_timeout_sec`"))
     })
 }
 
-async fn cache_catalog(slot: &Slot, life: &Life, connection: &Connection) {
-    // After a logout this would keep what the login saw, under no login at all.
-    if matches!(*life.ending.borrow(), Some(Ending::Now(_))) {
-        return;
-    }
-    let name = slot.pool.cache_name(slot, &life.spec).await;
-    let mut login = life.login.lock();
-    if login.is_some() && name.login.is_none() {
-        return;
-    }
-    login.clone_from(&name.login);
-    if slot.pool.cache.put(name, connection.catalog(), &life.spec.launch.redactor) {
-        slot.pool.changed.send_replace(());
-    }
+struct Supervisor<'a> {
+    group: &'a Arc<LeaseGroup>,
+    instance: &'a Arc<Instance>,
+    spec: &'a Arc<ServerSpec>,
 }
 
-async fn follow_catalog(slot: &Slot, life: &Life, connection: &Connection) -> Infallible {
-    let mut catalog = connection.catalog_changes();
-    loop {
-        cache_catalog(slot, life, connection).await;
-        slot.announce();
-        let _ = catalog.changed().await;
+impl Supervisor<'_> {
+    async fn run(&self) {
+        // An upgrade waits for private processes, since they may hold a session's state.
+        let work = &self.group.context.services.work;
+        let _hold = self.spec.is_private_process().then(|| work.hold());
+        tokio::select! {
+            biased;
+            never = settings::follow(self.group, self.instance) => match never {},
+            never = self.announce_states() => match never {},
+            () = self.start_and_serve() => {}
+        }
     }
-}
 
-/// Ends when the connection has gone unused for as long as it may.
-async fn idle(slot: &Slot, life: &Life) {
-    let opened = Instant::now();
-    loop {
-        // A remote session costs little, unless it is a spare that no session may ever take.
-        let is_costly = !life.spec.is_remote() || life.is_spare();
-        let unclaimed = is_costly && !life.spec.is_shared() && !life.claimed.load(Relaxed);
-        let limits = [life.spec.declared.options.idle_timeout, unclaimed.then_some(UNCLAIMED)];
-        let Some(limit) = limits.into_iter().flatten().min() else {
-            return std::future::pending().await;
+    async fn announce_states(&self) -> Infallible {
+        let mut states = self.instance.state_changes();
+        loop {
+            self.group.announce();
+            let _ = states.changed().await;
+        }
+    }
+
+    fn publish(&self, change: ServerChange, detail: &str, failed: bool) {
+        self.group.context.services.events.publish(self.spec.event(change, detail, failed));
+    }
+
+    /// Records a failure, and gives it back.
+    fn failed(&self, stage: Stage, error: Error) -> Error {
+        let (context, spec) = (&self.group.context, self.spec);
+        let mut key = self.group.crash_key(spec);
+        if stage == Stage::Running {
+            tracing::warn!(server = spec.declared.name, "lost a server: {}", error.message);
+        } else {
+            tracing::warn!(server = spec.declared.name, "cannot connect: {}", error.message);
+            let cause = error.message.lines().next().unwrap_or_default();
+            context.logs.of(&spec.launch).note(&format!("cannot connect: {cause}"));
+            self.publish(ServerChange::Started, cause, true);
+            if error.kind != Kind::NeedsLogin {
+                context.cache.invalidate(spec.launch.catalog_identity);
+            }
+            key = key.for_all_groups();
+        }
+        context.failures.record(key, stage, error.clone());
+        error
+    }
+
+    async fn connect(&self) -> Result<(Connection, Stamp)> {
+        // An earlier process may still hold a port or a lock that this one needs.
+        for earlier in self.group.instances() {
+            if earlier.id != self.instance.id && earlier.is_stopping() && earlier.pid().is_some() {
+                earlier.gone().await;
+            }
+        }
+        if let Some(failure) = self.group.context.failures.last(self.group.crash_key(self.spec)) {
+            sleep(failure.remaining_delay()).await;
+        }
+        let opened = connect::open(self.group, self.instance).await;
+        opened.map_err(|error| self.failed(Stage::Starting, error))
+    }
+
+    async fn start_and_serve(&self) {
+        let (context, instance) = (&self.group.context, self.instance);
+        let opened = tokio::select! {
+            biased;
+            reason = instance.stopping() => Err(reason),
+            opened = self.connect() => opened,
         };
-        let unused =
-            if slot.subscribed_uris().is_empty() { life.unused(opened) } else { Duration::ZERO };
-        match limit.checked_sub(unused).filter(|left| !left.is_zero()) {
-            Some(left) => sleep(left).await,
-            None => return,
+        let (connection, stamp) = match opened {
+            Ok((connection, stamp)) => (Arc::new(connection), stamp),
+            Err(error) => return instance.stop(error),
+        };
+        let crash_key = self.group.crash_key(self.spec);
+        context.failures.note_connection(crash_key);
+        if let Some(offer) = instance.successor_offer.lock().take() {
+            connection.attach(&offer);
+        }
+        instance.set_running(connection.clone());
+        let detail = instance.pid().map_or("connected".into(), |pid| format!("process {pid}"));
+        self.publish(ServerChange::Started, &detail, false);
+
+        let (reason, is_failure) = tokio::select! {
+            biased;
+            reason = instance.stopping() => (reason, false),
+            reason = connection.lost() => (reason, true),
+            reason = health::hung(context, instance, &connection) => {
+                context.logs.of(&self.spec.launch).note(&reason.message);
+                instance.kill(reason.clone());
+                (reason, true)
+            }
+            never = self.follow_catalog(&connection, stamp) => match never {},
+            never = self.drain_when_idle(&connection) => match never {},
+            () = self.finish_draining(&connection, stamp) => (instance::stopped(), false),
+        };
+        if instance.usage().answered > 0 || instance.began.elapsed() > STABLE_AFTER {
+            context.failures.forget(crash_key);
+        }
+        self.publish(ServerChange::Exited, &reason.message, is_failure);
+        let reason = if is_failure { self.failed(Stage::Running, reason) } else { reason };
+        instance.stop(reason.clone());
+        connection.close(reason).await;
+    }
+
+    async fn finish_draining(&self, connection: &Connection, stamp: Stamp) {
+        self.instance.drained().await;
+        let _ = timeout(LAST_LISTS_TIMEOUT, lists_settled(connection)).await;
+        self.cache_catalog(connection, stamp).await;
+    }
+
+    async fn cache_catalog(&self, connection: &Connection, stamp: Stamp) {
+        let context = &self.group.context;
+        let key = context.cache_key(self.spec).await;
+        // After a logout this would keep what the login saw, under no login at all.
+        if self.instance.is_stopping() || (self.instance.login().is_some() && key.login.is_none()) {
+            return;
+        }
+        self.instance.set_login(key.login.clone());
+        let catalog = connection.catalog();
+        if context.cache.put(key, catalog.clone(), stamp, &self.spec.launch.redactor) {
+            context.changed.send_replace(());
+        }
+        // A failure shows when a session lists the tools.
+        let _ = context.review(self.spec, &catalog).await;
+    }
+
+    async fn follow_catalog(&self, connection: &Connection, stamp: Stamp) -> Infallible {
+        let mut catalog = connection.catalog_changes();
+        loop {
+            self.cache_catalog(connection, stamp).await;
+            self.group.announce();
+            let _ = catalog.changed().await;
         }
     }
-}
 
-/// Serves until the connection is lost, idle or ordered to end. Returns what the requests that are
-/// still in flight fail with.
-async fn serve(slot: &Slot, life: &Arc<Life>, connection: &Connection) -> Error {
-    let failures = &slot.pool.failures;
-    failures.connected(&slot.key);
-    let loss = tokio::select! {
-        biased;
-        _ = life.ordered(|_| true) => None,
-        reason = connection.lost() => Some(reason),
-        () = idle(slot, life) => None,
-    };
-    if life.served.load(Relaxed) || life.began.elapsed() > STABLE {
-        failures.forget(&slot.key);
+    fn idle_limit(&self) -> Option<Duration> {
+        let has_members = !self.group.members.lock().is_empty();
+        let limit = match self.instance.usage().purpose {
+            // A remote session costs little, and one that has a member ends with that member.
+            _ if self.spec.is_remote() && has_members => None,
+            Purpose::Listing => Some(KEEP_AFTER_LISTING),
+            Purpose::Retry => Some(KEEP_FOR_RETRY),
+            _ if has_members || self.spec.is_shared() => None,
+            _ => Some(KEEP_FOR_RETRY),
+        };
+        [limit, self.spec.declared.options.idle_timeout].into_iter().flatten().min()
     }
-    if let Some(reason) = &loss {
-        tracing::warn!(server = life.spec.declared.name, "lost a server: {}", reason.message);
-        failures.record(slot.key, Stage::Connected, reason.clone());
-    }
-    slot.retire(life, loss.map_or(Ending::Gently, Ending::Now));
-    let finishing = async {
-        life.quiet().await;
-        let lists = futures::future::join_all(ListKind::ALL.map(|kind| connection.settled(kind)));
-        let _ = timeout(LAST_LISTS, lists).await;
-        cache_catalog(slot, life, connection).await;
-        Ending::Gently
-    };
-    tokio::select! {
-        biased;
-        ending = life.ordered(|ending| matches!(ending, Ending::Now(_))) => ending,
-        ending = finishing => ending,
-    }
-    .reason()
-}
 
-impl Ending {
-    fn reason(self) -> Error {
-        match self {
-            Self::Now(reason) => reason,
-            Self::Gently => Kind::Unreachable.error("it was stopped"),
+    async fn drain_when_idle(&self, connection: &Connection) -> Infallible {
+        lists_settled(connection).await;
+        while let Some(limit) = self.idle_limit() {
+            let is_needed =
+                !self.group.subscribed_uris().is_empty() || connection.has_running_tasks();
+            let idle = if is_needed { Duration::ZERO } else { self.instance.idle_time() };
+            if idle >= limit && !idle.is_zero() {
+                self.instance.drain();
+                break;
+            }
+            sleep(limit.saturating_sub(idle).max(Duration::from_millis(50))).await;
         }
+        std::future::pending().await
     }
 }
 
-async fn live(slot: &Arc<Slot>, life: &Arc<Life>) {
-    let started = tokio::select! {
-        biased;
-        ending = life.ordered(|_| true) => Err(ending.reason()),
-        started = start(slot, life) => started.inspect_err(|error| {
-            tracing::warn!(server = life.spec.declared.name, "cannot connect: {}", error.message);
-            slot.pool.logs.of(&life.spec.launch).note(&format!("cannot connect: {}", error.message.lines().next().unwrap_or_default()));
-            slot.pool.failures.record(slot.key, Stage::Starting, error.clone());
-        }),
-    };
-    let started = started.map(Arc::new);
-    life.opened.send_replace(Some(started.clone()));
-    let Ok(connection) = started else { return slot.retire(life, Ending::Gently) };
-    let reason = tokio::select! {
-        biased;
-        never = follow_catalog(slot, life, &connection) => match never {},
-        reason = serve(slot, life, &connection) => reason,
-    };
-    connection.close(reason).await;
-}
-
-/// Boxed, since one life may start the next.
-pub fn supervise(slot: Arc<Slot>, life: Arc<Life>) -> futures::future::BoxFuture<'static, ()> {
-    Box::pin(supervising(slot, life))
-}
-
-async fn supervising(slot: Arc<Slot>, life: Arc<Life>) {
-    let _over = life.over.clone().drop_guard();
-    let private_process = !life.spec.is_shared() && !life.spec.is_remote();
-    let _hold = private_process.then(|| slot.pool.services.work.hold());
-    tokio::select! {
-        biased;
-        never = follow_settings(&slot, &life) => match never {},
-        () = live(&slot, &life) => {}
-    }
-    // The back-off paces this. It does not pace a missing login, which no retry would bring.
-    let failure = slot.pool.failures.last(&slot.key).filter(|failure| failure.at >= life.began);
-    if failure.is_some_and(|failure| failure.error.kind != Kind::NeedsLogin) {
-        slot.serve_subscribers();
-    }
+async fn lists_settled(connection: &Connection) {
+    join_all(ListKind::ALL.map(|kind| connection.settled(kind))).await;
 }

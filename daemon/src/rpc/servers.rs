@@ -10,9 +10,10 @@ use crate::mcp::catalog::ListKind;
 use crate::pool::Running;
 use crate::process;
 use crate::session::{Core, ServerCatalog, Session, State, Status};
+use crate::work::blocking;
 
 fn server(status: &Status) -> v1::Server {
-    let Status { declared, state, reason, problem, catalog } = status;
+    let Status { declared, state, reason, problem, catalog, changes, login } = status;
     let state = match state {
         State::Declared => v1::ServerState::Declared,
         State::Connecting => v1::ServerState::Connecting,
@@ -32,8 +33,13 @@ fn server(status: &Status) -> v1::Server {
         shared: declared.options.shared,
         problem: problem.clone().map(Into::into),
         tool_count: offered.map(|offered| offered.tools().count() as u32),
-        login: None,
-        withheld_tools: Vec::new(),
+        login: login.as_ref().filter(|status| status.login.is_some()).map(|status| {
+            v1::ServerLogin {
+                expires_at: status.expires_at.and_then(|time| time.try_into().ok()),
+                renewable: status.renewable,
+            }
+        }),
+        withheld_tools: changes.withheld.clone(),
         catalog_revision: catalog.as_ref().map_or(0, |catalog| catalog.revision()),
     }
 }
@@ -79,13 +85,16 @@ pub async fn detail(session: &Session, name: &str) -> Result<v1::ServerDetail> {
         process.server == name
             && process.workspace.as_ref().is_none_or(|root| *root == caller.workspace.root)
     });
-    let credential = match session.launch(name).await {
-        Ok(launch) => core.oauth.login_status(&launch).await.credential,
-        Err(_) => String::new(),
+    let (credential, package) = match session.launch(name).await {
+        Ok(launch) => (
+            core.oauth.login_status(&launch).await.credential,
+            core.packages.version(&launch).await,
+        ),
+        Err(_) => Default::default(),
     };
     let hello = status.catalog.as_ref().map(|catalog| &catalog.hello);
     Ok(v1::ServerDetail {
-        package: String::new(),
+        package: package.unwrap_or_default(),
         server: Some(server(&status)),
         target: declared.target.clone(),
         protocol_version: hello.map(|hello| hello.version.clone()).unwrap_or_default(),
@@ -107,9 +116,8 @@ async fn measured(running: Vec<Running>) -> Vec<v1::Process> {
         return Vec::new();
     }
     let pids: Vec<_> = running.iter().map(|process| process.pid).collect();
-    let memory =
-        tokio::task::spawn_blocking(move || process::tree_memory(&pids)).await.unwrap_or_default();
-    (running.into_iter().zip(memory))
+    let memory = blocking(move || Ok(process::tree_memory(&pids))).await.unwrap_or_default();
+    (running.into_iter().zip(memory.into_iter().chain(std::iter::repeat(0))))
         .map(|(process, memory_bytes)| v1::Process {
             pid: process.pid,
             server: process.server,

@@ -115,7 +115,7 @@ fn a_damaged_cache_is_only_a_miss() {
     sandbox.stop_daemon();
 
     let mut damaged = 0;
-    for file in crate::files_in(&sandbox.home().join("state")) {
+    for file in crate::files_in(&sandbox.home().join("state/catalogs")) {
         let bytes = std::fs::read(&file).unwrap();
         if String::from_utf8_lossy(&bytes).contains("marked_tool") {
             std::fs::write(&file, &bytes[..bytes.len() / 2]).unwrap();

@@ -1,158 +1,214 @@
 //! A session's hold on one server.
 
-mod attempt;
 mod lists;
+mod request;
+mod start;
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
-use scopeguard::ScopeGuard;
-use tokio::time::timeout;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use self::attempt::Effect;
+use super::cache::Stamp;
 use super::failures::Stage;
-use super::life::Ending;
-use super::slot::{Slot, User};
-use super::{LeaseHolder, ServerSpec};
-use crate::error::{Error, Result};
-use crate::frontend::FrontendHandle;
-use crate::mcp::connection::{Connection, UpdateSink};
+use super::group::{Groups, LeaseGroup, Member};
+use super::holder::LeaseHolder;
+use super::instance::{Instance, Purpose};
+use super::logs::log_hint;
+use super::spec::ServerSpec;
+use super::watch::FileWatch;
+use super::{health, restart, supervisor};
+use crate::error::{Error, Kind};
+use crate::mcp::catalog::Catalog;
+use crate::mcp::connection::Connection;
 
-/// How long a reconnect lets the old process finish, which may hold a port or a lock.
-const HANDOVER: Duration = Duration::from_secs(5);
-
+/// How a server is doing, for one session.
 pub enum Condition {
     Idle,
     Connecting,
     Connected,
+    /// It is connected, and has stopped answering.
+    Unresponsive(Error),
     Lost(Error),
     Failed(Error),
 }
 
+/// What a lease remembers between requests.
+#[derive(Default)]
+struct Seen {
+    /// The instance whose origin was last found unchanged, and when.
+    origin_checked: Option<(u64, Instant)>,
+    /// The stamp that a cached catalog had to have at the last look.
+    stamp: Option<Stamp>,
+}
+
 /// Dropping the last lease on a private connection ends it.
 pub struct Lease {
-    slot: Arc<Slot>,
+    groups: Arc<Groups>,
+    group: Arc<LeaseGroup>,
     id: u64,
     pub spec: Arc<ServerSpec>,
     holder: Arc<LeaseHolder>,
+    seen: Mutex<Seen>,
+    /// The catalog that the session knows the server by. It outlasts the cache, so that a host
+    /// keeps the tools of a server that is down, and its next call can bring the server back.
+    last_catalog: Mutex<Option<Arc<Catalog>>>,
+    is_kept: AtomicBool,
+    _watch: Option<Arc<FileWatch>>,
 }
 
 impl Lease {
     pub(super) fn new(
-        slot: Arc<Slot>,
-        id: u64,
+        groups: &Arc<Groups>,
+        group: Arc<LeaseGroup>,
         spec: ServerSpec,
         holder: Arc<LeaseHolder>,
     ) -> Self {
-        let spec = Arc::new(spec);
-        let user =
-            User { holder: holder.clone(), spec: spec.clone(), subscriptions: Default::default() };
-        slot.users.lock().insert(id, user);
-        Self { slot, id, spec, holder }
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let (id, spec) = (NEXT_ID.fetch_add(1, Relaxed), Arc::new(spec));
+        let (subscriptions, has_listed, seen, last_catalog, is_kept) = Default::default();
+        let member =
+            Member { holder: holder.clone(), spec: spec.clone(), subscriptions, has_listed };
+        group.members.lock().insert(id, member);
+        let (_watch, groups) = (restart::watch_files(groups, &spec), groups.clone());
+        Self { groups, group, id, spec, holder, seen, last_catalog, is_kept, _watch }
     }
 
     /// A lease for newer settings. It keeps this connection and its subscriptions if they fit.
     pub fn renewed(&self, spec: ServerSpec) -> Self {
-        let pool = &self.slot.pool;
-        let lease = if spec.key() == self.slot.key {
-            Self::new(self.slot.clone(), pool.next_id(), spec, self.holder.clone())
+        let is_same = spec.key() == self.group.key;
+        let group = if is_same { self.group.clone() } else { self.groups.join(&spec) };
+        let lease = Self::new(&self.groups, group, spec, self.holder.clone());
+        let kept = self.with_member(|member| (member.subscriptions.clone(), member.has_listed));
+        lease.with_member(|member| (member.subscriptions, member.has_listed) = kept);
+        if is_same {
+            lease.last_catalog.lock().clone_from(&self.last_catalog.lock());
         } else {
-            pool.lease(spec, self.holder.clone())
-        };
-        let subscriptions = self.with_user(|user| user.subscriptions.clone());
-        lease.with_user(|user| user.subscriptions = subscriptions);
-        if lease.slot.key != self.slot.key {
-            lease.slot.serve_subscribers();
+            supervisor::start_for_subscribers(&lease.group);
         }
         lease
     }
 
-    fn with_user<T>(&self, act: impl FnOnce(&mut User) -> T) -> T {
-        act(self
-            .slot
-            .users
-            .lock()
-            .get_mut(&self.id)
-            .expect("a lease is a user until it is dropped"))
+    fn with_member<T>(&self, act: impl FnOnce(&mut Member) -> T) -> T {
+        let mut members = self.group.members.lock();
+        act(members.get_mut(&self.id).expect("a lease is a member until it is dropped"))
     }
 
     fn server(&self) -> &str {
         &self.spec.declared.name
     }
 
-    fn connection(&self) -> Option<Arc<Connection>> {
-        self.slot.life()?.connection()
+    pub fn connection(&self) -> Option<Arc<Connection>> {
+        self.group.current()?.connection()
     }
 
     /// True while a connection is open or on its way.
     pub fn is_live(&self) -> bool {
-        self.slot.life().is_some()
+        self.group.current().is_some()
+    }
+
+    /// Says that a request is coming, so that what is started for it is not stopped as unused.
+    pub fn keep(&self) {
+        self.is_kept.store(true, Relaxed);
+    }
+
+    /// Set when another session's process of this server has stopped answering.
+    fn problem_in_another_session(&self) -> Option<Error> {
+        let mut unresponsive = self.group.context.unresponsive.lock();
+        unresponsive.retain(|instance| instance.upgrade().is_some_and(|it| it.problem().is_some()));
+        let mut instances = unresponsive.iter().filter_map(Weak::upgrade);
+        let instance = instances.find(|instance| instance.spec.is_same_server(&self.spec))?;
+        let problem = instance.problem()?;
+        let message = format!("process {} of another session is not responding", instance.pid()?);
+        Some(self.with_context("may have hung", Error { message, ..problem }))
     }
 
     pub fn condition(&self) -> Condition {
-        match (self.slot.life(), self.slot.pool.failures.last(&self.slot.key)) {
-            (Some(life), _) if life.connection().is_none() => Condition::Connecting,
-            (Some(life), _) => match life.refused.lock().clone() {
-                Some(refusal) => Condition::Failed(refusal),
-                None => Condition::Connected,
-            },
-            (None, Some(failure)) if !failure.overcome => match failure.stage {
-                Stage::Starting => Condition::Failed(self.unavailable(failure.error)),
-                Stage::Connected => Condition::Lost(self.blame("was lost", failure.error)),
-            },
-            (None, _) => Condition::Idle,
+        let Some(instance) = self.group.current() else {
+            let failure = self.group.context.failures.last(self.group.crash_key(&self.spec));
+            return match failure.filter(|failure| !failure.has_recovered) {
+                Some(failure) if failure.stage == Stage::Starting => {
+                    Condition::Failed(self.unavailable(failure.error))
+                }
+                Some(failure) => Condition::Lost(self.with_context("was lost", failure.error)),
+                None => self
+                    .problem_in_another_session()
+                    .map_or(Condition::Idle, Condition::Unresponsive),
+            };
+        };
+        match instance.problem() {
+            _ if instance.is_starting() => Condition::Connecting,
+            Some(problem) if self.spec.is_remote() => Condition::Failed(self.unavailable(problem)),
+            Some(problem) => Condition::Unresponsive(self.with_context("may have hung", problem)),
+            None => Condition::Connected,
         }
     }
 
-    /// Ends the connection, for all who share it, and forgets its failures.
+    /// Pings this server's processes in every session, and waits a few seconds at most.
+    pub async fn check_health(&self) {
+        let groups = restart::groups_of(&self.groups, &self.spec);
+        let instances = groups.iter().filter_map(|(group, _)| group.current());
+        let checks = instances.filter(|it| it.pid().is_some()).map(|instance| async move {
+            if let Some(connection) = instance.connection() {
+                health::check_now(&self.group.context, &instance, &connection).await;
+            }
+        });
+        futures::future::join_all(checks).await;
+    }
+
+    /// Ends this server's connections in every session, waits for their processes, and forgets
+    /// its failures and cached catalogs. Other sessions list it again.
     pub async fn reset(&self) {
-        if let Some(old) = self.slot.end(Ending::Gently) {
-            let _ = timeout(HANDOVER, old.over.cancelled()).await;
-        }
-        self.slot.pool.failures.forget(&self.slot.key);
+        restart::reconnect(&self.groups, &self.spec).await;
     }
 
-    /// Sends updates of a resource to `sink`, across reconnects, until `unsubscribe`.
-    pub async fn subscribe(
-        &self,
-        uri: &str,
-        sink: UpdateSink,
-        frontend: &FrontendHandle,
-    ) -> Result<()> {
-        let earlier = self.with_user(|user| user.subscriptions.insert(uri.to_owned(), sink));
-        // A failure or a cancellation leaves things as they were.
-        let undo = scopeguard::guard(earlier, |earlier| match earlier {
-            Some(sink) => drop(self.with_user(|user| user.subscriptions.insert(uri.into(), sink))),
-            None => self.unsubscribe(uri),
+    /// A warning, once, when a private process that this session had used has been replaced.
+    pub fn take_state_loss(&self) -> Option<Error> {
+        let server = self.server();
+        self.holder.with_use(server, |used| std::mem::take(&mut used.state_lost)).then(|| {
+            let message = format!(
+                "server `{server}` was restarted since your last call to it, so any state that it held in memory is lost"
+            );
+            Kind::Failed.error(message).hint(log_hint(server)).about(server)
+        })
+    }
+
+    /// Begins to count this session of `client` towards its habits, and starts the server in the
+    /// background if that client usually calls it here.
+    pub async fn start_if_habitual(&self, client: &str) {
+        let habits = &self.group.context.habits;
+        let habit = habits.of(&self.spec, client);
+        let is_habitual = habits.is_habitual(&habit).await;
+        let has_called = self.holder.with_use(self.server(), |used| {
+            used.habit = Some(habit.clone()).filter(|_| !used.has_called);
+            used.has_called
         });
-        let subscribing = self.attempt(Effect::Read, frontend, |held| async move {
-            held.life.claimed.store(true, Relaxed);
-            held.connection.subscribe(|| self.slot.subscribed_uris()).await
-        });
-        subscribing.await.map(|()| drop(ScopeGuard::into_inner(undo)))
-    }
-
-    pub fn unsubscribe(&self, uri: &str) {
-        self.with_user(|user| user.subscriptions.remove(uri));
-        self.drop_unwanted_subscriptions();
-    }
-
-    fn drop_unwanted_subscriptions(&self) {
-        if let Some(connection) = self.connection() {
-            let slot = self.slot.clone();
-            tokio::spawn(async move { connection.subscribe(|| slot.subscribed_uris()).await });
+        habits.record(habit, has_called);
+        // A server that is failing is left until somebody needs it.
+        if is_habitual
+            && !matches!(self.condition(), Condition::Failed(_))
+            && let Some(instance) = supervisor::start_in_background(&self.group, &self.spec)
+        {
+            instance.keep_for(Purpose::Expected);
         }
     }
 
     /// Ends a private connection now. The future waits until its process is gone.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
-        let kept = self.spec.is_shared() || self.slot.life().is_some_and(|life| life.is_spare());
-        // Gently, since the session's requests are being cancelled and the server should hear so.
-        let life = (!kept).then(|| self.slot.end(Ending::Gently)).flatten();
+        let current = self.group.current().filter(|_| !self.spec.is_shared());
+        // A start may be installing something, so it goes on and the next session can join it.
+        let is_unfinished = |it: &Arc<Instance>| {
+            (it.is_starting() && !it.spec.is_remote()) || it.usage().purpose == Purpose::Retry
+        };
+        let ending = current.filter(|instance| {
+            !(is_unfinished(instance) && self.groups.leave_for_next_session(&self.group))
+        });
+        // A drain lets the server hear that the session's requests are cancelled.
+        ending.iter().for_each(|instance| instance.drain());
         async move {
-            if let Some(life) = life {
-                life.over.cancelled().await;
+            if let Some(instance) = ending {
+                instance.gone().await;
             }
         }
     }
@@ -160,22 +216,15 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut users = self.slot.users.lock();
-        let subscribed = users.remove(&self.id).is_some_and(|user| !user.subscriptions.is_empty());
-        let abandoned = users.is_empty() && !self.spec.is_shared();
-        drop(users);
-        if !abandoned {
-            if subscribed {
-                self.drop_unwanted_subscriptions();
-            }
-        } else if self.slot.life().is_some_and(|life| life.is_spare()) {
-            // The start goes on. Unless it has this session's roots, the next session may have it.
-            if !self.spec.offer.roots_are_personal {
-                let spare = Arc::downgrade(&self.slot);
-                self.slot.pool.slots.lock().joinable.insert(self.slot.key, spare);
-            }
-        } else {
-            self.slot.end(Ending::Gently);
+        let mut members = self.group.members.lock();
+        let was_subscribed =
+            members.remove(&self.id).is_some_and(|it| !it.subscriptions.is_empty());
+        let was_last = members.is_empty();
+        drop(members);
+        if was_last && !self.spec.is_shared() {
+            drop(self.close());
+        } else if was_subscribed {
+            self.drop_unwanted_subscriptions();
         }
     }
 }

@@ -9,53 +9,60 @@ use tokio::sync::Notify;
 
 use crate::home::Home;
 use crate::platform::file_identity;
+use crate::work::blocking;
 
-pub struct Tether {
-    lock: Anchor,
+pub struct ShutdownWatch {
+    lock: KnownFile,
     /// A named pipe is not a file, and cannot be removed.
-    socket: Option<Anchor>,
+    socket: Option<KnownFile>,
     directories: Vec<PathBuf>,
 }
 
-struct Anchor {
+/// A path, and the file that was there when the daemon started.
+struct KnownFile {
     path: PathBuf,
     identity: Option<u64>,
 }
 
-impl Anchor {
+impl KnownFile {
     fn new(path: PathBuf) -> Self {
         Self { identity: file_identity(&path), path }
     }
 
-    fn holds(&self) -> bool {
-        self.identity.is_some() && file_identity(&self.path) == self.identity
+    /// A failure to look counts as no removal.
+    async fn is_there(&self) -> bool {
+        let (path, identity) = (self.path.clone(), self.identity);
+        let look = move || Ok(identity.is_some() && file_identity(&path) == identity);
+        blocking(look).await.unwrap_or(true)
     }
 }
 
-impl Tether {
+impl ShutdownWatch {
+    /// Blocks, so it is made before the daemon serves anybody.
     pub fn new(home: &Home, socket: PathBuf) -> Self {
-        let socket = cfg!(unix).then(|| Anchor::new(socket));
-        let lock = Anchor::new(home.places().lifetime_lock());
+        let socket = cfg!(unix).then(|| KnownFile::new(socket));
+        let lock = KnownFile::new(home.places().lifetime_lock());
         let mut directories = vec![home.root().to_owned(), home.run()];
-        directories.extend(socket.iter().filter_map(|s| s.path.parent().map(Path::to_owned)));
+        directories.extend(socket.iter().filter_map(|it| it.path.parent().map(Path::to_owned)));
         directories.dedup();
         Self { lock, socket, directories }
     }
 
     /// When false, nothing may be written to the home: that would create it again.
-    pub fn holds_home(&self) -> bool {
-        self.lock.holds()
+    pub async fn has_home(&self) -> bool {
+        self.lock.is_there().await
     }
 
-    /// Waits until either is gone.
-    pub async fn broken(&self) {
+    /// Waits until the home or the socket is gone.
+    pub async fn removed(&self) {
         let changed = Arc::new(Notify::new());
         let (directories, waker) = (self.directories.clone(), changed.clone());
-        let watching = tokio::task::spawn_blocking(move || watch(&directories, waker)).await;
-        if let Ok(Err(error)) = &watching {
+        let watcher =
+            blocking(move || Ok(watch(&directories, waker).map_err(std::io::Error::other)?)).await;
+        if let Err(error) = &watcher {
             tracing::warn!("the daemon will not notice if its home is deleted: {error}");
         }
-        while self.holds_home() && self.socket.iter().all(Anchor::holds) {
+        while self.has_home().await && self.socket.as_ref().unwrap_or(&self.lock).is_there().await {
             changed.notified().await;
         }
     }

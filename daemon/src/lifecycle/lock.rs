@@ -10,23 +10,24 @@ use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::platform;
 use crate::store::private;
+use crate::work::blocking;
 
 /// Longer than the slowest stop.
-const PREDECESSOR_LIMIT: Duration = Duration::from_secs(50);
+const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(50);
 
-const POLL_LIMIT: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The lifetime lock, and what is published under it.
-pub struct Claim {
+pub struct InstanceLock {
     _lock: Lock,
     presence: Presence,
     presence_file: PathBuf,
     pub manager: Option<&'static str>,
 }
 
-impl Claim {
+impl InstanceLock {
     /// Takes the lock, publishes this daemon's version, and only then listens.
-    pub async fn stake(home: &Home, start: Start) -> Result<(Self, Listener)> {
+    pub async fn acquire(home: &Home, start: Start) -> Result<(Self, Listener)> {
         let places = home.places();
         let (activated, socket) = platform::activated_listener()?.unzip();
         let manager = match start {
@@ -34,7 +35,7 @@ impl Claim {
             Start::Launchd => Some("launchd"),
             Start::Foreground | Start::Detached => None,
         };
-        let lock = outlast_predecessor(places).await?;
+        let lock = wait_for_predecessor(places).await?;
         private::remove_drafts(&home.state());
         crate::plugins::clear_staging(home);
         let presence = Presence {
@@ -44,13 +45,13 @@ impl Claim {
             stopping: false,
             service_program: manager.map(|_| platform::invoked_as(home.executable())),
         };
-        let claim = Self { _lock: lock, presence, presence_file: Presence::path(places), manager };
-        claim.publish();
+        let lock = Self { _lock: lock, presence, presence_file: Presence::path(places), manager };
+        lock.publish().await;
         let listener = match activated {
             Some(listener) => listener,
             None => Listener::bind(places).await?,
         };
-        Ok((claim, listener))
+        Ok((lock, listener))
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -58,28 +59,32 @@ impl Claim {
     }
 
     /// Makes new clients wait for the next daemon, where this one would refuse their work.
-    pub fn publish_stopping(&mut self) {
+    pub async fn publish_stopping(&mut self) {
         self.presence.stopping = true;
-        self.publish();
+        self.publish().await;
     }
 
     /// Calls need no disk, so a full one costs only the automatic upgrade.
-    fn publish(&self) {
-        let text = self.presence.to_string();
-        if let Err(error) = private::update_cache(&self.presence_file, text.as_bytes()) {
+    async fn publish(&self) {
+        let (path, text) = (self.presence_file.clone(), self.presence.to_string());
+        let write = move || {
+            private::update_cache(&path, text.as_bytes())
+                .inspect_err(|_| drop(std::fs::remove_file(&path)))
+        };
+        if let Err(error) = blocking(write).await {
             tracing::warn!("{error}");
-            let _ = std::fs::remove_file(&self.presence_file);
         }
     }
 }
 
-/// Waits for a daemon that is on its way out, and yields to one that is serving.
-async fn outlast_predecessor(places: &Places) -> Result<Lock> {
+/// Waits for a daemon that is on its way out, and gives way to one that is serving.
+async fn wait_for_predecessor(places: &Places) -> Result<Lock> {
     let lock = Lock::lifetime(places)?;
     let began = Instant::now();
     while !lock.try_take()? {
         // A client holds the lock for an instant when it looks for a daemon.
-        tokio::time::sleep(began.elapsed().clamp(Duration::from_millis(1), POLL_LIMIT)).await;
+        tokio::time::sleep(began.elapsed().clamp(Duration::from_millis(1), MAX_POLL_INTERVAL))
+            .await;
         if lock.try_take()? {
             break;
         }
@@ -90,7 +95,7 @@ async fn outlast_predecessor(places: &Places) -> Result<Lock> {
         {
             return Err(already_running(places, holder));
         }
-        if began.elapsed() > PREDECESSOR_LIMIT {
+        if began.elapsed() > PREDECESSOR_TIMEOUT {
             let pid = holder.map_or_else(String::new, |holder| format!(" (pid {})", holder.pid));
             let lock = places.lifetime_lock();
             return Err(Kind::TimedOut

@@ -1,0 +1,88 @@
+//! What a session needs to start or reuse a server, and the keys that follow from it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::digest::Hasher;
+use crate::events::{Event, ServerChange, ServerEvent};
+use crate::launch::{Launch, Target};
+use crate::mcp::offer::Offer;
+use crate::settings::{Caller, DeclaredServer, Scope};
+
+/// A digest that may cover secrets. It is salted before it is used in a file's name.
+pub type Key = [u8; 32];
+
+pub struct ServerSpec {
+    pub caller: Arc<Caller>,
+    pub declared: Arc<DeclaredServer>,
+    pub launch: Arc<Launch>,
+    pub offer: Offer,
+}
+
+impl ServerSpec {
+    /// Equal for connections that are interchangeable.
+    pub(super) fn key(&self) -> Key {
+        self.key_of(&self.launch.identity)
+    }
+
+    /// Equal for connections that list the same things.
+    pub(super) fn catalog_key(&self) -> Key {
+        self.key_of(&self.launch.catalog_identity)
+    }
+
+    fn key_of(&self, launch: &Key) -> Key {
+        Sha256::new()
+            .chain_update(launch)
+            .chain_update([u8::from(self.is_shared())])
+            .chain_update(self.offer.identity())
+            .finalize()
+            .into()
+    }
+
+    /// Names the entry in the settings, whatever it launches. It covers no secret. An entry of
+    /// the user's own is the same entry in every workspace.
+    pub(super) fn entry_key(&self) -> Key {
+        let workspace = match self.declared.scope {
+            Scope::Project | Scope::Local => &self.caller.workspace.root,
+            _ => Path::new(""),
+        };
+        Hasher::default().path(workspace).add(&self.caller.owner).add(&self.declared.name).finish()
+    }
+
+    /// Whether both run the same entry for the same owner and workspace.
+    pub(super) fn is_same_server(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.launch, &other.launch);
+        (&ours.server, &ours.owner, &ours.workspace)
+            == (&theirs.server, &theirs.owner, &theirs.workspace)
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.declared.options.shared && !self.is_remote()
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self.launch.target, Target::Remote(_))
+    }
+
+    pub(super) fn is_private_process(&self) -> bool {
+        !self.is_shared() && !self.is_remote()
+    }
+
+    /// Whether a new or changed tool is withheld until it is accepted.
+    pub(super) fn needs_review(&self) -> bool {
+        self.declared.options.review_changes || self.launch.is_locked()
+    }
+
+    /// Only the first line of `detail` is kept, since the others quote the server's output.
+    pub(super) fn event(&self, change: ServerChange, detail: &str, failed: bool) -> Event {
+        Event::Server(Arc::new(ServerEvent {
+            change,
+            workspace: self.launch.workspace.clone(),
+            server: self.declared.name.clone(),
+            detail: detail.lines().next().unwrap_or_default().to_owned(),
+            failed,
+        }))
+    }
+}
