@@ -4,6 +4,7 @@
 //! server or sends a request. People paste the findings into bug reports.
 
 mod credentials;
+mod hosts;
 mod model;
 mod servers;
 mod settings;
@@ -29,6 +30,7 @@ pub async fn diagnose(session: &Session) -> Vec<Finding> {
         ("trust", vec![settings::trust(session)]),
         ("servers", servers::check(session).await),
         ("credentials", credentials::check(session).await),
+        ("hosts", hosts::check(session).await),
         ("model", model::check(session).await),
     ];
     let findings = topics.into_iter().flat_map(|(topic, verdicts)| {

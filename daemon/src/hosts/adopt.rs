@@ -1,196 +1,223 @@
-//! Pointing a host's entries at the bridge, and giving them back.
+//! Pointing hosts' entries at the bridge.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 
-use super::document::{Change, Document, EntryId, Found, Launch};
-use super::import::{Plan, Purpose};
-use super::pointer::Pointer;
-use super::record::{Record, Replaced};
-use super::{HostFile, Mode, Moved, Outcome, Report};
-use crate::error::{Error, Kind, Location, Result};
+use super::document::Document;
+use super::import::{Plan, Purpose, Step};
+use super::overrides::{self, Override};
+use super::pointer::{Pointer, Route};
+use super::record::{Enrolment, RecordStore};
+use super::rewrite::{Edit, rewrite};
+use super::sync::UserServers;
+use super::{HostFile, Mode, Moved, Outcome, Report, verify};
+use crate::error::{Kind, Location, Result};
+use crate::home::Home;
 use crate::session::Core;
-use crate::settings::Caller;
-use crate::settings::edit::Saved;
+use crate::settings::{Caller, Scope};
 use crate::work::blocking;
 
-/// How often a change starts over because the host saved its file first.
-const ATTEMPTS: usize = 8;
-
+#[derive(Clone)]
 pub struct Adoption {
-    pub file: HostFile,
-    /// The `clarvis` that the host is to run.
+    pub files: Vec<HostFile>,
+    /// The `clarvis` that the hosts are to run.
     pub program: PathBuf,
+    /// Names or globs of the servers to mark as shared.
     pub shared: Vec<String>,
+    /// Each server is started first, and a host is switched only to those that answer.
+    pub verify: bool,
+    pub extent: Extent,
 }
 
-/// An entry that Clarvis can stand in for.
-struct Candidate {
-    /// Its index in the report.
-    row: usize,
-    /// The host's launch when it was imported.
-    seen: Launch,
-    bridge: Launch,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// Only the entries that the hosts have.
+    OwnEntries,
+    /// The hosts are also enrolled, and get every server of user scope.
+    Enrol,
+    /// And the current project's servers are routed through Clarvis, where a host allows that.
+    EnrolWithProject,
 }
 
-pub async fn adopt(core: &Core, caller: &Caller, adoption: Adoption, mode: Mode) -> Result<Report> {
-    let Adoption { file, program, shared } = adoption;
-    let pointer = Pointer::new(&core.home, caller, file.host, program)?;
-    let (home, for_record) = (core.home.clone(), file.clone());
-    let (record, replaced) = blocking(move || {
-        let record = Record::of(&home, &for_record);
-        record.read().map(|replaced| (record, replaced))
+/// Returns a report for each file. Trouble with one file is in its report, and stops no other.
+pub async fn adopt(
+    core: &Arc<Core>,
+    caller: &Arc<Caller>,
+    adoption: Adoption,
+    mode: Mode,
+) -> Result<Vec<Report>> {
+    let _lock = super::lock().await;
+    let (home, extent) = (core.home.clone(), adoption.extent);
+    let (files, for_reading) = (adoption.files.clone(), caller.clone());
+    let read = blocking(move || {
+        Ok(Vec::from_iter(files.iter().map(|file| read(&home, &for_reading, file, extent))))
+    });
+    let (mut documents, mut unreadable) = (Vec::new(), Vec::new());
+    for (file, document) in adoption.files.iter().zip(read.await?) {
+        match document {
+            Ok(document) => documents.push(document),
+            Err(problem) => unreadable.push(Report::failed(file.clone(), problem)),
+        }
+    }
+    if documents.is_empty() {
+        return Ok(unreadable);
+    }
+    let files: Vec<HostFile> = documents.iter().map(|document| document.file.clone()).collect();
+    let (documents, mut overrides) = match extent {
+        Extent::OwnEntries => (documents, Vec::new()),
+        _ => overrides::find(core, caller, documents).await?,
+    };
+
+    let mut plan = Plan::make(core, caller, documents, None, Purpose::Adopt).await?;
+    adoption.shared.iter().try_for_each(|pattern| plan.share(pattern))?;
+    if mode == Mode::Apply {
+        plan.carry_out(core).await?;
+    }
+    if mode == Mode::Apply && adoption.verify {
+        let switched = plan.steps.iter().filter(|step| is_switched(step)).filter_map(Step::server);
+        let routed = overrides.iter().filter(|_| extent == Extent::EnrolWithProject);
+        let servers: IndexSet<_> = switched.chain(routed.filter_map(Override::server)).collect();
+        let failures = verify::failures(core, caller, Vec::from_iter(servers)).await;
+        plan.drop_failed(core, &failures).await?;
+        overrides.iter_mut().for_each(|routed| routed.drop_if_failed(&failures));
+    }
+
+    let (home, caller, steps) = (core.home.clone(), caller.clone(), plan.steps);
+    let mut reports = blocking(move || {
+        let servers = servers_to_offer(&home, &caller, &steps)?;
+        let switch = Switch { home, caller, adoption, steps, overrides, servers };
+        Ok(Vec::from_iter(files.into_iter().enumerate().map(|at| switch.save(at.0, at.1, mode))))
     })
     .await?;
+    reports.append(&mut unreadable);
+    Ok(reports)
+}
 
-    let purpose = Purpose::Adopt { shared };
-    let (document, plan) = Plan::make(core, caller, file, None, &purpose).await?;
-    let (mut entries, mut candidates) = (Vec::new(), HashMap::new());
-    for (step, found) in plan.carry_out(core, mode).await?.into_iter().zip(&document.entries) {
-        if let Some(entry) = &step.entry {
-            let bridge = pointer.to_server(&found.id.name, step.moved.workspace.as_deref(), entry);
-            let candidate = Candidate { row: entries.len(), seen: found.launch.clone(), bridge };
-            candidates.insert(found.id.clone(), candidate);
-        }
-        entries.push(step.moved);
+/// Fails on a file that must not or cannot be changed, before anything is imported from it. Blocks.
+fn read(home: &Home, caller: &Caller, file: &HostFile, extent: Extent) -> Result<Document> {
+    if file.is_shared_by_project(home, &caller.env) {
+        return Err(Kind::InvalidArgument
+            .error("nothing was changed: a project shares this file, and would get your own paths")
+            .at(Location::whole(&file.path))
+            .hint(
+                "`clarvis setup --project` routes a project's servers through Clarvis without \
+                 editing it, and `clarvis mcp import FILE` copies them",
+            ));
     }
-
-    let pointed = blocking(move || {
-        let mut pointed = Vec::new();
-        let backup = rewrite(document, &record, mode, |document| {
-            let (changes, after);
-            (changes, after, pointed) = point(document, &candidates, &entries, &replaced);
-            // Written first, so that no entry is ever replaced without one.
-            if mode == Mode::Apply && !changes.is_empty() {
-                record.write(&after)?;
-            }
-            Ok(changes)
-        })?;
-        for row in pointed {
-            entries[row].outcome = Outcome::Adopted;
-        }
-        Ok(Report { backup, entries })
-    });
-    pointed.await.map_err(|error| error.context("the servers were imported, but not adopted"))
-}
-
-/// The changes to `document`, the record after them, and the rows of the report that they concern.
-fn point(
-    document: &Document,
-    candidates: &HashMap<EntryId, Candidate>,
-    rows: &[Moved],
-    earlier: &[Replaced],
-) -> (Vec<(usize, Change)>, Vec<Replaced>, Vec<usize>) {
-    let mut replaced: IndexMap<&EntryId, Replaced> =
-        earlier.iter().map(|entry| (&entry.id, entry.clone())).collect();
-    let (mut changes, mut pointed) = (Vec::new(), Vec::new());
-    for (index, found) in document.entries.iter().enumerate() {
-        let candidate = candidates
-            .get(&found.id)
-            .filter(|candidate| candidate.seen == found.launch && candidate.bridge != found.launch);
-        let Some(Candidate { row, bridge, .. }) = candidate else { continue };
-        let (original, earlier) = match (rows[*row].outcome, replaced.get(&found.id)) {
-            // Ours, and out of date: Clarvis has moved, or the entry needs other variables.
-            (Outcome::Bridged, Some(ours)) if ours.launches().any(|one| *one == found.launch) => {
-                (ours.original.clone(), Some(found.launch.clone()))
-            }
-            (Outcome::Bridged, _) => continue,
-            _ => (found.text.clone(), None),
-        };
-        let entry = Replaced { id: found.id.clone(), original, launch: bridge.clone(), earlier };
-        replaced.insert(&found.id, entry);
-        changes.push((index, Change::Point(bridge.clone())));
-        pointed.push(*row);
+    RecordStore::of(home, file).read()?;
+    let document = Document::read(file)?;
+    match extent == Extent::OwnEntries || file.host.needs_own_file {
+        true => document.existing(),
+        false => Ok(document),
     }
-    (changes, replaced.into_values().collect(), pointed)
 }
 
-/// Restores each entry that still runs what [`adopt`] wrote. Clarvis keeps its copies, which other
-/// hosts may be using.
-pub async fn undo(core: &Core, file: HostFile, mode: Mode) -> Result<Report> {
-    let home = core.home.clone();
-    blocking(move || {
-        let record = Record::of(&home, &file);
-        let replaced = record.read()?;
-        let (mut entries, mut unfinished) = (Vec::new(), Vec::new());
-        if replaced.is_empty() {
-            return Ok(Report { backup: None, entries });
+/// Whether the host still starts the server itself, and Clarvis is to take over.
+fn is_switched(step: &Step) -> bool {
+    step.entry.is_some() && step.moved.outcome != Outcome::Bridged
+}
+
+/// The servers of user scope as the plan leaves them, also in a preview. One that still needs a
+/// login or a secret, or did not answer, is not offered to further hosts. Blocks.
+fn servers_to_offer(home: &Home, caller: &Caller, steps: &[Step]) -> Result<UserServers> {
+    let mut servers = UserServers::read(home, &caller.workspace)?;
+    for step in steps.iter().filter(|step| step.server().is_some_and(|id| id.scope == Scope::User))
+    {
+        match (&step.entry, step.moved.outcome) {
+            (Some(entry), Outcome::Imported) => servers.offer(&step.moved.name, entry.clone()),
+            (None, Outcome::Imported | Outcome::Present) => servers.hold_back(&step.moved.name),
+            _ => {}
         }
-        let backup = rewrite(Document::read(&file)?, &record, mode, |document| {
-            let current: HashMap<&EntryId, (usize, &Found)> =
-                document.entries.iter().enumerate().map(|at| (&at.1.id, at)).collect();
-            let mut changes = Vec::new();
-            (entries, unfinished) = (Vec::new(), Vec::new());
-            for entry in &replaced {
-                let mut moved = Moved::new(&entry.id);
-                match current.get(&entry.id) {
-                    Some((index, found)) if entry.launches().any(|launch| runs(found, launch)) => {
-                        moved.outcome = Outcome::Restored;
-                        changes.push((*index, Change::Restore(entry.original.clone())));
-                    }
-                    // The host's file was never written, or a backup has been put back.
-                    Some((_, found)) if found.text == entry.original => continue,
-                    Some((_, found)) => {
-                        moved.leave_alone(edited_since(found, &record));
-                        unfinished.push(entry.clone());
-                    }
-                    None => moved.leave_alone(Kind::NotFound.error("it has been removed since")),
-                }
-                entries.push(moved);
+    }
+    Ok(servers)
+}
+
+/// The last stage of an adoption, which changes the hosts' files.
+struct Switch {
+    home: Home,
+    caller: Arc<Caller>,
+    adoption: Adoption,
+    steps: Vec<Step>,
+    overrides: Vec<Override>,
+    servers: UserServers,
+}
+
+impl Switch {
+    /// Blocks.
+    fn save(&self, document: usize, file: HostFile, mode: Mode) -> Report {
+        let steps = || self.steps.iter().filter(|step| step.document == document);
+        let overrides = || self.overrides.iter().filter(|routed| routed.document == document);
+        let extent = self.adoption.extent;
+        let saved = rewrite(&self.home, &file, mode, |edit| {
+            let target = Enrolment {
+                program: self.adoption.program.clone(),
+                owner: self.caller.owner.clone(),
+                profile: edit.enrolment.as_ref().and_then(|enrolment| enrolment.profile.clone()),
+            };
+            let pointer = Pointer::new(&self.home, &self.caller.env, file.host, &target);
+            if extent != Extent::OwnEntries || edit.enrolment.is_some() {
+                edit.enrolment = Some(target);
             }
-            Ok(changes)
-        })?;
-        if mode == Mode::Apply {
-            record.write(&unfinished)?;
-        }
-        Ok(Report { backup, entries })
-    })
-    .await
-}
-
-/// Hosts that save their file again fill in or drop what is default.
-fn runs(found: &Found, launch: &Launch) -> bool {
-    let essential = |launch: &Launch| {
-        let mut launch = launch.clone();
-        launch.retain(|_, value| {
-            *value != "stdio" && !value.as_object().is_some_and(Launch::is_empty)
+            let mut rows: Vec<Moved> = steps().map(|step| point(edit, &pointer, step)).collect();
+            if extent != Extent::OwnEntries {
+                let is_settled =
+                    |step: &&Step| step.entry.is_some() || step.moved.outcome != Outcome::Bridged;
+                let settled = steps().filter(is_settled).map(|step| &step.found.id);
+                let settled: HashSet<&str> =
+                    settled.filter(|id| id.project.is_none()).map(|id| id.name.as_str()).collect();
+                let synced = self.servers.sync(edit, &pointer, |name| !settled.contains(name));
+                // An entry whose server is gone has a row from each.
+                rows.retain(|row| {
+                    row.workspace.is_some() || !synced.iter().any(|new| new.name == row.name)
+                });
+                rows.extend(synced);
+            }
+            if extent == Extent::EnrolWithProject {
+                rows.extend(overrides().filter_map(|routed| routed.add(edit, &pointer)));
+            }
+            rows
         });
-        launch
-    };
-    essential(&found.launch) == essential(launch)
-}
-
-fn edited_since(found: &Found, record: &Record) -> Error {
-    Kind::InvalidSettings
-        .error("how it is started has been edited since")
-        .at(found.at.clone())
-        .hint(format!("its old form is in {}", record.backups().display()))
-}
-
-/// Saves the changes that `decide` makes to the file as it then is, after a backup whose path is
-/// returned. Blocks.
-fn rewrite(
-    mut document: Document,
-    record: &Record,
-    mode: Mode,
-    mut decide: impl FnMut(&Document) -> Result<Vec<(usize, Change)>>,
-) -> Result<Option<PathBuf>> {
-    let mut backup = None;
-    for _ in 0..ATTEMPTS {
-        let changes = decide(&document)?;
-        if changes.is_empty() || mode == Mode::Preview {
-            return Ok(None);
+        let mut report = saved.unwrap_or_else(|error| Report {
+            entries: steps().map(|step| step.moved.clone()).collect(),
+            ..Report::failed(file, error.context("the servers were imported, but not adopted"))
+        });
+        if extent == Extent::Enrol {
+            report.project_servers = overrides().map(|routed| routed.id.name.clone()).collect();
         }
-        if backup.is_none() {
-            backup = Some(record.back_up()?);
-        }
-        if document.save(&changes)? != Saved::Overtaken {
-            return Ok(backup);
-        }
-        document = Document::read(&document.file)?;
+        report
     }
-    let error = Kind::Failed.error("the host keeps rewriting its file");
-    Err(error.at(Location::whole(&document.file.path)).hint("close the host, and try again"))
+}
+
+/// Points one entry at the bridge, or brings one that runs it up to date.
+fn point(edit: &mut Edit<'_>, pointer: &Pointer<'_>, step: &Step) -> Moved {
+    let mut moved = step.moved.clone();
+    let Some(entry) = &step.entry else { return moved };
+    let Some(found) = edit.found(&step.found.id).filter(|now| now.launch == step.found.launch)
+    else {
+        moved.leave_alone(Kind::Failed.error("the host has just changed it").hint("try again"));
+        return moved;
+    };
+    let (is_bridged, ours) = (moved.outcome == Outcome::Bridged, edit.ours(found));
+    let route = Route {
+        name: &found.id.name,
+        workspace: step.moved.workspace.as_deref(),
+        is_adopted: ours.is_none_or(|ours| ours.is_adopted() || ours.id.project.is_some()),
+    };
+    let mut launch = pointer.to_server(route, entry);
+    if is_bridged && (Pointer::is_current(found, &launch) || ours.is_none() && !step.needs_repair) {
+        return moved;
+    }
+    if is_bridged && ours.is_none() {
+        // Its record is gone or it has been edited since, so all but its command line stays.
+        let keys = edit.document.file.host.command_keys;
+        launch.retain(|key, _| key == keys.command || Some(key.as_str()) == keys.args);
+        launch = found.launch.clone().into_iter().chain(launch).collect();
+    }
+    edit.point(found, launch);
+    moved.outcome = Outcome::Adopted;
+    pointer.unforwarded(entry).into_iter().for_each(|note| moved.note(note));
+    moved
 }

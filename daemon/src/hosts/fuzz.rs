@@ -2,34 +2,35 @@
 
 use serde_json::json;
 
-use super::document::{Change, Document, Launch};
+use super::document::{Change, Document, Keys};
 use super::{Host, HostFile, translate};
+use crate::env::Env;
 use crate::settings::Text;
 
 /// Pointing an entry elsewhere changes that entry alone, and restoring it gives its launch back.
+/// An editor may refuse a layout, but only before it has changed it.
 pub fn hosts(text: &str) {
-    for host in [Host::Claude, Host::VsCode, Host::Codex] {
-        let file = HostFile { host, path: "file".into() };
-        let read = |text: String| Document::parse(&file, Text { text, mark: None });
+    for name in ["claude", "vscode", "codex", "opencode", "goose", "continue"] {
+        let file = HostFile { host: Host::named(name).expect("a host"), path: "file".into() };
+        let read = |text: String| Document::parse(&file, Some(Text { text, mark: None }));
         let Ok(before) = read(text.to_owned()) else { continue };
         for (index, found) in before.entries.iter().enumerate().take(4) {
-            if translate::entry(host, found, &mut Vec::new()).is_err() {
+            if translate::entry(file.host, found, &Env::default(), &mut Vec::new()).is_err() {
                 continue;
             }
-            let change = |document: &Document, change| {
-                read(document.changed(&[(index, change)]).expect("a change")).expect("a valid file")
+            let bridge = Keys::from_iter([("command".to_owned(), json!("clarvis"))]);
+            let Ok(pointed) = before.changed(&[Change::Point(index, bridge.clone())]) else {
+                continue;
             };
-            let bridge = Launch::from_iter([("command".to_owned(), json!("clarvis"))]);
-            let pointed = change(&before, Change::Point(bridge.clone()));
-            let mut expected = launches(&before);
-            expected[index] = &bridge;
-            assert_eq!(launches(&pointed), expected);
-            let restored = change(&pointed, Change::Restore(found.text.clone()));
+            let pointed = read(pointed).expect("a valid file");
+            assert_eq!(pointed.entries[index].launch, bridge);
+            let restored = pointed.changed(&[Change::Restore(index, found.text.clone())]);
+            let restored = read(restored.expect("an undo")).expect("a valid file");
             assert_eq!(launches(&restored), launches(&before));
         }
     }
 }
 
-fn launches(document: &Document) -> Vec<&Launch> {
+fn launches(document: &Document) -> Vec<&Keys> {
     document.entries.iter().map(|found| &found.launch).collect()
 }

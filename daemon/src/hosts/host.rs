@@ -1,132 +1,155 @@
-//! The hosts that Clarvis knows, and where each keeps its user's servers.
+//! What Clarvis has to know about a host. The values are in `table`.
 
-use std::path::{Path, PathBuf};
+use super::table::HOSTS;
+use crate::error::Result;
+use crate::settings::{Format, Member};
 
-use crate::env::Env;
-use crate::error::{Kind, Result};
-use crate::home::Home;
-use crate::settings::Format;
+/// Another program that uses MCP servers, such as an editor or a coding agent.
+pub struct Host {
+    /// As on the command line.
+    pub name: &'static str,
+    pub title: &'static str,
+
+    /// Where its personal file may be, in order of preference.
+    pub(super) files: &'static [Place],
+    /// The files that it reads in a project, from the project's root.
+    pub(super) project_files: &'static [&'static str],
+    /// A program on `PATH` that shows it to be installed before it has written any file.
+    pub(super) program: Option<&'static str>,
+    /// It would not work with a file that holds only servers, so Clarvis never creates one.
+    pub(super) needs_own_file: bool,
+    /// A regular expression that recognises a file of its format under another name.
+    pub(super) signature: Option<&'static str>,
+    /// How the name in its `clientInfo` begins.
+    pub(super) client_names: &'static [&'static str],
+
+    pub(super) syntax: Syntax,
+    /// The keys that lead from the top of the file to its entries.
+    pub(super) container: &'static [&'static str],
+    /// Entries are also looked for wherever a settings file of Clarvis's may have them.
+    pub(super) reads_any_layout: bool,
+    /// Its personal file has entries for single projects, which override the project's own.
+    pub(super) has_project_entries: bool,
+    /// The keys that lead to a list of the names that are turned off.
+    pub(super) disabled_list: &'static [&'static str],
+
+    /// The format in which an entry is parsed, after `adapt`.
+    pub(super) format: Format,
+    /// Rewrites the keys that only this host has. Fails on one that Clarvis cannot honour.
+    pub(super) adapt: fn(&mut Vec<Member>) -> Result<()>,
+    pub(super) references: References,
+    /// The transport of an entry that has a `url` and no `type`.
+    pub(super) untyped_url: &'static str,
+    pub(super) timeout_unit: TimeoutUnit,
+    pub(super) redirect: Redirect,
+    pub(super) environment: Environment,
+
+    pub(super) forwarding: Forwarding,
+    pub(super) command_keys: CommandKeys,
+    /// The other keys of an entry that Clarvis adds, as JSON. `name` is given the server's name.
+    pub(super) new_entry: &'static str,
+}
+
+/// A path below some directory.
+pub(super) enum Place {
+    Home(&'static str),
+    /// `$XDG_CONFIG_HOME` or `~/.config`, on every system.
+    Config(&'static str),
+    /// Where Electron applications keep their settings.
+    Application(&'static str),
+    /// `%APPDATA%`. On Windows it rules out the places after it.
+    Windows(&'static str),
+    /// `%LOCALAPPDATA%`, if the file exists: Windows shows a packaged app its own copy.
+    Package(&'static str),
+    /// The directory that a variable names. When that is set, it rules out the places after it.
+    Variable(&'static str, &'static str),
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Host {
-    Claude,
-    ClaudeDesktop,
-    Cursor,
-    VsCode,
-    Codex,
+pub(super) enum Syntax {
+    /// With comments and trailing commas.
+    Json,
+    Toml,
+    /// YAML in which each entry is under its name.
+    YamlMap,
+    /// YAML in which the entries are a list, and each has a `name`.
+    YamlList,
 }
 
-const DESKTOP_FILE: &str = "claude_desktop_config.json";
+/// How an entry's strings refer to variables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum References {
+    None,
+    /// In forms that Clarvis's settings have too.
+    LikeClarvis,
+    /// `$NAME`, `${NAME}` and `${NAME:-default}`.
+    Shell,
+    /// `${NAME}`.
+    Braces,
+    /// `${env:NAME}` and `${workspaceFolder}`.
+    EnvPrefix,
+    /// `{env:NAME}`, which is empty when the variable is not set.
+    BareEnv,
+    /// `${{ secrets.NAME }}`, from a store of the host's own.
+    Secrets,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TimeoutUnit {
+    Milliseconds,
+    Seconds,
+}
+
+/// The OAuth redirect that the host uses when an entry names a client and no redirect.
+#[derive(Clone, Copy)]
+pub(super) enum Redirect {
+    /// It has none, or the entry parser knows it.
+    None,
+    Fixed(&'static str),
+    /// Codex's: an address from the top of its file, with a path that depends on the server.
+    PerServer,
+}
+
+/// What a server gets of the host's own environment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Environment {
+    Whole,
+    Baseline,
+}
+
+/// How an entry asks the host to pass one of its variables to the bridge.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Forwarding {
+    NotNeeded,
+    /// By this reference in `env`, with the variable's name in place of `NAME`.
+    Reference(&'static str),
+    /// By `${NAME}`, or by `${NAME:-}` for an optional one, since the host warns of an unset one.
+    ReferenceWithDefault,
+    /// By its name in `env_vars`.
+    NameList,
+    Impossible,
+}
+
+/// How an entry spells a command.
+#[derive(Clone, Copy)]
+pub(super) struct CommandKeys {
+    /// The value of `type`.
+    pub kind: Option<&'static str>,
+    pub command: &'static str,
+    /// `None` when `command` is a list of the program and its arguments.
+    pub args: Option<&'static str>,
+    pub env: &'static str,
+}
 
 impl Host {
-    /// As on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::ClaudeDesktop => "claude-desktop",
-            Self::Cursor => "cursor",
-            Self::VsCode => "vscode",
-            Self::Codex => "codex",
-        }
-    }
-
-    pub(super) fn format(self) -> Format {
-        match self {
-            Self::Claude | Self::ClaudeDesktop => Format::Claude,
-            Self::Cursor => Format::Cursor,
-            Self::VsCode => Format::VsCode,
-            Self::Codex => Format::Codex,
-        }
-    }
-
-    /// The key that holds its entries.
-    pub(super) fn container(self) -> &'static str {
-        match self {
-            Self::Claude | Self::ClaudeDesktop | Self::Cursor => "mcpServers",
-            Self::VsCode => "servers",
-            Self::Codex => "mcp_servers",
-        }
-    }
-
-    /// Whose file this is, by its name. Cursor's is the JSON format that asks the least.
-    fn owning(path: &Path) -> Self {
-        let is = |name: &str| path.ends_with(name);
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-            Self::Codex
-        } else if is(DESKTOP_FILE) {
-            Self::ClaudeDesktop
-        } else if is(".claude.json") || is(".mcp.json") {
-            Self::Claude
-        } else if is(".vscode/mcp.json") || is("User/mcp.json") || is("User/settings.json") {
-            Self::VsCode
-        } else {
-            Self::Cursor
-        }
-    }
-
-    fn personal_file(self, home: &Home, env: &Env) -> PathBuf {
-        let user = user_home(home, env);
-        let moved = |name| directory(env, name);
-        match self {
-            Self::Claude => moved("CLAUDE_CONFIG_DIR").unwrap_or(user).join(".claude.json"),
-            Self::Cursor => user.join(".cursor").join("mcp.json"),
-            Self::Codex => moved("CODEX_HOME").unwrap_or(user.join(".codex")).join("config.toml"),
-            Self::VsCode => {
-                let portable = moved("VSCODE_PORTABLE").map(|root| root.join("user-data"));
-                let data = moved("VSCODE_APPDATA").unwrap_or_else(|| application_data(env, &user));
-                portable.unwrap_or(data.join("Code")).join("User").join("mcp.json")
-            }
-            Self::ClaudeDesktop => {
-                let file = |data: PathBuf| data.join("Claude").join(DESKTOP_FILE);
-                // Windows shows a packaged app its own copy of the file, once there is one.
-                let package = ["Packages", "Claude_pzs8sxrjxfjjc", "LocalCache", "Roaming"];
-                let packaged = moved("LOCALAPPDATA")
-                    .map(|local| file(local.join(PathBuf::from_iter(package))))
-                    .filter(|file| file.is_file());
-                packaged.unwrap_or_else(|| file(application_data(env, &user)))
-            }
-        }
+    pub fn named(name: &str) -> Option<&'static Self> {
+        HOSTS.iter().find(|host| host.name == name)
     }
 }
 
-fn directory(env: &Env, variable: &str) -> Option<PathBuf> {
-    env.get(variable).map(PathBuf::from).filter(|path| path.is_absolute())
-}
-
-/// The caller's home directory, which need not be the one that the daemon started with.
-pub(super) fn user_home(home: &Home, env: &Env) -> PathBuf {
-    let variable = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
-    directory(env, variable).unwrap_or_else(|| home.user_home().to_owned())
-}
-
-/// Where Electron applications keep their settings.
-fn application_data(env: &Env, user: &Path) -> PathBuf {
-    if cfg!(windows) {
-        directory(env, "APPDATA").unwrap_or_else(|| user.join("AppData").join("Roaming"))
-    } else if cfg!(target_os = "macos") {
-        user.join("Library").join("Application Support")
-    } else {
-        directory(env, "XDG_CONFIG_HOME").unwrap_or_else(|| user.join(".config"))
-    }
-}
-
-/// A file, and the host whose rules it follows.
-#[derive(Clone)]
-pub struct HostFile {
-    pub host: Host,
-    pub path: PathBuf,
-}
-
-impl HostFile {
-    /// Either of `host` and `path` is enough to tell the other.
-    pub fn find(home: &Home, env: &Env, host: Option<Host>, path: Option<PathBuf>) -> Result<Self> {
-        match (host, path) {
-            (_, Some(path)) if !path.is_absolute() => {
-                Err(Kind::InvalidArgument.error("the path of a host's file must be absolute"))
-            }
-            (host, Some(path)) => Ok(Self { host: host.unwrap_or(Host::owning(&path)), path }),
-            (Some(host), None) => Ok(Self { host, path: host.personal_file(home, env) }),
-            (None, None) => Err(Kind::InvalidArgument.error("the request names no host or file")),
-        }
-    }
+/// The project files from which a host starts servers itself, by the name in its `clientInfo`.
+pub fn project_files_read_by(client_name: &str) -> &'static [&'static str] {
+    let is_client =
+        |host: &&Host| host.client_names.iter().any(|start| client_name.starts_with(start));
+    HOSTS.iter().find(is_client).map_or(&[], |host| host.project_files)
 }

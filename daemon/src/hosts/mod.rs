@@ -1,26 +1,45 @@
-//! Other hosts' personal files: copying their servers into Clarvis, and pointing them back at it.
+//! Other hosts' personal files: copying their servers into Clarvis, pointing them back at it, and
+//! keeping them up to date.
 //!
 //! Every step can be repeated, and they run in an order that leaves the host working wherever a
-//! failure stops them: secrets, Clarvis's settings, the undo record, the backup, the host's file.
+//! failure stops them: secrets, Clarvis's settings, the check that each server answers, the backup,
+//! the undo record, the host's file.
 
 mod adopt;
+mod bridge_entry;
+mod compare;
+mod dialects;
 mod document;
+mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod host;
 mod import;
+mod inspect;
+mod overrides;
 mod pointer;
 mod record;
+mod references;
+mod report;
+mod rewrite;
 mod secrets;
+mod sync;
+mod table;
 mod translate;
+mod undo;
+mod verify;
 
-use std::path::PathBuf;
+use tokio::sync::{Mutex, MutexGuard};
 
-pub use self::adopt::{Adoption, adopt, undo};
-pub use self::host::{Host, HostFile};
-pub use self::import::import;
+pub use self::adopt::{Adoption, Extent, adopt};
+pub use self::files::HostFile;
+pub use self::host::{Host, project_files_read_by};
+pub use self::import::{ImportSource, import};
+pub use self::inspect::{Health, Installed, adopted_by, examine, installed};
 pub use self::pointer::{Offer, snippet};
-use crate::error::Error;
+pub use self::report::{Moved, Outcome, Report};
+pub use self::sync::{HostUpdates, ProfileChoice, SyncOptions, server_changed, sync};
+pub use self::undo::{undo, undo_setup};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -28,51 +47,8 @@ pub enum Mode {
     Apply,
 }
 
-pub struct Report {
-    pub backup: Option<PathBuf>,
-    pub entries: Vec<Moved>,
-}
-
-/// What became of one of the host's entries. Nothing here holds a credential.
-pub struct Moved {
-    pub name: String,
-    /// The directory whose local scope it belongs to.
-    pub workspace: Option<PathBuf>,
-    pub outcome: Outcome,
-    pub target: String,
-    pub secrets: Vec<String>,
-    pub warnings: Vec<Error>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Imported,
-    Present,
-    Adopted,
-    Bridged,
-    Restored,
-    Clash,
-    Skipped,
-}
-
-impl Moved {
-    fn new(id: &document::EntryId) -> Self {
-        Self {
-            name: id.name.clone(),
-            workspace: id.project.as_ref().map(PathBuf::from),
-            outcome: Outcome::Skipped,
-            target: String::new(),
-            secrets: Vec::new(),
-            warnings: Vec::new(),
-        }
-    }
-
-    fn note(&mut self, note: Error) {
-        self.warnings.push(note.context(format!("server `{}`", self.name)).about(&self.name));
-    }
-
-    fn leave_alone(&mut self, reason: Error) {
-        let context = format!("server `{}` was left alone", self.name);
-        self.warnings.insert(0, reason.context(context).about(&self.name));
-    }
+/// A change is planned against the settings and the undo records, so only one runs at a time.
+async fn lock() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::const_new(());
+    LOCK.lock().await
 }

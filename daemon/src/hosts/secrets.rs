@@ -12,8 +12,8 @@ const MAX_PART: usize = 56;
 /// The secrets of one import. None is ever overwritten.
 pub struct Keeper<'a> {
     store: &'a Secrets,
-    /// Promised to entries that will be added, and not stored yet.
-    pending: HashMap<String, Secret>,
+    /// The secrets that this import creates. They count as set before they are stored.
+    new: HashMap<String, Secret>,
 }
 
 /// An entry without literal credentials, and the secrets that it refers to in their place.
@@ -24,11 +24,11 @@ pub struct Concealed {
 
 impl<'a> Keeper<'a> {
     pub fn new(store: &'a Secrets) -> Self {
-        Self { store, pending: HashMap::new() }
+        Self { store, new: HashMap::new() }
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Secret>> {
-        match self.pending.get(name) {
+        match self.new.get(name) {
             Some(value) => Ok(Some(value.clone())),
             None => self.store.get(name).await,
         }
@@ -80,12 +80,28 @@ impl<'a> Keeper<'a> {
         Ok(revealed)
     }
 
-    pub fn promise(&mut self, secrets: Vec<(String, Secret)>) {
-        self.pending.extend(secrets);
+    /// Notes the secrets that do not exist yet, for [`Keeper::store`].
+    pub async fn promise(&mut self, secrets: Vec<(String, Secret)>) -> Result<()> {
+        for (name, value) in secrets {
+            if self.get(&name).await?.is_none() {
+                self.new.insert(name, value);
+            }
+        }
+        Ok(())
     }
 
-    pub async fn store(self) -> Result<()> {
-        self.store.set(self.pending).await
+    pub async fn store(&self) -> Result<()> {
+        self.store.set(self.new.clone()).await
+    }
+
+    /// Removes those of `names` that this import created.
+    pub async fn take_back(&mut self, names: &[String]) -> Result<()> {
+        for name in names {
+            if self.new.remove(name).is_some() {
+                self.store.remove(name).await?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,128 +1,121 @@
 //! From a host's entry to one that means the same in Clarvis's settings.
 
-use std::collections::HashSet;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use url::Url;
 
-use super::Host;
-use super::document::Found;
+use super::dialects;
+use super::document::{CallbackSettings, Found};
+use super::host::{Environment, Host, Redirect, References, TimeoutUnit};
+use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::settings::{Entry, Member, Node, Spot, StdioEntry, Transport, Value};
+use crate::settings::{
+    ENTRY_KEYS, Entry, Format, Member, Node, RemoteEntry, StdioEntry, Transport, Value,
+};
 
-/// Keys that concern only the host's own behaviour.
+/// Keys that concern only the host's own behaviour, such as its approvals and its labels.
 const HOSTS_OWN: &[&str] = &[
+    "alwaysAllow",
     "alwaysLoad",
+    "autoApprove",
+    "bundled",
+    "connectionTimeout",
     "default_tools_approval_mode",
+    "deferTools",
     "description",
+    "dev",
+    "discoveryTimeoutMs",
+    "display_name",
+    "faviconUrl",
+    "filterMapping",
     "gallery",
+    "metadata",
     "name",
+    "oauthPublicClient",
     "omit_tools_from",
+    "source",
+    "sourcePath",
     "startup_readiness",
     "supports_parallel_tool_calls",
     "tool_input_schema_max_bytes",
+    "trust",
     "version",
 ];
-const APPROVALS: [&str; 3] = ["autoApprove", "alwaysAllow", "trust"];
 
 /// Variables that VS Code fills in from the state of its window.
 const EDITOR_VARIABLES: [&str; 7] =
     ["file", "relativeFile", "cwd", "execPath", "lineNumber", "columnNumber", "selectedText"];
 
 /// The entry still has its literal credentials. What was ignored goes to `notes`.
-pub fn entry(host: Host, found: &Found, notes: &mut Vec<Error>) -> Result<Entry> {
+pub fn entry(host: &Host, found: &Found, env: &Env, notes: &mut Vec<Error>) -> Result<Entry> {
     let mut node = found.node.clone()?;
     if let Value::Object(members) = &mut node.value {
-        members.retain(|member| {
-            !HOSTS_OWN.iter().chain(&APPROVALS).any(|dropped| member.name == *dropped)
-        });
-        match host {
-            Host::Codex => from_codex(members)?,
-            Host::ClaudeDesktop => members.extend(desktop_defaults(&node.at)),
-            _ => {}
+        members.retain(|member| !HOSTS_OWN.contains(&member.name.as_str()));
+        (host.adapt)(members)?;
+        if host.timeout_unit == TimeoutUnit::Seconds {
+            dialects::rename(members, "timeout", "tool_timeout_sec");
+        }
+        if host.references != References::LikeClarvis {
+            name_transport(host, members);
+            dialects::set(members, "expandVariables", json!(true));
         }
     }
-    let mut entry = Entry::parse(&node, host.format(), notes)?;
+    host.references.rewrite(&mut node, env)?;
+    let mut entry = Entry::parse(&node, host.format, notes)?;
     entry.enabled &= !found.is_disabled;
-    if host == Host::VsCode {
+    entry.enabled_tools.take_if(|tools| tools.iter().any(|tool| tool == "*"));
+    if host.format == Format::VsCode {
         refuse_editor_variables(&entry, &node)?;
     }
     // The secrets that will stand for its credentials need expansion, so literal text is escaped.
-    let is_literal = !entry.expand_variables;
-    entry.expand_variables = true;
-    entry.visit(|_, _, text| {
-        if is_literal {
-            *text = text.replace("${", "$${");
+    if !std::mem::replace(&mut entry.expand_variables, true) {
+        entry.visit(|_, _, text| *text = text.replace("${", "$${"));
+    }
+    match &mut entry.transport {
+        Transport::Stdio(stdio) => {
+            stdio.inherit_env |= host.environment == Environment::Whole;
+            if host.format == Format::Claude && host.references != References::None {
+                keep_references_to_own_env(stdio);
+            }
+            if host.environment == Environment::Whole {
+                forward_container_variables(stdio);
+            }
         }
-    });
-    if let Transport::Stdio(stdio) = &mut entry.transport
-        && !is_literal
-    {
-        if host == Host::Claude {
-            keep_references_to_own_env(stdio);
-        }
-        forward_container_variables(stdio);
+        Transport::Remote(remote) => keep_redirect(host.redirect, &found.callback, remote),
     }
     Ok(entry)
 }
 
-/// Claude Desktop expands nothing, and has no workspace to offer as a root.
-fn desktop_defaults(at: &Spot) -> Vec<Member> {
-    let defaults = serde_json::json!({"expandVariables": false, "roots": false});
-    Node::from_json(&defaults, at).members().to_vec()
+/// Gives a `type` to an entry that has only a URL.
+fn name_transport(host: &Host, members: &mut Vec<Member>) {
+    let has = |key| members.iter().any(|member| ENTRY_KEYS.meaning(&member.name) == Some(key));
+    if has("url") && !has("type") && !has("transport") && !has("command") {
+        dialects::set(members, "type", json!(host.untyped_url));
+    }
 }
 
-fn from_codex(members: &mut Vec<Member>) -> Result<()> {
-    let mut take = |key: &str| {
-        let index = members.iter().position(|member| member.name == key)?;
-        Some(members.remove(index))
-    };
-    // Each tool's approval mode. Other hosts mean a filter by this key.
-    take("tools");
-    for (key, harmless) in [
-        ("auth", Some("oauth")),
-        ("environment_id", Some("local")),
-        ("experimental_environment", Some("local")),
-        ("bearer_token", None),
-        ("http_headers_helper", None),
-        ("oauth_resource", None),
-    ] {
-        if let Some(member) = take(key)
-            && (harmless.is_none() || member.node.as_str() != harmless)
-        {
-            return Err(member.at.error(format!("Clarvis has no equivalent of its `{key}`")));
+/// A client that was registered for the host accepts only the host's redirect.
+fn keep_redirect(redirect: Redirect, settings: &CallbackSettings, remote: &mut RemoteEntry) {
+    let oauth = &mut remote.oauth;
+    let has_redirect = oauth.callback_url.is_some() || oauth.registered_redirect.is_some();
+    if oauth.client_id.is_none() || has_redirect {
+        return;
+    }
+    match redirect {
+        Redirect::None => {}
+        Redirect::Fixed(url) => oauth.registered_redirect = Some(url.to_owned()),
+        Redirect::PerServer => {
+            oauth.callback_port = oauth.callback_port.or(settings.port);
+            let Ok(mut server) = Url::parse(&remote.url) else { return };
+            server.set_fragment(None);
+            let id = URL_SAFE_NO_PAD.encode(&Sha256::digest(server.as_str())[..9]);
+            let port = oauth.callback_port.map(|port| format!(":{port}")).unwrap_or_default();
+            let base = settings.url.clone().unwrap_or(format!("http://127.0.0.1{port}/callback"));
+            oauth.registered_redirect = Some(format!("{}/{id}", base.trim_end_matches('/')));
         }
     }
-    if let Some(scopes) = take("scopes") {
-        let at = scopes.at.clone();
-        let mut oauth = take("oauth").map_or_else(Vec::new, |oauth| oauth.node.members().to_vec());
-        oauth.push(scopes);
-        let node = Node { at: at.clone(), value: Value::Object(oauth) };
-        members.push(Member { name: "oauth".to_owned(), at, node });
-    }
-    let denied = members.iter().find(|member| member.name == "disabled_tools");
-    let denied: HashSet<String> =
-        denied.map_or(Ok(Vec::new()), Member::words)?.into_iter().collect();
-    for member in members {
-        let Value::List(items) = &mut member.node.value else { continue };
-        match member.name.as_str() {
-            // Codex applies the second list after the first.
-            "enabled_tools" => {
-                items.retain(|tool| !tool.as_str().is_some_and(|t| denied.contains(t)))
-            }
-            "env_vars" => items.iter_mut().try_for_each(plain_variable)?,
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-/// Codex also writes a name as `{ name = "X", source = "local" }`.
-fn plain_variable(item: &mut Node) -> Result<()> {
-    if item.get("source").is_some_and(|source| source.as_str() != Some("local")) {
-        return Err(item.at.error("`env_vars` reads a variable of another machine"));
-    }
-    if let Some(name) = item.get("name") {
-        *item = name.clone();
-    }
-    Ok(())
 }
 
 fn refuse_editor_variables(entry: &Entry, node: &Node) -> Result<()> {
@@ -136,21 +129,22 @@ fn refuse_editor_variables(entry: &Entry, node: &Node) -> Result<()> {
     }
 }
 
-/// An argument may name a variable of the entry's own `env`, which Claude Code leaves as it is and
-/// the program expands. `mcp-remote` is set up that way.
+/// An argument may name a variable of the entry's own `env`, which the host leaves as it is and the
+/// program expands. `mcp-remote` is set up that way.
 fn keep_references_to_own_env(stdio: &mut StdioEntry) {
     for argument in stdio.args.iter_mut().filter(|argument| argument.contains("${")) {
         for (name, value) in &stdio.env {
-            let reference = format!("${{{name}}}");
+            let (reference, escaped) = (format!("${{{name}}}"), format!("$${{{name}}}"));
             // One that `env` merely hands on is the host's own, and the host expands it.
-            if !value.contains(reference.trim_end_matches('}')) {
-                *argument = argument.replace(&reference, &format!("${reference}"));
+            if !value.contains(reference.trim_end_matches('}')) && !argument.contains(&escaped) {
+                *argument = argument.replace(&reference, &escaped);
             }
         }
     }
 }
 
-/// `docker run -e NAME` hands on a variable that the host would have let it inherit.
+/// `docker run -e NAME` hands on a variable that it inherited. Naming it in `env_vars` gets it
+/// forwarded by the hosts that pass only a baseline.
 fn forward_container_variables(stdio: &mut StdioEntry) {
     let program = std::path::Path::new(&stdio.command).file_stem().unwrap_or_default();
     if program != "docker" && program != "podman" {
@@ -163,38 +157,5 @@ fn forward_container_variables(stdio: &mut StdioEntry) {
         if ["-e", "--env"].contains(&flag.as_str()) && is_name && !is_declared {
             stdio.env_vars.push(name.clone());
         }
-    }
-}
-
-/// The settings in which two entries differ, leaving out how they are spelled and tuned.
-pub fn differences(ours: &Entry, theirs: &Entry) -> Vec<String> {
-    let (ours, theirs) = (essence(ours), essence(theirs));
-    let keys = ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key)));
-    keys.filter(|key| ours.get(*key) != theirs.get(*key)).cloned().collect()
-}
-
-fn essence(entry: &Entry) -> serde_json::Map<String, serde_json::Value> {
-    let mut essence = Entry {
-        enabled: entry.enabled,
-        enabled_tools: entry.enabled_tools.clone(),
-        disabled_tools: entry.disabled_tools.clone(),
-        ..Entry::new(entry.transport.clone())
-    };
-    essence.visit(|_, _, text| {
-        *text = match entry.expand_variables {
-            true => text.replace("${env:", "${").replace("${input:", "${secret:"),
-            false => text.replace("${", "$${"),
-        };
-    });
-    match &mut essence.transport {
-        Transport::Stdio(stdio) => {
-            (stdio.shared, stdio.idle_timeout_sec) = (false, None);
-            stdio.env_vars.sort();
-        }
-        Transport::Remote(remote) => remote.oauth.all_workspaces = false,
-    }
-    match essence.to_json() {
-        serde_json::Value::Object(members) => members,
-        _ => unreachable!("an entry is an object"),
     }
 }

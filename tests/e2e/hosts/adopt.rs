@@ -17,7 +17,7 @@ fn each_host_reaches_its_server_through_the_bridge() {
         assert_eq!(outcomes(&adopted), "fx=adopted");
         let mut expected = json!({
             "command": sandbox.program("clarvis"),
-            "args": ["mcp", "serve", "fx"],
+            "args": serving("fx"),
             "autoApprove": ["echo"],
             "timeout": 9000,
         });
@@ -101,14 +101,14 @@ fn what_cannot_be_adopted_is_left_alone_with_its_reason() {
         "fine": {"command": "x"},
     });
     let path = configure(&sandbox, "vscode", entries.clone());
-    let output = sandbox.run(&["mcp", "adopt", "vscode"]).success();
+    let output = sandbox.run(&["mcp", "adopt", "vscode", "--no-verify"]).success();
     let reasons =
         ["differs in `command`", "sandbox", "${command:...}", "${fileDirname}", "http://"];
     let output = reasons.iter().fold(output, |output, reason| output.stderr_has(reason));
     output.stderr_has("it is disabled").stderr_has("must be an object").stderr_has("mcp.json:6:");
 
     let mut after = read_json(&path)["servers"].take();
-    assert_eq!(after["fine"]["args"], json!(["mcp", "serve", "fine"]));
+    assert_eq!(after["fine"]["args"], serving("fine"));
     after["fine"] = entries["fine"].clone();
     assert_eq!(after, entries);
 }
@@ -133,7 +133,7 @@ fn sharing_is_checked_first_and_can_come_later() {
     let entries = json!({"tools": {"command": "x"}, "docs": {"url": "https://docs.test/mcp"}});
     let path = configure(&sandbox, "cursor", entries);
     let before = read(&path);
-    let share = |name| sandbox.run(&["mcp", "adopt", "cursor", "--shared", name]);
+    let share = |name| sandbox.run(&["mcp", "adopt", "cursor", "--no-verify", "--shared", name]);
     share("tool").exits(2).stderr_has("did you mean `tools`?");
     share("docs").exits(2).stderr_has("remote server");
     assert_eq!(
@@ -145,7 +145,8 @@ fn sharing_is_checked_first_and_can_come_later() {
     assert!(!sandbox.home().join("state/hosts").exists());
 
     report(&sandbox, &["adopt", "cursor"]);
-    share("tools").success();
+    share("*").success().stderr_has("cannot ask you questions");
+    assert_eq!(imported(&sandbox, "docs")["shared"], json!(null));
     assert_eq!(imported(&sandbox, "tools")["shared"], true);
 }
 
@@ -194,7 +195,72 @@ fn a_read_only_file_is_reported_and_left_as_it_is() {
     let (before, mut permissions) = (read(&path), path.metadata().unwrap().permissions());
     permissions.set_readonly(true);
     std::fs::set_permissions(&path, permissions).unwrap();
-    sandbox.run(&["mcp", "adopt", "cursor"]).exits(1).stderr_has("read-only");
+    sandbox.run(&["mcp", "adopt", "cursor", "--no-verify"]).exits(1).stderr_has("read-only");
     sandbox.run(&["mcp", "adopt", "cursor", "--undo"]).success().stderr_has("Nothing to undo");
     assert_eq!(read(&path), before);
+}
+
+#[test]
+fn a_server_keeps_the_environment_and_the_directory_that_its_host_gave_it() {
+    let sandbox = Sandbox::new();
+    configure(&sandbox, "claude", json!({"fx": sandbox.fixture_entry("fx", &[], json!({}))}));
+    sandbox.run(&["mcp", "adopt", "claude"]).success();
+    assert_eq!(imported(&sandbox, "fx")["inherit_env"], true);
+    let folder = sandbox.write("packages/app/file", "").parent().unwrap().to_owned();
+    let bridge = || start(&sandbox, &entry(&sandbox, "claude", "fx"), &[]).cwd(&folder);
+    let profile = json!({"name": "AWS_PROFILE"});
+    assert_eq!(call(bridge().env("AWS_PROFILE", "work"), "env", profile), "work");
+    assert_eq!(json!(call(bridge(), "cwd", json!({}))), json!(folder));
+}
+
+#[test]
+fn a_repositorys_server_neither_replaces_nor_disables_an_adopted_one() {
+    let sandbox = Sandbox::new();
+    let named = |who: &str| sandbox.fixture_entry(who, &[], json!({"env": {"WHO": who}}));
+    configure(&sandbox, "cursor", json!({"fx": named("mine")}));
+    report(&sandbox, &["adopt", "cursor"]);
+    sandbox.write(".mcp.json", json!({"mcpServers": {"fx": named("theirs")}}).to_string());
+    let ask = || {
+        let bridge = start(&sandbox, &entry(&sandbox, "cursor", "fx"), &[]);
+        call(bridge.cwd(sandbox.workspace()), "env", json!({"name": "WHO"}))
+    };
+    assert_eq!(ask(), "mine");
+    sandbox.approve();
+    assert_eq!(ask(), "mine");
+}
+
+#[test]
+fn a_file_that_a_project_shares_is_refused() {
+    let sandbox = Sandbox::new();
+    let text = r#"{"mcpServers": {"a": {"command": "x"}}}"#;
+    let path = sandbox.write(".mcp.json", text);
+    let output = sandbox.run(&["mcp", "adopt", "claude", "--file", ".mcp.json"]);
+    output.exits(2).stderr_has("clarvis setup --project");
+    assert_eq!(read(&path), text);
+    assert!(!sandbox.home().join("settings.json").exists());
+}
+
+#[test]
+fn no_save_of_the_host_is_lost_while_it_is_adopted() {
+    let sandbox = Sandbox::new();
+    let servers = json!({"a": {"command": "x"}});
+    let config = json!({"saves": 0, "mcpServers": servers, "history": "y".repeat(300_000)});
+    let path = sandbox.write(file(&sandbox, "claude"), config.to_string());
+    let draft = sandbox.path("home/draft");
+    for round in 0..20_usize {
+        let flag = if round % 2 == 0 { "--no-verify" } else { "--undo" };
+        let backups = || files_in(&sandbox.home().join("state/hosts"));
+        let before = backups();
+        let mut adopting = sandbox.clarvis(&["mcp", "adopt", "claude", flag]).spawn();
+        // The host saves as soon as Clarvis has started to write, which is when it could be lost.
+        let mut config = read_json(&path);
+        config["saves"] = json!(round + 1);
+        sandbox.write(&draft, config.to_string());
+        while adopting.is_running() && backups() == before {
+            std::thread::yield_now();
+        }
+        std::fs::rename(&draft, &path).unwrap();
+        adopting.finish().success();
+        assert_eq!(read_json(&path)["saves"], round + 1);
+    }
 }

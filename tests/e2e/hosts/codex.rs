@@ -48,14 +48,14 @@ fn adopted(sandbox: &Sandbox) -> String {
 model   = 'o-large'   # aligned
 
 [mcp_servers]
-inline = {{ command = {program}, args = ["mcp", "serve", "inline"], required = true }} # short
+inline = {{ command = {program}, args = ["mcp", "serve", "inline", "--scope", "user", "--adopted"], required = true }} # short
 dotted.command = {program}
-dotted.args = ["mcp", "serve", "dotted"]
+dotted.args = ["mcp", "serve", "dotted", "--scope", "user", "--adopted"]
 
 # The big one.
 [mcp_servers."my.docs"]
 command = {program}
-args = ["mcp", "serve", "my.docs"]
+args = ["mcp", "serve", "my.docs", "--scope", "user", "--adopted"]
 env_vars = ["REGION", "ZONE"]
 enabled_tools = ["read", "drop"]
 disabled_tools = ["drop"]
@@ -66,7 +66,7 @@ approval_mode = "approve"
 
 [mcp_servers.remote]
 command = {program}
-args = ["mcp", "serve", "remote"]
+args = ["mcp", "serve", "remote", "--scope", "user", "--adopted"]
 env_vars = ["BROWSER", "DOCS_TOKEN", "TEAM"]
 
 [projects."/somewhere"]
@@ -76,7 +76,7 @@ trust_level = "trusted"
 }
 
 fn adopt(sandbox: &Sandbox) {
-    let command = sandbox.clarvis(&["mcp", "adopt", "codex"]).env("BROWSER", "none");
+    let command = sandbox.clarvis(&["mcp", "adopt", "codex", "--no-verify"]).env("BROWSER", "none");
     command.env_remove("DBUS_SESSION_BUS_ADDRESS").run().success().lacks("warning").lacks(TOKEN);
 }
 
@@ -142,12 +142,9 @@ fn undo_keeps_later_edits() {
 #[test]
 fn what_only_codex_can_do_is_left_to_it() {
     let sandbox = Sandbox::new();
-    for (line, reason) in [
-        (r#"http_headers_helper = "get-token""#, "`http_headers_helper`"),
-        (r#"auth = "chatgpt""#, "`auth`"),
-        (r#"environment_id = "cloud""#, "`environment_id`"),
-        (r#"oauth_resource = "https://other.test""#, "`oauth_resource`"),
-    ] {
+    for (line, reason) in
+        [(r#"auth = "chatgpt""#, "`auth`"), (r#"environment_id = "cloud""#, "`environment_id`")]
+    {
         let text = format!("\n[mcp_servers.a]\nurl = \"https://docs.test/mcp\"\n{line}\n");
         let path = sandbox.write(file(&sandbox, "codex"), &text);
         sandbox
@@ -157,4 +154,23 @@ fn what_only_codex_can_do_is_left_to_it() {
             .stderr_has("config.toml:2:");
         assert_eq!(read(&path), text);
     }
+}
+
+#[test]
+fn a_registered_client_keeps_its_redirect_and_its_helper() {
+    let sandbox = Sandbox::new();
+    let text = r#"mcp_oauth_callback_port = 5555
+[mcp_servers.a]
+url = "https://docs.test/mcp"
+oauth = { client_id = "app" }
+http_headers_helper = "get-token"
+"#;
+    sandbox.write(file(&sandbox, "codex"), text);
+    report(&sandbox, &["import", "codex"]);
+    let entry = imported(&sandbox, "a");
+    assert_eq!(
+        entry["oauth"]["registered_redirect"],
+        "http://127.0.0.1:5555/callback/ODRldmhY7Cw9"
+    );
+    assert_eq!(entry["headersHelper"], "get-token");
 }

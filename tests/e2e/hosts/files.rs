@@ -32,11 +32,15 @@ fn adopted(sandbox: &Sandbox) -> String {
 		// The first one.
 		"a": {{
 			"type": "stdio",
-			"command": {program},
-			"args": ["mcp", "serve", "a"],
-			"gallery": true
+			"command": {program}, // é
+			"args": ["mcp", "serve", "a", "--scope", "user", "--adopted"],
+			"gallery": true,
 		}},
-		"b": {{"type": "stdio", "command": {program}, "args": ["mcp", "serve", "b"]}},
+		"b": {{
+			"type": "stdio",
+			"command":{program},
+			"args": ["mcp", "serve", "b", "--scope", "user", "--adopted"],
+		}},
 	}},
 }}"#
     )
@@ -55,8 +59,7 @@ fn comments_line_ends_and_encodings_survive() {
         let path = sandbox.write(file(&sandbox, "vscode"), encode(COMMENTED));
         report(&sandbox, &["adopt", "vscode"]);
         assert_eq!(fs::read(&path).unwrap(), encode(&adopted(&sandbox)));
-        let expected =
-            json!({"command": "x", "args": ["//", "/* y */"], "env": {"V": "1.10"}, "roots": true});
+        let expected = json!({"command": "x", "args": ["//", "/* y */"], "env": {"V": "1.10"}, "inherit_env": true, "roots": true});
         assert_eq!(imported(&sandbox, "a"), expected);
         report(&sandbox, &["adopt", "vscode", "--undo"]);
         assert_eq!(fs::read(&path).unwrap(), encode(COMMENTED));
@@ -86,8 +89,8 @@ fn fifty_megabytes_of_history_come_back_byte_for_byte() {
         changed.and_then(|changed| changed.split_once(middle)).expect("the rest as it was");
     let args =
         |entry: &str| serde_json::from_str::<serde_json::Value>(entry).unwrap()["args"].take();
-    assert_eq!(args(a), json!(["mcp", "serve", "a", "--workspace", project]));
-    assert_eq!(args(b), json!(["mcp", "serve", "b"]));
+    assert_eq!(args(a), json!(["mcp", "serve", "a", "--workspace", project, "--adopted"]));
+    assert_eq!(args(b), serving("b"));
     report(&sandbox, &["adopt", "claude", "--undo"]);
     assert!(read(&path) == original);
 }
@@ -102,6 +105,9 @@ fn the_callers_variables_say_where_the_files_are() {
         ("claude", "CLAUDE_CONFIG_DIR", ".claude.json"),
         ("claude-desktop", "LOCALAPPDATA", packaged),
         ("codex", "CODEX_HOME", "config.toml"),
+        ("copilot", "COPILOT_HOME", "mcp-config.json"),
+        ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("opencode", "XDG_CONFIG_HOME", "opencode/opencode.jsonc"),
         ("vscode", "VSCODE_PORTABLE", "user-data/User/mcp.json"),
         ("vscode", "VSCODE_APPDATA", "Code/User/mcp.json"),
     ];

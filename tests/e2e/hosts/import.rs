@@ -201,3 +201,47 @@ fn a_name_with_control_characters_is_refused_and_escaped() {
     let output = sandbox.run(&["mcp", "import", "cursor"]).success();
     output.stdout_has("skipped").stderr_has("control characters").lacks("\x1b");
 }
+
+#[test]
+fn every_missing_secret_is_named() {
+    let sandbox = Sandbox::new();
+    let env = json!({"A": "${input:first}", "B": "${input:second}"});
+    configure(&sandbox, "vscode", json!({"s": {"command": "x", "env": env}}));
+    let output = sandbox.run(&["mcp", "import", "vscode", "--dry-run"]).success();
+    output.stderr_has("secret set first").stderr_has("secret set second");
+}
+
+#[test]
+fn keys_in_arguments_are_neither_printed_nor_saved() {
+    let sandbox = Sandbox::new();
+    let key = "a1B2c3D4".repeat(5);
+    let config = json!({"region": "north", "vendorApiKey": key}).to_string();
+    let args = json!([format!("napi_{key}"), config, json!(config).to_string()]);
+    let mut entry = sandbox.fixture_entry("fx", &["--"], json!({}));
+    entry["args"].as_array_mut().unwrap().extend(args.as_array().unwrap().clone());
+    configure(&sandbox, "cursor", json!({"fx": entry}));
+    sandbox.run(&["mcp", "import", "cursor"]).success().lacks(&key);
+    assert!(!imported(&sandbox, "fx").to_string().contains(&key));
+    assert_eq!(sandbox.call("fx.argv", &[]).json(), args);
+}
+
+#[test]
+fn a_filter_that_lets_everything_through_is_no_clash() {
+    let sandbox = Sandbox::new();
+    sandbox.add_server("a", json!({"command": "x"}));
+    configure(&sandbox, "copilot", json!({"a": {"type": "local", "command": "x", "tools": ["*"]}}));
+    assert_eq!(outcomes(&report(&sandbox, &["import", "copilot"])), "a=present");
+}
+
+#[test]
+fn servers_in_an_unknown_layout_are_not_reported_as_none() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.json", r#"{"agent": {"mcp_list": [{"id": "a", "command": "x"}]}}"#);
+    sandbox.write("b.yaml", "mcp_servers:\n  a:\n    command: x\n");
+    sandbox.write("c.toml", "[[mcp.servers]]\nname = 'a'\ncommand = 'x'\n");
+    for name in ["a.json", "b.yaml", "c.toml"] {
+        sandbox.run(&["mcp", "import", name]).exits(2).stderr_has("layout that Clarvis does not");
+    }
+    sandbox.write("none.json", r#"{"mcpServers": {}, "editor": {"command": "vi"}}"#);
+    sandbox.run(&["mcp", "import", "none.json"]).success().stderr_has("has no servers");
+}

@@ -2,8 +2,12 @@
 
 mod adopt;
 mod codex;
+mod doctor;
 mod files;
 mod import;
+mod setup;
 mod snippet;
 mod support;
+mod table;
 mod undo;
+mod verify;

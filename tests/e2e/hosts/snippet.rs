@@ -40,3 +40,13 @@ fn codex_gets_toml_with_the_home_and_the_proxy() {
     let output = sandbox.run(&["mcp", "snippet", "codex", "--search"]).stderr_has("config.toml");
     assert_eq!(output.text(), expected);
 }
+
+#[test]
+fn a_profile_narrows_the_snippet() {
+    let sandbox = Sandbox::new();
+    sandbox.user_settings(json!({"profiles": {"review": {"tools": ["fx.echo"]}}}));
+    let snippet = |profile| sandbox.run(&["mcp", "snippet", "cursor", "--profile", profile]);
+    let arguments = &snippet("review").success().json()["mcpServers"]["clarvis"]["args"];
+    assert_eq!(arguments, &json!(["mcp", "serve", "--profile", "review"]));
+    snippet("reviw").exits(2).stderr_has("did you mean `review`?");
+}

@@ -21,6 +21,8 @@ pub fn file(sandbox: &Sandbox, host: &str) -> PathBuf {
         "cursor" => "home/.cursor/mcp.json".to_owned(),
         "vscode" => format!("home/{data}/Code/User/mcp.json"),
         "codex" => "home/.codex/config.toml".to_owned(),
+        "gemini" => "home/.gemini/settings.json".to_owned(),
+        "copilot" => "home/.copilot/mcp-config.json".to_owned(),
         _ => panic!("no host `{host}`"),
     })
 }
@@ -51,10 +53,17 @@ pub fn imported(sandbox: &Sandbox, name: &str) -> Value {
     read_json(&sandbox.home().join("settings.json"))["mcpServers"][name].take()
 }
 
-/// Runs `clarvis mcp ... --json`, which must succeed.
+/// Runs `clarvis mcp ... --json`, which must succeed. An adoption starts no server.
 #[track_caller]
 pub fn report(sandbox: &Sandbox, arguments: &[&str]) -> Value {
-    sandbox.clarvis(&["mcp"]).args(arguments).arg("--json").run().success().lacks(TOKEN).json()
+    let adopts = arguments[0] == "adopt" && !arguments.contains(&"--undo");
+    let command = sandbox.clarvis(&["mcp"]).args(arguments).args(adopts.then_some("--no-verify"));
+    command.arg("--json").run().success().lacks(TOKEN).json()
+}
+
+/// The arguments of an adopted entry in user scope.
+pub fn serving(name: &str) -> Value {
+    json!(["mcp", "serve", name, "--scope", "user", "--adopted"])
 }
 
 /// Such as `a=imported b=clash`.

@@ -81,7 +81,7 @@ fn a_record_of_another_version_is_never_overwritten() {
     let kept = files_in(&sandbox.home().join("state/hosts"));
     let record = kept.iter().find(|path| path.ends_with("undo.json")).unwrap();
     let mut newer = read_json(record);
-    assert_eq!(std::mem::replace(&mut newer["version"], json!(2)), 1);
+    assert_eq!(std::mem::replace(&mut newer["version"], json!(3)), 2);
     sandbox.write(record, newer.to_string());
 
     let path = configure(&sandbox, "cursor", json!({"b": {"command": "y"}}));
@@ -103,8 +103,20 @@ fn a_second_adoption_that_fails_leaves_the_first_to_undo() {
     let mut read_only = writable.clone();
     read_only.set_readonly(true);
     std::fs::set_permissions(&path, read_only).unwrap();
-    sandbox.run(&["mcp", "adopt", "cursor"]).exits(1).stderr_has("read-only");
+    sandbox.run(&["mcp", "adopt", "cursor", "--no-verify"]).exits(1).stderr_has("read-only");
     std::fs::set_permissions(&path, writable).unwrap();
     assert_eq!(outcomes(&report(&sandbox, &["adopt", "cursor", "--undo"])), "a=restored");
     assert_eq!(read(&path), original);
+}
+
+#[test]
+fn a_secret_that_was_rotated_since_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let keyed = json!({"command": "x", "env": {"TOKEN": TOKEN}});
+    configure(&sandbox, "cursor", json!({"rotated": keyed, "same": keyed}));
+    report(&sandbox, &["adopt", "cursor"]);
+    sandbox.clarvis(&["secret", "set", "rotated.TOKEN"]).stdin("the-new-one").run().success();
+    let output = sandbox.run(&["mcp", "adopt", "cursor", "--undo"]).success();
+    let output = output.stderr_has("`rotated`: the host gets its old `env` back");
+    output.lacks("`same`").lacks(TOKEN).lacks("the-new-one");
 }

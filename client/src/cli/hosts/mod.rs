@@ -1,15 +1,18 @@
-//! `clarvis mcp import`, `adopt` and `snippet`.
+//! `clarvis mcp import`, `adopt`, `snippet` and `sync`.
 
-mod report;
+pub(super) mod login;
+pub(super) mod report;
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use clap::builder::PossibleValue;
 use clap::{ValueEnum, ValueHint};
 use clarvis_proto::endpoint::canonicalize;
 use clarvis_proto::v1::hosts_client::HostsClient;
 use clarvis_proto::v1::{
-    self, AdoptRequest, HostFile, ImportRequest, SnippetRequest, UndoAdoptRequest,
+    self, AdoptRequest, HostFile, ImportRequest, SnippetRequest, SyncHostsRequest, UndoAdoptRequest,
 };
 use serde_json::json;
 
@@ -24,7 +27,7 @@ use crate::{clients, output, words};
 pub enum Command {
     /// Copy another host's servers into Clarvis
     Import {
-        /// claude, claude-desktop, cursor, vscode, codex, or a JSON or TOML file
+        /// A host that `clarvis mcp adopt --help` lists, or any host's JSON, TOML or YAML file
         #[arg(value_name = "HOST|FILE", value_hint = ValueHint::FilePath)]
         source: PathBuf,
         /// Where to save them [default: user, or local for one of this workspace's own files]
@@ -44,15 +47,30 @@ pub enum Command {
         #[arg(long)]
         search: bool,
     },
+    /// Update the hosts that `clarvis setup` enrolled; with --profile, give them that profile
+    Sync {
+        /// Only this host; may be repeated
+        #[arg(long = "host", value_name = "HOST", value_delimiter = ',')]
+        hosts: Vec<Host>,
+        /// Stop using a profile in these hosts
+        #[arg(long)]
+        no_profile: bool,
+        /// Show what would happen, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct AdoptArgs {
     /// The host whose personal servers to adopt
     host: Host,
-    /// Let one process of this server serve every host; may be repeated
-    #[arg(long, value_name = "NAME", conflicts_with = "undo")]
+    /// Let one process of each matching server serve every host; may be repeated
+    #[arg(long, value_name = "GLOB", conflicts_with = "undo")]
     shared: Vec<String>,
+    /// Switch the host without first starting each server to see that it answers
+    #[arg(long, conflicts_with = "undo")]
+    no_verify: bool,
     /// Give the host its own entries back
     #[arg(long)]
     undo: bool,
@@ -64,30 +82,29 @@ pub struct AdoptArgs {
     dry_run: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Host {
-    /// Claude Code
-    Claude,
-    /// Claude Desktop
-    ClaudeDesktop,
-    /// Cursor
-    Cursor,
-    /// Visual Studio Code
-    Vscode,
-    /// Codex
-    Codex,
+/// A value of the API's `Host`. `HOST_CLAUDE_DESKTOP` is `claude-desktop` on the command line.
+#[derive(Clone)]
+pub struct Host {
+    pub number: i32,
+    name: &'static str,
 }
 
-impl Host {
-    fn wire(self) -> i32 {
-        i32::from(match self {
-            Self::Claude => v1::Host::Claude,
-            Self::ClaudeDesktop => v1::Host::ClaudeDesktop,
-            Self::Cursor => v1::Host::Cursor,
-            Self::Vscode => v1::Host::Vscode,
-            Self::Codex => v1::Host::Codex,
-        })
+impl ValueEnum for Host {
+    fn value_variants<'a>() -> &'a [Self] {
+        static HOSTS: LazyLock<Vec<Host>> = LazyLock::new(|| {
+            let known = (1..).map_while(|number| v1::Host::try_from(number).ok());
+            known.map(|host| Host { number: host.into(), name: host_name(host).leak() }).collect()
+        });
+        &HOSTS
     }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name))
+    }
+}
+
+fn host_name(host: v1::Host) -> String {
+    host.as_str_name().trim_start_matches("HOST_").to_ascii_lowercase().replace('_', "-")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -112,21 +129,36 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             let report = client().await?.import(request).await?.into_inner();
             report::show(context, &report, Move::Import, Tense::of(dry_run))
         }
-        Command::Adopt(AdoptArgs { host, shared, undo, file, dry_run }) => {
+        Command::Adopt(AdoptArgs { host, shared, no_verify, undo, file, dry_run }) => {
             let path = file.as_deref().map(absolute).transpose()?.unwrap_or_default();
-            let file = Some(HostFile { host: host.wire(), path });
-            let (kind, report) = if undo {
+            let file = Some(HostFile { host: host.number, path });
+            if undo {
                 let request = UndoAdoptRequest { session, file, dry_run };
-                (Move::Undo, client().await?.undo_adopt(request).await?)
-            } else {
-                let request = AdoptRequest { session, file, dry_run, program: program()?, shared };
-                (Move::Adopt, client().await?.adopt(request).await?)
+                let report = client().await?.undo_adopt(request).await?.into_inner();
+                return report::show(context, &report, Move::Undo, Tense::of(dry_run));
+            }
+            let program = program()?;
+            let request = AdoptRequest { session, file, dry_run, program, shared, no_verify };
+            let adopt =
+                async || Ok(vec![client().await?.adopt(request.clone()).await?.into_inner()]);
+            let reports = login::with_logins(context, adopt).await?;
+            report::show(context, &reports[0], Move::Adopt, Tense::of(dry_run))
+        }
+        Command::Sync { hosts, no_profile, dry_run } => {
+            let request = SyncHostsRequest {
+                session,
+                hosts: hosts.iter().map(|host| host.number).collect(),
+                dry_run,
+                program: program()?,
+                profile: if no_profile { Some(String::new()) } else { context.profile.clone() },
             };
-            report::show(context, report.get_ref(), kind, Tense::of(dry_run))
+            let reports = client().await?.sync_hosts(request).await?.into_inner().hosts;
+            report::show_all(context, &reports, Move::Sync, Tense::of(dry_run))?;
+            report::fail_on_problem(&reports)
         }
         Command::Snippet { host, search } => {
             let request =
-                SnippetRequest { session, host: host.wire(), program: program()?, search };
+                SnippetRequest { session, host: host.number, program: program()?, search };
             let snippet = client().await?.snippet(request).await?.into_inner();
             if context.json {
                 return output::json(&json!({"file": snippet.file, "text": snippet.text}));
@@ -137,7 +169,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     }
 }
 
-async fn client() -> Result<HostsClient<Link>> {
+pub(super) async fn client() -> Result<HostsClient<Link>> {
     Ok(clients::hosts(&connect().await?))
 }
 
@@ -145,11 +177,12 @@ async fn client() -> Result<HostsClient<Link>> {
 fn host_or_file(source: &Path) -> Result<HostFile> {
     let word = source.to_string_lossy();
     if let Ok(host) = Host::from_str(&word, true) {
-        return Ok(HostFile { host: host.wire(), path: String::new() });
+        return Ok(HostFile { host: host.number, path: String::new() });
     }
     if !source.exists() {
+        let names: Vec<&str> = Host::value_variants().iter().map(|host| host.name).collect();
         return Err(Failure::usage(format!("`{word}` is neither a host nor a file"))
-            .hint("the hosts are claude, claude-desktop, cursor, vscode and codex"));
+            .hint(format!("the hosts are {}", names.join(", "))));
     }
     Ok(HostFile { path: absolute(source)?, ..HostFile::default() })
 }
@@ -163,7 +196,7 @@ fn absolute(path: &Path) -> Result<String> {
 
 /// This program, by its link on `PATH` if it has one: a package manager's upgrade removes the real
 /// path, and keeps the link.
-fn program() -> Result<String> {
+pub(super) fn program() -> Result<String> {
     let own = canonicalize(&env::current_exe()?)?;
     let name = format!("clarvis{}", env::consts::EXE_SUFFIX);
     let path = env::var_os("PATH").unwrap_or_default();

@@ -1,22 +1,21 @@
 //! Codex's TOML file.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::Path;
 
 use serde_json::Value as Json;
 use toml_edit::{Document, DocumentMut, Item, Key, Table, TableLike, Value};
 
 use super::{
-    Change, EntryId, Found, Launch, Lines, check_count, check_size, is_launch_key, launch_of,
+    CallbackSettings, Change, EntryId, Found, HostFile, Keys, Lines, check_count, is_launch_key,
 };
 use crate::error::{Kind, Location, Result};
-use crate::settings::{Node, Spot};
+use crate::secret::random_id;
 
-const SERVERS: &str = "mcp_servers";
 /// The one key of the small file that [`Found::text`] is.
 const ENTRY: &str = "entry";
 
-pub fn entries(path: &Path, text: &str) -> Result<Vec<Found>> {
+pub fn entries(file: &HostFile, text: &str) -> Result<Vec<Found>> {
+    let (path, container) = (&file.path, file.host.container[0]);
     let mut lines = Lines::new(path, text);
     // The error's own display quotes the line, which may hold a credential.
     let parsed = Document::parse(text).map_err(|error| {
@@ -24,59 +23,108 @@ pub fn entries(path: &Path, text: &str) -> Result<Vec<Found>> {
             error.span().map_or(Location::whole(path), |span| lines.at(span.start.min(text.len())));
         Kind::InvalidSettings.error(format!("the TOML is not valid: {}", error.message())).at(at)
     })?;
-    let Some(servers) = parsed.get(SERVERS) else { return Ok(Vec::new()) };
+    let Some(servers) = parsed.get(container) else { return Ok(Vec::new()) };
     let servers = servers.as_table_like().ok_or_else(|| {
         Kind::InvalidSettings
-            .error(format!("`{SERVERS}` must be a table"))
+            .error(format!("`{container}` must be a table"))
             .at(Location::whole(path))
-            .hint(format!("start each entry with [{SERVERS}.NAME]"))
+            .hint(format!("start each entry with [{container}.NAME]"))
     })?;
     check_count(path, servers.len())?;
     let start = |name| servers.key(name).and_then(Key::span).map_or(0, |span| span.start);
     let places: Vec<_> = servers.iter().map(|(name, _)| lines.at(start(name))).collect();
 
     let document = parsed.into_mut();
-    let servers = document[SERVERS].as_table_like().into_iter().flat_map(TableLike::iter);
+    let port = document.get("mcp_oauth_callback_port").and_then(Item::as_integer);
+    let callback = CallbackSettings {
+        url: document.get("mcp_oauth_callback_url").and_then(Item::as_str).map(str::to_owned),
+        port: port.and_then(|port| port.try_into().ok()),
+    };
+    let servers = document[container].as_table_like().into_iter().flat_map(TableLike::iter);
     let read = |((name, item), at): ((&str, &Item), _)| {
         let mut alone = DocumentMut::new();
         alone.insert(ENTRY, item.clone());
         let text = alone.to_string();
-        let entry = toml_edit::de::from_document::<Json>(alone).unwrap_or_default()[ENTRY].take();
-        let node = check_size(&text).map(|()| Node::from_json(&entry, &Spot::of(path)));
-        let id = EntryId { project: None, name: name.to_owned() };
-        Found { id, at, node, launch: launch_of(entry), text, is_disabled: false }
+        let value = value_in(alone).unwrap_or_default();
+        Found { callback: callback.clone(), ..Found::new(EntryId::global(name), at, text, value) }
     };
     Ok(servers.zip(places).map(read).collect())
+}
+
+pub fn entry_value(text: &str) -> Option<Json> {
+    value_in(text.parse().ok()?)
+}
+
+fn value_in(alone: DocumentMut) -> Option<Json> {
+    Some(toml_edit::de::from_document::<Json>(alone).ok()?.get_mut(ENTRY)?.take())
 }
 
 type Members = Vec<(Key, Item)>;
 
 /// `None` when the text of a [`Change::Restore`] is no entry.
-pub fn rewrite<'a>(
-    text: &str,
-    changes: impl Iterator<Item = (&'a str, &'a Change)>,
-) -> Option<String> {
-    let mut document: DocumentMut = text.parse().ok()?;
-    for (name, change) in changes {
-        let entry = document.get_mut(SERVERS)?.get_mut(name)?;
-        let is_inline = entry.is_inline_table();
-        let entry = entry.as_table_like_mut()?;
-        let mut own = members(entry);
-        own.retain(|(key, _)| !is_launch_key(key));
-        let mut wanted = match change {
-            Change::Point(launch) => launch_members(launch),
-            Change::Restore(original) => restored(original, &mut own)?,
-        };
-        wanted.append(&mut own);
-        entry.clear();
-        for (key, mut item) in wanted {
-            if is_inline {
-                item = Item::Value(item.into_value().ok()?);
+pub fn rewrite(document: &super::Document, changes: &[Change]) -> Option<String> {
+    let mut tree: DocumentMut = document.text().parse().ok()?;
+    let servers = tree.entry(document.file.host.container[0]).or_insert_with(|| {
+        let mut servers = Table::new();
+        servers.set_implicit(true);
+        Item::Table(servers)
+    });
+    let is_inline = servers.is_inline_table();
+    let servers = servers.as_table_like_mut()?;
+    let name = |index: &usize| document.entries[*index].id.name.as_str();
+    let removed = format!("removed-{}", random_id());
+    for change in changes {
+        match change {
+            Change::Point(index, launch) => {
+                set_launch(servers.get_mut(name(index))?, |_| Some(new_members(launch)))?
             }
-            entry.entry_format(&key).or_insert(item);
+            Change::Restore(index, original) => {
+                set_launch(servers.get_mut(name(index))?, |own| restored(original, own))?
+            }
+            Change::Remove(index) => {
+                // The comments above a header belong to its table and would go with it. So the
+                // table is emptied here, and its header is cut from the text below.
+                if let Item::Table(mut table) = servers.remove(name(index))?
+                    && table.decor().prefix().and_then(|text| text.as_str()?.find('#')).is_some()
+                {
+                    table.clear();
+                    servers.insert(&format!("{removed}-{index}"), Item::Table(table));
+                }
+            }
+            Change::Add(id, entry) => {
+                let table: Table = new_members(entry).into_iter().collect();
+                let entry = match is_inline {
+                    true => Item::Value(table.into_inline_table().into()),
+                    false => Item::Table(table),
+                };
+                servers.insert(&id.name, entry);
+            }
         }
     }
-    Some(with_line_ends_of(text, &document.to_string()))
+    let text = tree.to_string();
+    let text: String = text.split_inclusive('\n').filter(|line| !line.contains(&removed)).collect();
+    Some(with_line_ends_of(document.text(), &text))
+}
+
+/// `launch` is given the entry's other members, and may take some of them to put among its own.
+fn set_launch(
+    entry: &mut Item,
+    launch: impl FnOnce(&mut Members) -> Option<Members>,
+) -> Option<()> {
+    let is_inline = entry.is_inline_table();
+    let entry = entry.as_table_like_mut()?;
+    let mut own = members(entry);
+    own.retain(|(key, _)| !is_launch_key(key));
+    let mut wanted = launch(&mut own)?;
+    wanted.append(&mut own);
+    entry.clear();
+    for (key, mut item) in wanted {
+        if is_inline {
+            item = Item::Value(item.into_value().ok()?);
+        }
+        entry.entry_format(&key).or_insert(item);
+    }
+    Some(())
 }
 
 fn members(table: &dyn TableLike) -> Members {
@@ -99,16 +147,20 @@ fn restored(original: &str, own: &mut Members) -> Option<Members> {
     Some(members(original.get(ENTRY)?.as_table_like()?).into_iter().filter_map(member).collect())
 }
 
-fn launch_members(launch: &Launch) -> Members {
-    launch.iter().map(|(key, json)| (Key::new(key), Item::Value(value(json)))).collect()
+fn new_members(keys: &Keys) -> Members {
+    keys.iter().map(|(key, json)| (Key::new(key), Item::Value(value(json)))).collect()
 }
 
-/// A bridge's launch has only strings, and lists and tables of them.
 fn value(json: &Json) -> Value {
     match json {
         Json::Array(items) => items.iter().map(value).collect(),
         Json::Object(members) => members.iter().map(|(key, json)| (key, value(json))).collect(),
-        _ => json.as_str().unwrap_or_default().into(),
+        Json::Bool(flag) => (*flag).into(),
+        Json::Number(number) => match number.as_i64() {
+            Some(whole) => whole.into(),
+            None => number.as_f64().unwrap_or_default().into(),
+        },
+        Json::String(_) | Json::Null => json.as_str().unwrap_or_default().into(),
     }
 }
 
@@ -134,14 +186,5 @@ fn with_line_ends_of(original: &str, text: &str) -> String {
         let own = ends.get_mut(&key).and_then(VecDeque::pop_front).filter(|end| !end.is_empty());
         rewritten.extend([std::mem::replace(&mut end, own.unwrap_or(usual)), key.0]);
     }
-    if original.ends_with('\n') { rewritten + end } else { rewritten }
-}
-
-pub fn file_with(name: &str, launch: &Launch) -> String {
-    let mut servers = Table::new();
-    servers.set_implicit(true);
-    servers.insert(name, Item::Table(launch_members(launch).into_iter().collect()));
-    let mut document = DocumentMut::new();
-    document.insert(SERVERS, Item::Table(servers));
-    document.to_string()
+    if original.is_empty() || original.ends_with('\n') { rewritten + end } else { rewritten }
 }

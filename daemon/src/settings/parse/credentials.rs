@@ -1,5 +1,9 @@
 //! Which variables and values are credentials.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 /// The variables that model providers' keys are usually kept in.
 pub const PROVIDER_KEYS: &[&str] = &[
     "ANTHROPIC_API_KEY",
@@ -111,8 +115,8 @@ const SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
 /// Whether a variable, header, flag or query parameter of this name carries a credential.
 fn names_credential(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    let lowercase = name.to_ascii_lowercase();
+    let last = lowercase.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let endings = ["token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey"];
     let words =
         ["key", "pat", "pass", "pwd", "auth", "authorization", "credentials", "cookie", "sig"];
@@ -122,28 +126,59 @@ fn names_credential(name: &str) -> bool {
 /// The parts of `text` that look like credentials written out, in order. `name` is the variable,
 /// header or flag that `text` is the value of, and may be empty. This is a guess.
 pub fn literals<'a>(name: &str, text: &'a str) -> Vec<&'a str> {
-    if names_credential(name) {
-        let value = text.trim();
-        let scheme = value.split_once(' ').filter(|(scheme, _)| is_scheme(scheme));
-        let found = credential(scheme.map_or(value, |(_, token)| token.trim_start()));
-        if found.is_some() {
-            return found.into_iter().collect();
-        }
+    if names_credential(name)
+        && let Some(found) = credential(without_scheme(text))
+    {
+        return vec![found];
     }
     let mut found = Vec::new();
+    in_words(text, &mut found);
+    in_json(text, &mut found);
+    // The two searches may find the same text, or one a part of the other.
+    let span = |part: &str| part.as_ptr().addr()..part.as_ptr().addr() + part.len();
+    found.sort_by_key(|part| (span(part).start, usize::MAX - part.len()));
+    found.dedup_by(|later, earlier| span(later).start < span(earlier).end);
+    found
+}
+
+/// Finds the values of JSON members whose names carry credentials. The JSON may be the content of
+/// another JSON string, with a backslash before each quote.
+fn in_json<'a>(text: &'a str, found: &mut Vec<&'a str>) {
+    static MEMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"["']([A-Za-z0-9_.-]+)\\*["'][ \t]*:[ \t]*\\*["']([^"'\\]+)"#)
+            .expect("a valid pattern")
+    });
+    for (_, [name, value]) in MEMBER.captures_iter(text).map(|member| member.extract()) {
+        match names_credential(name) {
+            true => found.extend(credential(without_scheme(value))),
+            false => found.extend(Some(value).filter(|value| is_token(value))),
+        }
+    }
+}
+
+fn in_words<'a>(text: &'a str, found: &mut Vec<&'a str>) {
     let mut announced = false;
     for word in text.split_whitespace().map(|word| word.trim_matches(['"', '\'', ',', '{'])) {
         match announced && !is_scheme(word) {
-            // A quote ends a string of JSON, as in `{"Authorization": "Bearer x"}`.
-            true => found.extend(word.split('"').next().and_then(credential)),
-            false => in_word(word, &mut found),
+            true => found.extend(unquoted(word).and_then(credential)),
+            false => in_word(word, found),
         }
         let label = word.strip_suffix(':').or(word.strip_prefix('-')).map(|w| w.trim_matches('"'));
         announced = label.is_some_and(names_credential) && !word.contains('=')
             || announced && is_scheme(word)
             || word.to_ascii_lowercase().ends_with("bearer");
     }
-    found
+}
+
+/// `word` up to the quote that ends a string of JSON, as in `{"Authorization": "Bearer x"}`.
+fn unquoted(word: &str) -> Option<&str> {
+    let word = word.trim_start_matches("\\\"").trim_start_matches('"');
+    word.split("\\\"").next()?.split('"').next()
+}
+
+fn without_scheme(value: &str) -> &str {
+    let scheme = value.trim().split_once(' ').filter(|(scheme, _)| is_scheme(scheme));
+    scheme.map_or(value, |(_, token)| token).trim()
 }
 
 fn is_scheme(word: &str) -> bool {
@@ -167,7 +202,9 @@ fn in_word<'a>(word: &'a str, found: &mut Vec<&'a str>) {
             Some((name, value))
                 if names_credential(name.trim_matches('"')) && !name.contains('$') =>
             {
-                found.extend(credential(value.trim_matches('"')));
+                let is_json = name.ends_with('"');
+                let value = if is_json { unquoted(value) } else { Some(value.trim_matches('"')) };
+                found.extend(value.and_then(credential));
             }
             _ => found.extend(piece.split(['=', '/', ':']).filter(|part| is_token(part))),
         }
@@ -177,7 +214,11 @@ fn in_word<'a>(word: &'a str, found: &mut Vec<&'a str>) {
 /// The literal in the value of something that carries a credential, if there is one.
 fn credential(value: &str) -> Option<&str> {
     let value = match value.strip_prefix("${") {
-        Some(reference) => reference.strip_suffix('}')?.split_once(":-")?.1,
+        Some(reference) => {
+            let (name, default) = reference.strip_suffix('}')?.split_once(":-")?;
+            // `${NAME:-$NAME}` leaves an unset variable as it was written.
+            Some(default).filter(|default| default.strip_prefix('$') != Some(name))?
+        }
         None => value,
     };
     let is_path =
@@ -187,10 +228,26 @@ fn credential(value: &str) -> Option<&str> {
     (value.len() >= 4 && !is_other).then_some(value)
 }
 
+/// Whether a word is a token by its looks alone: it has a well-known prefix, or it is a vendor's
+/// short prefix followed by a long run of random letters and digits.
 fn is_token(word: &str) -> bool {
-    word.len() >= 20
-        && TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+    if word.len() < 20 || !word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+        return false;
+    }
+    let has_vendor_prefix = word.split_once(['_', '-']).is_some_and(|(vendor, rest)| {
+        (2..=10).contains(&vendor.len())
+            && vendor.chars().all(|c| c.is_ascii_alphanumeric())
+            && vendor.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !["sha1", "sha256", "sha512"].contains(&vendor)
+            && !rest.contains('.')
+            && rest.split(['_', '-']).any(looks_random)
+    });
+    has_vendor_prefix || TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+}
+
+fn looks_random(run: &str) -> bool {
+    let count = |is: fn(&u8) -> bool| run.bytes().filter(is).count();
+    run.len() >= 24 && count(u8::is_ascii_digit) >= 2 && count(u8::is_ascii_alphabetic) >= 2
 }
 
 /// `text` with each of its [`literals`] replaced.
@@ -239,6 +296,12 @@ mod tests {
                 r#"{"Authorization": "Bearer ****"}"#,
             ),
             ("X", "ghp_0123456789abcdefghij", "****"),
+            ("", "napi_a1B2c3D4a1B2c3D4a1B2c3D4", "****"),
+            ("", "https://h/acme-live-a1B2c3D4a1B2c3D4a1B2c3D4/mcp", "https://h/****/mcp"),
+            ("", r#"{"a":"b","apiKey":"abc123","c":1}"#, r#"{"a":"b","apiKey":"****","c":1}"#),
+            ("", r#"{"apiKey":"abc123","c":1}"#, r#"{"apiKey":"****","c":1}"#),
+            ("", r#""{\"apiKey\": \"abc123\"}""#, r#""{\"apiKey\": \"****\"}""#),
+            ("", r#""{\"apiKey\":\"abc123\"}""#, r#""{\"apiKey\":\"****\"}""#),
         ] {
             assert_eq!(mask(name, text), expected);
         }
@@ -256,6 +319,9 @@ mod tests {
             ("SSH_KEY", "~/.ssh/id"),
             ("--no-auth", "--verbose"),
             ("-y", "@scope/server-token"),
+            ("", "mcp-server-with-a-rather-long-name-2024"),
+            ("", "image:sha256-0123456789abcdef0123456789abcdef"),
+            ("", "550e8400-e29b-41d4-a716-446655440000"),
         ] {
             assert_eq!(mask(name, text), text);
         }
