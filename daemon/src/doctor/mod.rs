@@ -5,6 +5,7 @@
 
 mod credentials;
 mod hosts;
+mod limits;
 mod model;
 mod servers;
 mod settings;
@@ -31,6 +32,7 @@ pub async fn diagnose(session: &Session) -> Vec<Finding> {
         ("servers", servers::check(session).await),
         ("credentials", credentials::check(session).await),
         ("hosts", hosts::check(session).await),
+        ("limits", limits::check(session)),
         ("model", model::check(session).await),
     ];
     let findings = topics.into_iter().flat_map(|(topic, verdicts)| {

@@ -114,7 +114,7 @@ const TOKEN_PREFIXES: &[&str] = &[
 const SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 
 /// Whether a variable, header, flag or query parameter of this name carries a credential.
-fn names_credential(name: &str) -> bool {
+pub fn names_credential(name: &str) -> bool {
     let lowercase = name.to_ascii_lowercase();
     let last = lowercase.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let endings = ["token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey"];
