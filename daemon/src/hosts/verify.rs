@@ -78,13 +78,7 @@ async fn verify(core: &Arc<Core>, caller: &Caller, server: &ServerId) -> Result<
 }
 
 async fn connect(core: &Arc<Core>, caller: Caller, server: &str) -> Result<()> {
-    let capabilities = FrontendCapabilities {
-        can_ask: false,
-        login: LoginMode::Refuse,
-        elicitation: Default::default(),
-        has_roots: false,
-        extensions: None,
-    };
+    let capabilities = FrontendCapabilities::new(false, LoginMode::Refuse);
     let actor = Actor { frontend: "adopt".into(), client: "adopt".into(), ..Actor::default() };
     let session =
         core.open_session(NewSession { caller, capabilities, name: String::new(), actor }).await?;

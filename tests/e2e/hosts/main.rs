@@ -10,4 +10,6 @@ mod snippet;
 mod support;
 mod table;
 mod undo;
+#[cfg(unix)]
+mod upgrade;
 mod verify;

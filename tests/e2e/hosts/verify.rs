@@ -46,3 +46,30 @@ fn adopting_inside_an_unapproved_clone_runs_none_of_its_code() {
     sandbox.run(&["mcp", "adopt", "cursor"]).success().stdout_has("skipped");
     assert!(!marker.exists());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_remote_server_is_switched_once_its_login_has_worked() {
+    use clarvis_tests::remote::{Issuer, Remote, Replies, visit};
+    use clarvis_tests::terminal::Terminal;
+
+    let sandbox = Sandbox::new();
+    sandbox.user_settings(json!({"credential_store": "file"}));
+    let remote = Remote::start(&[], Replies::Json);
+    let _issuer = Issuer::protecting(&remote);
+    let own = remote.entry("http", json!({}));
+    configure(&sandbox, "cursor", json!({"docs": own}));
+    sandbox.run(&["mcp", "adopt", "cursor"]).success().stderr_has("clarvis mcp login docs");
+    assert_eq!(entry(&sandbox, "cursor", "docs"), own);
+
+    let script = "#!/bin/sh\nprintf %s \"$1\" >\"$0.new\" && mv \"$0.new\" \"$0.tab\"\n";
+    let browser = sandbox.write_script(sandbox.path("browser"), script);
+    let adopt = sandbox.clarvis(&["mcp", "adopt", "cursor"]).env("BROWSER", browser);
+    let mut terminal = Terminal::start(adopt);
+    terminal.wait("Log in now?").enter("y");
+    let tab = || std::fs::read_to_string(sandbox.path("browser.tab")).ok();
+    visit(&visit(&clarvis_tests::wait_for("the login page", tab)).location);
+    assert_eq!(terminal.finish(), 0);
+    let bridge = start(&sandbox, &entry(&sandbox, "cursor", "docs"), &[]);
+    assert_eq!(call(bridge, "echo", json!({"text": "in"})), "in");
+}

@@ -128,7 +128,8 @@ fn compare(host: Host) {
     let servers = [("probe", probe(&sandbox, SERVER_JOURNAL)), ("everything", vec![everything])];
     host.configure(&sandbox, &model, &servers);
     let direct = observe(host, &sandbox, &model, SERVER_JOURNAL);
-    assert!(direct["model got result 6"].to_string().contains("is 5"), "{direct:#?}");
+    let sum = &direct["model got result 6"];
+    assert!(sum.to_string().contains("is 5"), "{sum}");
 
     let adopt = sandbox.clarvis(&["mcp", "adopt", &host.name(), "--json"]).deadline(SLOW);
     let adopted = adopt.run().success().lacks("warning:").json();

@@ -111,6 +111,7 @@ impl Host {
         };
         let command = match self {
             Self::Claude => program("@anthropic-ai/claude-code-linux-CPU/claude")
+                .args(["--model", "claude-sonnet-4-5"])
                 .args(["-p", PROMPT, "--allowedTools", "mcp__probe,mcp__everything,mcp__added"])
                 .env("ANTHROPIC_BASE_URL", origin)
                 .env("ANTHROPIC_API_KEY", "any")
