@@ -64,7 +64,8 @@ async fn verify(core: &Arc<Core>, caller: &Caller, server: &ServerId) -> Result<
     // not asked any host to run a server in. Its files must not choose the code that runs.
     let mut here = caller.clone();
     here.workspace.user_servers_first = true;
-    here.adopted = core.reload_settings(&here.workspace).await?.trust == TrustState::Approved;
+    here.adopted =
+        core.reload_settings(&here.workspace).await?.overall_trust == TrustState::Approved;
     match connect(core, here, &server.name).await {
         Err(refusal) if refusal.kind == Kind::NeedsTrust => {
             let (home, user) = (core.home.clone(), user_home(&core.home, &caller.env));
