@@ -2,6 +2,7 @@
 //! that their streams share.
 
 use clarvis_proto::MAX_GRPC_MESSAGE;
+use clarvis_proto::v1::activity_log_client::ActivityLogClient;
 use clarvis_proto::v1::doctor_client::DoctorClient;
 use clarvis_proto::v1::hosts_client::HostsClient;
 use clarvis_proto::v1::mcp_client::McpClient;
@@ -22,6 +23,7 @@ macro_rules! clients {
 }
 
 clients! {
+    activity => ActivityLogClient,
     doctor => DoctorClient,
     hosts => HostsClient,
     mcp => McpClient,

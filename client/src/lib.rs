@@ -17,6 +17,7 @@ mod output;
 mod platform;
 mod print;
 mod review;
+mod schema;
 mod table;
 mod tui;
 mod words;

@@ -76,6 +76,21 @@ pub fn error(problem: &Problem) {
     note(diagnostic(BAD, "error", problem));
 }
 
+/// An error as one line of JSON. It goes to stderr, so that stdout holds results only.
+pub fn json_error(failure: &Failure) {
+    let problem = failure.problem();
+    let kind = failure.kind().as_str_name().trim_start_matches("PROBLEM_KIND_").to_lowercase();
+    let report = serde_json::json!({"error": {
+        "kind": kind,
+        "message": problem.message,
+        "location": problem.location.as_ref().map(words::source),
+        "hint": words::filled(&problem.hint),
+        "server": words::filled(&problem.server),
+        "exit_code": failure.exit_code(),
+    }});
+    note(escape::json(&report.to_string()));
+}
+
 pub fn warning(problem: &Problem) {
     note(diagnostic(CAUTION, "warning", problem));
 }

@@ -71,6 +71,22 @@ impl Table {
         output::line(self)
     }
 
+    /// Prints more rows under a table whose columns have these `widths`, which grow as needed.
+    pub fn print_aligned(&self, widths: &mut Vec<usize>) -> Result<()> {
+        output::line(self.lines(widths))
+    }
+
+    fn lines(&self, widths: &mut Vec<usize>) -> String {
+        for row in &self.rows {
+            widths.resize(widths.len().max(row.len()), 0);
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.text.width().min(WIDEST_COLUMN).max(*width);
+            }
+        }
+        let lines: Vec<_> = self.rows.iter().map(|row| self.render(row, widths)).collect();
+        lines.join("\n")
+    }
+
     fn render(&self, row: &[Cell], widths: &[usize]) -> String {
         let mut out = String::new();
         let (mut used, mut padding) = (0, 0);
@@ -97,14 +113,7 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut widths = vec![0; self.rows.iter().map(Vec::len).max().unwrap_or(0)];
-        for row in &self.rows {
-            for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.text.width().min(WIDEST_COLUMN).max(*width);
-            }
-        }
-        let lines: Vec<_> = self.rows.iter().map(|row| self.render(row, &widths)).collect();
-        f.write_str(&lines.join("\n"))
+        f.write_str(&self.lines(&mut Vec::new()))
     }
 }
 

@@ -4,8 +4,11 @@ use std::fmt::Write;
 use std::path::Path;
 
 use clarvis_proto::v1::{
-    Location, Progress, Resource, Scope, Server, ServerDetail, ServerState, TrustState,
+    ActivityRecord, Location, Progress, Resource, Scope, Server, ServerDetail, ServerLogin, ServerState, TrustState,
 };
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, Zoned};
 
 use crate::escape;
 use crate::json::JsonRef;
@@ -98,6 +101,70 @@ pub fn duration(seconds: u64) -> String {
     }
 }
 
+/// "0.42 ms", "38 ms", "1.5 s", "2m 10s".
+pub fn latency(ms: f64) -> String {
+    match ms {
+        ..10.0 => format!("{ms:.2} ms"),
+        ..999.5 => format!("{ms:.0} ms"),
+        ..60_000.0 => format!("{:.1} s", ms / 1000.0),
+        _ => duration((ms / 1000.0) as u64),
+    }
+}
+
+/// "840", "12.4k", "3.1M".
+pub fn tokens(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+fn local_time(micros: i64) -> Zoned {
+    Timestamp::from_microsecond(micros).unwrap_or_default().to_zoned(TimeZone::system())
+}
+
+/// "14:03:27" in local time, with the date before it unless that is today.
+pub fn clock(micros: i64) -> String {
+    let time = local_time(micros);
+    let is_today = time.date() == Zoned::now().date();
+    time.strftime(if is_today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" }).to_string()
+}
+
+/// What an activity record is about: "git.status", "git resources/read", "git started".
+pub fn activity_subject(record: &ActivityRecord) -> String {
+    let ActivityRecord { server, tool, method, .. } = record;
+    match (method.as_str(), record.client.is_empty()) {
+        ("tools/call", _) if !tool.is_empty() => tool.clone(),
+        ("server/start", true) => format!("{server} started"),
+        ("server/exit", true) => format!("{server} exited"),
+        ("server/tools_changed", true) => format!("{server} changed its tools"),
+        ("gap", true) => "(gap)".to_owned(),
+        _ => format!("{} {method}", filled(tool).unwrap_or(server)),
+    }
+}
+
+/// An activity record, as labels and values. A value may be empty.
+pub fn activity_facts(record: &ActivityRecord) -> Vec<(&'static str, String)> {
+    let of_request = |text| if record.client.is_empty() { String::new() } else { text };
+    let (sent, received) = (bytes(record.request_bytes), bytes(record.result_bytes));
+    vec![
+        ("id", record.id.to_string()),
+        ("time", local_time(record.time_micros).strftime("%F %T%.3f %Z").to_string()),
+        ("client", record.client.clone()),
+        ("profile", record.profile.clone()),
+        ("token", record.token.clone()),
+        ("workspace", record.workspace.clone()),
+        ("server", record.server.clone()),
+        ("method", record.method.clone()),
+        ("tool", record.tool.clone()),
+        ("outcome", record.outcome.clone()),
+        ("reason", record.reason.clone()),
+        ("took", of_request(latency(record.duration_ms))),
+        ("size", of_request(format!("{sent} sent, {received} received"))),
+    ]
+}
+
 /// The part that is done, from 0 to 1, when the server gave a total.
 pub fn fraction(progress: &Progress) -> Option<f64> {
     let total = progress.total.filter(|total| *total > 0.0)?;
@@ -156,10 +223,13 @@ pub fn server_facts(detail: &ServerDetail) -> Vec<(&'static str, String)> {
         ("source", server.source.as_ref().map(location).unwrap_or_default()),
         ("transport", transport(&server)),
         ("target", detail.target.clone()),
+        ("package", detail.package.clone()),
         ("credential", detail.credential.clone()),
+        ("login", server.login.as_ref().map(login).unwrap_or_default()),
         ("server", info.unwrap_or_default().trim().to_owned()),
         ("protocol", detail.protocol_version.clone()),
         ("tools", server.tool_count.map(|count| count.to_string()).unwrap_or_default()),
+        ("withheld", server.withheld_tools.join(", ")),
     ];
     facts.extend(detail.processes.iter().map(|process| {
         let (memory, uptime) = (bytes(process.memory_bytes), duration(process.uptime_seconds));
@@ -170,6 +240,18 @@ pub fn server_facts(detail: &ServerDetail) -> Vec<(&'static str, String)> {
         ("process", format!("pid {}, {memory}, up {uptime}, {users}", process.pid))
     }));
     facts
+}
+
+/// "logged in until 14:03:27, and renews itself".
+pub fn login(login: &ServerLogin) -> String {
+    let Some(end) = login.expires_at else { return "logged in".to_owned() };
+    let until = clock(end.saturating_mul(1_000_000));
+    match (end > Timestamp::now().as_second(), login.renewable) {
+        (true, true) => format!("logged in until {until}, and renews itself"),
+        (true, false) => format!("logged in until {until}"),
+        (false, true) => "logged in, and renews itself at the next use".to_owned(),
+        (false, false) => format!("login expired at {until}"),
+    }
 }
 
 /// "stdio", "stdio, shared", "http".

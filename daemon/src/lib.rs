@@ -1,5 +1,6 @@
 //! The Clarvis daemon. `docs/architecture.md` has the map and the invariants.
 
+mod activity;
 mod bridge;
 mod digest;
 mod doctor;

@@ -19,6 +19,7 @@ mod settings;
 mod setup;
 mod token;
 mod trust;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -55,8 +56,8 @@ enum Command {
     Mcp(mcp::Command),
     /// Review, approve or revoke what this workspace's own files would run
     Trust(trust::Args),
-    #[command(flatten)]
-    Activity(activity::Command),
+    /// Show what every agent and command asked of your servers
+    Activity(activity::Args),
     #[command(flatten)]
     Permissions(permissions::Command),
     #[command(flatten)]
@@ -86,23 +87,30 @@ pub fn command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     completions::intercept();
-    let cli = Cli::parse();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
-        // Dropping it would wait for a read of stdin, and tear down what the exit frees anyway.
-        std::mem::forget(runtime);
-        outcome
-    });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            if !failure.is_silent() {
-                output::error(failure.problem());
+    let (failure, as_json) = match Cli::try_parse() {
+        Err(error) => usage::explain(&error),
+        Ok(cli) => {
+            let as_json = cli.context.json;
+            match block_on(dispatch(cli)) {
+                Ok(()) => return ExitCode::SUCCESS,
+                Err(failure) => (failure, as_json),
             }
-            ExitCode::from(failure.exit_code())
         }
+    };
+    match (failure.is_silent(), as_json) {
+        (true, _) => {}
+        (false, true) => output::json_error(&failure),
+        (false, false) => output::error(failure.problem()),
     }
+    ExitCode::from(failure.exit_code())
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // Dropping it would wait for a read of stdin, and tear down what the exit frees anyway.
+    std::mem::forget(runtime);
+    outcome
 }
 
 async fn dispatch(Cli { command, print, run, context }: Cli) -> Result<()> {
@@ -122,7 +130,7 @@ async fn dispatch(Cli { command, print, run, context }: Cli) -> Result<()> {
     match command {
         Command::Mcp(command) => Box::pin(mcp::run(context, command)).await,
         Command::Trust(args) => Box::pin(trust::run(context, args)).await,
-        Command::Activity(command) => Box::pin(activity::run(context, command)).await,
+        Command::Activity(args) => Box::pin(activity::run(context, args)).await,
         Command::Permissions(command) => Box::pin(permissions::run(context, command)).await,
         Command::Setup(command) => Box::pin(setup::run(context, command)).await,
         Command::Token(command) => Box::pin(token::run(context, command)).await,

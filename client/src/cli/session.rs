@@ -47,6 +47,8 @@ pub(super) fn to_json(session: &SessionInfo) -> Value {
         "workspace": session.workspace,
         "owner": session.owner,
         "frontend": session.frontend,
+        "client": words::filled(&session.client),
+        "profile": words::filled(&session.profile),
         "age_seconds": session.age_seconds,
         "idle_seconds": session.idle_seconds,
         "servers": session.servers,
@@ -68,12 +70,12 @@ async fn list(context: &Context) -> Result<()> {
         return Ok(());
     }
     let mut table =
-        Table::new(&["NAME", "FRONTEND", "OWNER", "AGE", "IDLE", "SERVERS", "WORKSPACE"]);
+        Table::new(&["NAME", "CLIENT", "OWNER", "AGE", "IDLE", "SERVERS", "WORKSPACE"]);
     let or_dash = |text: String| if text.is_empty() { "-".to_owned() } else { text };
     for session in sessions {
         table.row([
             or_dash(session.name),
-            session.frontend,
+            session.client,
             session.owner,
             words::duration(session.age_seconds),
             words::duration(session.idle_seconds),

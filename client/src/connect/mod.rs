@@ -17,6 +17,10 @@ use crate::failure::{Failure, Result};
 /// How long a daemon that exists may take to show a sign of life.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// What Codex and Claude Code set for a command that they run in a sandbox.
+const SANDBOX_VARIABLES: [&str; 3] =
+    ["CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "SANDBOX_RUNTIME"];
+
 /// One turn for a daemon that is stopping, one for an old one, and some for other clients' races.
 const MAX_TURNS: usize = 5;
 
@@ -77,8 +81,17 @@ fn unreachable(message: impl Into<String>) -> Failure {
 }
 
 fn unusable_home(error: io::Error) -> Failure {
-    unreachable(error.to_string())
-        .hint("CLARVIS_HOME and CLARVIS_SOCKET, or else ~/.clarvis, must be yours and writable")
+    let is_sandboxed = SANDBOX_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
+    let hint = match error.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem if is_sandboxed => {
+            "this command runs in an agent's sandbox, which blocks the daemon's socket: run it outside the sandbox, or give the agent `clarvis mcp serve` as an MCP server"
+        }
+        io::ErrorKind::PermissionDenied => {
+            "in an agent's sandbox, allow the daemon's socket or run this outside it; elsewhere, CLARVIS_HOME and CLARVIS_SOCKET, or else ~/.clarvis, must be yours and writable"
+        }
+        _ => "CLARVIS_HOME and CLARVIS_SOCKET, or else ~/.clarvis, must be yours and writable",
+    };
+    unreachable(error.to_string()).hint(hint)
 }
 
 fn not_answering() -> Failure {

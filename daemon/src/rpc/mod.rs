@@ -21,6 +21,7 @@ mod sessions;
 mod settings;
 mod standard;
 mod tokens;
+mod trace;
 mod trust;
 
 use std::sync::Arc;

@@ -1,8 +1,10 @@
 //! The services that every session shares.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Questions, Sessions};
+use crate::activity::Activity;
 use crate::error::Result;
 use crate::events::EventBus;
 use crate::home::Home;
@@ -11,12 +13,12 @@ use crate::oauth::OAuth;
 use crate::packages::Packages;
 use crate::pool::{Pool, PoolServices};
 use crate::process::Spawner;
-use crate::settings::Settings;
-use crate::settings::SettingsStore;
-use crate::settings::Workspace;
+use crate::settings::{Found, Settings, SettingsStore, Workspace};
 use crate::store::vault::{Secrets, Vault};
 use crate::tokens::Tokens;
 use crate::work::Work;
+
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Core {
     pub home: Home,
@@ -30,6 +32,7 @@ pub struct Core {
     pub packages: Arc<Packages>,
     pub tokens: Arc<Tokens>,
     pub events: EventBus,
+    pub activity: Arc<Activity>,
     pub pool: Arc<Pool>,
     pub sessions: Sessions,
     pub questions: Questions,
@@ -47,6 +50,7 @@ impl Core {
         let tokens = Tokens::new(&home);
         let packages = Packages::new(home.clone(), spawner.clone(), work.clone());
         let events = EventBus::default();
+        let activity = Activity::start(&home, &events);
         let services = PoolServices {
             work: work.clone(),
             settings_store: settings_store.clone(),
@@ -71,22 +75,33 @@ impl Core {
             packages,
             tokens,
             events,
+            activity,
             pool,
             sessions,
             questions,
         })
     }
 
-    /// Reads a workspace's settings as they are now, and applies the choice of credential store.
+    /// Reads a workspace's settings as they are now, and applies those that concern the whole
+    /// daemon.
     pub async fn reload_settings(&self, workspace: &Workspace) -> Result<Arc<Settings>> {
         let settings = self.settings_store.load(workspace).await?;
         self.vault.set_mode(settings.credential_store);
+        self.activity.configure(&settings);
         Ok(settings)
+    }
+
+    /// The same for a request that belongs to no workspace. The user's home has no project files.
+    pub async fn reload_user_settings(&self) -> Result<Arc<Settings>> {
+        let root = self.home.user_home().to_owned();
+        self.reload_settings(&Workspace { root, found: Found::Fallback }).await
     }
 
     /// Ends every connection, and waits until no child is left.
     pub async fn shutdown(&self) {
         self.pool.shutdown().await;
         self.spawner.shutdown().await;
+        // A disk that hangs must not hold up a stop.
+        let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.activity.flush()).await;
     }
 }

@@ -39,10 +39,7 @@ use crate::frontend::{FrontendHandle, LoginMode};
 use crate::launch::Launch;
 use crate::mcp::log::Log;
 use crate::pool::{Lease, LeaseHolder, ServerSpec};
-use crate::settings::Caller;
-use crate::settings::DeclaredServer;
-use crate::settings::LaunchStatus;
-use crate::settings::Settings;
+use crate::settings::{Caller, DeclaredServer, LaunchStatus, Settings};
 
 struct Current {
     caller: Arc<Caller>,
@@ -141,10 +138,10 @@ impl Session {
             current.secrets.mark_unchanged();
             current.settings = settings.clone();
             current.epoch += 1;
-            let cleared = |declared: &Arc<DeclaredServer>| {
+            let is_approved = |declared: &Arc<DeclaredServer>| {
                 matches!(declared.status, LaunchStatus::Approved(_))
             };
-            current.leases.retain(|name, _| settings.servers.get(name).is_some_and(cleared));
+            current.leases.retain(|name, _| settings.servers.get(name).is_some_and(is_approved));
         }
     }
 
@@ -199,8 +196,8 @@ impl Session {
 
     async fn resolve(&self, server: &str) -> Result<Arc<Lease>> {
         let declared = self.declared(server)?;
-        let cleared = match &declared.status {
-            LaunchStatus::Approved(cleared) => cleared,
+        let entry = match &declared.status {
+            LaunchStatus::Approved(entry) => entry,
             LaunchStatus::Disabled(refusal)
             | LaunchStatus::Untrusted(refusal)
             | LaunchStatus::Invalid(refusal) => {
@@ -211,7 +208,7 @@ impl Session {
             let current = self.current.lock();
             (current.caller.clone(), current.epoch)
         };
-        let launch = Launch::resolve(cleared, &caller, &self.core.secrets).await;
+        let launch = Launch::resolve(entry, &caller, &self.core.secrets).await;
         let launch = Arc::new(launch.map_err(|error| error.about(server))?);
         if self.ended.is_cancelled() {
             return Err(Kind::NotFound.error("the session has ended"));

@@ -2,8 +2,12 @@
 
 mod arguments;
 mod catalog;
+// Its hooks are written for `sh`.
+#[cfg(unix)]
+mod guards;
 mod results;
 mod servers;
+mod shell;
 // These need a pseudo-terminal and a shell script for a browser.
 #[cfg(unix)]
 mod terminal;
@@ -63,7 +67,7 @@ fn a_named_session_keeps_its_server_until_it_is_closed() {
     let sessions = sandbox.run(&["session", "list", "--json"]).json();
     let job = sessions.as_array().unwrap().iter().find(|session| session["name"] == "job").unwrap();
     assert_eq!(job["servers"], json!(["fx"]));
-    sandbox.run(&["session", "list"]).success().stdout_has("FRONTEND").stdout_has("job");
+    sandbox.run(&["session", "list"]).success().stdout_has("CLIENT").stdout_has("job");
     sandbox.run(&["session", "close", "job", "--owner", "other"]).exits(2);
     assert_eq!(sandbox.run(&["session", "close", "job"]).text(), "Closed session job.");
     assert_eq!(count(), "1");

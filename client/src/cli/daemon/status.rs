@@ -1,5 +1,7 @@
 //! `clarvis daemon status`.
 
+use std::collections::BTreeMap;
+
 use clarvis_proto::endpoint::Places;
 use clarvis_proto::v1::{DaemonState, DaemonStatus, ProblemKind};
 use serde_json::{Value, json};
@@ -74,8 +76,22 @@ fn summary(status: &DaemonStatus) -> Table {
     table.field("memory", words::bytes(status.memory_bytes));
     table.field("socket", &status.socket);
     table.field("sessions", status.sessions.len().to_string());
+    table.field("clients", clients(status));
     table.field("processes", status.processes.len().to_string());
     table
+}
+
+/// "claude-code (2), tui".
+fn clients(status: &DaemonStatus) -> String {
+    let mut counts = BTreeMap::new();
+    for session in &status.sessions {
+        *counts.entry(&session.client).or_insert(0) += 1;
+    }
+    let name = |(client, count)| match count {
+        1 => String::clone(client),
+        _ => format!("{client} ({count})"),
+    };
+    counts.into_iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 pub fn to_json(status: &DaemonStatus) -> Value {

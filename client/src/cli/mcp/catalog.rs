@@ -1,12 +1,13 @@
 //! `clarvis mcp tools`, `prompts` and `resources`.
 
-use clarvis_proto::v1::ListRequest;
+use clarvis_proto::v1::{ListRequest, ProblemKind, Tool};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::connect::connect;
+use super::describe;
+use crate::connect::{Link, connect};
 use crate::context::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::follow::follow;
 use crate::json::JsonRef;
 use crate::output::{self, ACCENT};
@@ -62,23 +63,72 @@ fn print(
     table.print()
 }
 
-pub async fn tools(context: &Context, server: Option<String>, search: String) -> Result<()> {
+async fn list_tools(link: &Link, request: ListRequest) -> Result<Vec<Tool>> {
+    Ok(follow(link, "Listing tools", clients::mcp(link).list_tools(request)).await?.tools)
+}
+
+fn tool_report(tool: &Tool) -> ToolReport<'_> {
+    let Tool { id, server, model_name, json, .. } = tool;
+    ToolReport { id, server, model_name, tool: raw(json) }
+}
+
+/// Lists the tools of all servers or of the one that `name` names, or shows the tool that it names.
+pub async fn tools(context: &Context, name: Option<String>, search: String) -> Result<()> {
     let none = match search.as_str() {
         "" => "No tools. `clarvis mcp list` shows the servers and their states.",
         _ => "No tool matches.",
     };
-    let request = ListRequest { search, ..request(context, server)? };
+    let request = ListRequest { search, ..request(context, name)? };
     let link = connect().await?;
-    let tools =
-        follow(&link, "Listing tools", clients::mcp(&link).list_tools(request)).await?.tools;
+    match list_tools(&link, request.clone()).await {
+        Ok(tools) => print_tools(context, tools, none),
+        Err(unknown) if unknown.kind() == ProblemKind::NotFound => {
+            let tool = find_tool(&link, request).await?.ok_or(unknown)?;
+            print_tool(context, &tool, |words| format!("clarvis mcp call {words}"))
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+/// The tool whose identity is in `request.server`. `None` if no server fits it. A server's name may
+/// hold dots too, so each is tried as the one that ends it.
+async fn find_tool(link: &Link, request: ListRequest) -> Result<Option<Tool>> {
+    let (id, mut missing) = (&request.server, None);
+    for (dot, _) in id.match_indices('.').filter(|(dot, _)| *dot > 0) {
+        let server = id[..dot].to_owned();
+        let request = ListRequest { server, search: String::new(), ..request.clone() };
+        match list_tools(link, request).await {
+            Ok(tools) => match pick_tool(tools, id) {
+                Ok(tool) => return Ok(Some(tool)),
+                Err(failure) => missing = Some(failure),
+            },
+            Err(failure) if failure.kind() == ProblemKind::NotFound => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    missing.map_or(Ok(None), Err)
+}
+
+pub fn pick_tool(tools: Vec<Tool>, id: &str) -> Result<Tool> {
+    let closest = tools.into_iter().min_by_key(|tool| strsim::osa_distance(&tool.id, id));
+    let missing = Failure::new(ProblemKind::NotFound, format!("there is no tool `{id}`"));
+    match closest {
+        Some(tool) if tool.id == id => Ok(tool),
+        Some(tool) => Err(missing.hint(format!("the closest is `{}`", tool.id))),
+        None => Err(missing),
+    }
+}
+
+pub fn print_tool(context: &Context, tool: &Tool, command: impl Fn(&str) -> String) -> Result<()> {
     if context.json {
-        let reports = tools.iter().map(|tool| ToolReport {
-            id: &tool.id,
-            server: &tool.server,
-            model_name: &tool.model_name,
-            tool: raw(&tool.json),
-        });
-        return output::json(&reports.collect::<Vec<_>>());
+        return output::json(&[tool_report(tool)]);
+    }
+    describe::print(&tool.id, &tool.json, command)
+}
+
+pub fn print_tools(context: &Context, tools: Vec<Tool>, none: &str) -> Result<()> {
+    if context.json {
+        return output::json(&tools.iter().map(tool_report).collect::<Vec<_>>());
     }
     let rows = tools.into_iter().map(|tool| [tool.id, parameters(&tool.json), tool.description]);
     print(["TOOL", "ARGUMENTS", "DESCRIPTION"], rows, none)

@@ -22,6 +22,14 @@ pub struct CallArgs {
     /// The arguments as a JSON object, or @file, or - for stdin
     #[arg(long, value_name = "JSON")]
     args: Option<String>,
+    /// Give up, and cancel the call, after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<f64>,
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e9).contains(seconds));
+    seconds.ok_or("write a positive number of seconds, such as 30 or 0.5")
 }
 
 #[derive(clap::Args)]
@@ -41,7 +49,7 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
         tool: args.tool.clone(),
         arguments_json: arguments.json.into(),
         text_arguments: arguments.text,
-        timeout_seconds: None,
+        timeout_seconds: args.timeout,
     };
     let link = connect().await?;
     let label = format!("Calling {}", args.tool);

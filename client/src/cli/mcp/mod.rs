@@ -2,6 +2,7 @@
 
 mod arguments;
 mod catalog;
+mod describe;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod invoke;
@@ -11,7 +12,7 @@ mod servers;
 use clap::Subcommand;
 use clarvis_proto::v1::{ListServersRequest, ServerLogRequest};
 
-use super::{auth, changes, cost, hosts, packages, registry, settings};
+use super::{activity, auth, changes, cost, hosts, packages, registry, settings};
 use crate::bridge;
 use crate::context::Context;
 use crate::failure::Result;
@@ -31,9 +32,10 @@ pub enum Command {
         #[arg(id = "server", value_name = "NAME")]
         name: String,
     },
-    /// List tools
+    /// List tools, or show one with its arguments and an example
     Tools {
-        /// Only this server's
+        /// Only this server's tools, or this one tool
+        #[arg(value_name = "SERVER[.TOOL]")]
         server: Option<String>,
         /// Keep the tools that match these words, best first
         #[arg(long, value_name = "WORDS", num_args = 1..)]
@@ -77,6 +79,12 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    /// Show a server's messages as they pass, with credentials masked
+    Trace {
+        /// The server's name
+        #[arg(id = "server", value_name = "NAME")]
+        name: String,
+    },
     #[command(flatten)]
     Auth(auth::Command),
     /// Serve your servers to another host, as one MCP server on stdio
@@ -104,6 +112,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             let request = ServerLogRequest { session: context.one_shot()?, server: name, follow };
             servers::logs(context, request).await
         }
+        Command::Trace { name } => activity::trace::run(context, name).await,
         Command::Tools { server, search } => {
             catalog::tools(context, server, search.join(" ")).await
         }

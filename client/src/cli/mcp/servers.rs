@@ -4,6 +4,7 @@ use clarvis_proto::v1::{
     ListServersRequest, Problem, Server, ServerDetail, ServerList, ServerLogRequest, ServerRequest,
     ServerState, TrustState,
 };
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::connect::connect;
@@ -43,6 +44,11 @@ fn report(server: &Server) -> Value {
         "source": server.source.as_ref().map(words::source),
         "shared": server.shared,
         "tools": server.tool_count,
+        "withheld_tools": server.withheld_tools,
+        "login": server.login.as_ref().map(|login| {
+            let end = login.expires_at.and_then(|end| Timestamp::from_second(end).ok());
+            json!({"expires_at": end.map(|end| end.to_string()), "renewable": login.renewable})
+        }),
         "problem": server.problem.as_ref().map(problem_report),
     })
 }
@@ -50,6 +56,13 @@ fn report(server: &Server) -> Value {
 /// The problem of a server that cannot be used.
 fn fault(server: &Server) -> Option<&Problem> {
     server.problem.as_ref().filter(|_| server.state() == ServerState::Unavailable)
+}
+
+/// Why a server is in its state, and whether it is logged in.
+fn remarks(server: &Server) -> String {
+    let reason = filled(words::summary(&server.reason)).map(str::to_owned);
+    let login = server.login.as_ref().map(words::login);
+    reason.into_iter().chain(login).collect::<Vec<_>>().join("; ")
 }
 
 pub async fn list(context: &Context, request: ListServersRequest) -> Result<()> {
@@ -65,7 +78,7 @@ pub async fn list(context: &Context, request: ListServersRequest) -> Result<()> 
                 words::scope(server.scope()).into(),
                 words::transport(server).into(),
                 state_cell(server.state()),
-                Cell::styled(DIM, words::summary(&server.reason)),
+                Cell::styled(DIM, remarks(server)),
             ]);
         }
         table.print()?;
@@ -124,6 +137,7 @@ fn detail_report(server: &Server, detail: &ServerDetail) -> Value {
     });
     let mut report = report(server);
     report["target"] = json!(detail.target);
+    report["package"] = json!(filled(&detail.package));
     report["credential"] = json!(filled(&detail.credential));
     report["protocol_version"] = json!(filled(&detail.protocol_version));
     report["server_info"] = serde_json::from_slice(&detail.server_info_json).unwrap_or_default();

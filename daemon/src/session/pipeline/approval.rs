@@ -1,5 +1,7 @@
 //! Asking the person before a call that no rule allows.
 
+use tokio::time::Instant;
+
 use super::arguments;
 use super::context::{Initiator, ModelPermissions, ToolCall};
 use super::policy::{self, any_matches, matching_rule};
@@ -21,6 +23,7 @@ pub async fn require(
     match &call.context.initiator {
         Initiator::Model(model) if !is_allowed(call, settings, model) => {
             Box::pin(async {
+                let _timer = time_wait(call);
                 let _turn = model.asking.lock().await;
                 // The question before this one may have saved a rule.
                 let settings = policy::recheck(call).await?;
@@ -32,10 +35,17 @@ pub async fn require(
             .await
         }
         Initiator::Host if needs_confirmation && ask_rule(call, settings).is_some() => {
+            let _timer = time_wait(call);
             Box::pin(ask(call, settings, tool, arguments)).await
         }
         _ => Ok(()),
     }
+}
+
+/// Counts the time until the guard is dropped as a wait for approval.
+fn time_wait<'a>(call: &ToolCall<'a>) -> impl Drop + 'a {
+    let wait = &call.context.approval_wait;
+    scopeguard::guard(Instant::now(), move |began| *wait.lock() += began.elapsed())
 }
 
 fn ask_rule<'a>(call: &ToolCall<'_>, settings: &'a Settings) -> Option<&'a Rule> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::context::{Initiator, ToolCall};
-use super::{ServerRequest, typing, validation};
-use crate::error::{Error, Kind, Result};
+use super::{ServerRequest, policy, typing, validation};
+use crate::error::{Cause, Error, Kind, Result};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Entry, ListKind};
 use crate::session::identity::look_up;
@@ -100,11 +100,16 @@ pub async fn prepare(
     }
     let frontend = &call.context.frontend;
     let find = || look_up(call.lease, ListKind::Tools, call.name, frontend);
-    let tool = find().await?;
-    // The bridge is transparent, so a host gets the server's own verdict.
+    // The bridge is transparent, so a host gets the server's own verdict on a name or an argument.
     if matches!(call.context.initiator, Initiator::Host) {
-        return Ok((tool, given));
+        return match find().await {
+            Err(error) if is_unlisted(&error) && !policy::has_guards(call) => {
+                Ok((Arc::new(Entry::new(call.name.to_owned(), Json::EMPTY_OBJECT)), given))
+            }
+            found => Ok((found?, given)),
+        };
     }
+    let tool = find().await?;
     Box::pin(async {
         if let Ok(arguments) = complete(call, &tool, &given, typed).await {
             return Ok((tool, arguments));
@@ -116,6 +121,11 @@ pub async fn prepare(
         Ok((tool, arguments))
     })
     .await
+}
+
+/// Whether the server is there, and does not list the tool or will not give its list.
+fn is_unlisted(error: &Error) -> bool {
+    error.kind == Kind::NotFound || matches!(error.cause(), Some(Cause::Rpc(_)))
 }
 
 async fn complete(

@@ -55,6 +55,8 @@ pub struct RequestContext {
     pub frontend: FrontendHandle,
     /// The tools that the person has allowed for the rest of the session.
     pub session_allowed: Arc<parking_lot::Mutex<Vec<String>>>,
+    /// How long the call waited for approval, which is no part of its duration.
+    pub approval_wait: Arc<parking_lot::Mutex<Duration>>,
 }
 
 impl Session {
@@ -72,6 +74,7 @@ impl Session {
             settings: current.settings.clone(),
             frontend: frontend.clone(),
             session_allowed: self.allowed_tools.clone(),
+            approval_wait: Arc::default(),
         }
     }
 }

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::time::Instant;
-
 use super::{Outcome, RequestContext, ServerRequest};
 use crate::error::{Cause, Error, Kind};
 use crate::events::{Event, EventBus, RequestOutcome, RequestResult, RequestSummary};
@@ -24,7 +22,7 @@ pub struct RequestEvents<'a> {
     bus: &'a EventBus,
     /// `None` once the end has been published.
     summary: Option<Arc<RequestSummary>>,
-    began: Instant,
+    context: &'a RequestContext,
     /// The request's parameters and the server's secrets, if its content is recorded.
     content: Option<(Json, Arc<Redactor>)>,
 }
@@ -64,7 +62,7 @@ fn reason(error: &Error) -> String {
 }
 
 impl<'a> RequestEvents<'a> {
-    pub fn start(bus: &'a EventBus, request: &ServerRequest, context: &RequestContext) -> Self {
+    pub fn start(bus: &'a EventBus, request: &ServerRequest, context: &'a RequestContext) -> Self {
         let is_named = matches!(&*request.method, "tools/call" | "prompts/get");
         let name = request.params.text("name").filter(|_| is_named).unwrap_or_default();
         let typed: usize =
@@ -80,7 +78,7 @@ impl<'a> RequestEvents<'a> {
             request_bytes: request.params.written_length() + typed,
         });
         bus.publish(Event::RequestStarted(summary.clone()));
-        Self { bus, summary: Some(summary), began: context.began, content: None }
+        Self { bus, summary: Some(summary), context, content: None }
     }
 
     /// Keeps the request's content for the record, if its server's entry asks for that.
@@ -129,7 +127,7 @@ impl<'a> RequestEvents<'a> {
         let content = self.content.as_ref();
         let result = RequestResult {
             outcome,
-            duration: self.began.elapsed(),
+            duration: self.context.began.elapsed().saturating_sub(*self.context.approval_wait.lock()),
             result_bytes: result.map_or(0, |result| result.as_bytes().len()),
             reason,
             arguments: content.map(|(arguments, secrets)| redacted(arguments.as_str(), secrets)),

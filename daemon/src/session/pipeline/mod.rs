@@ -29,6 +29,7 @@ use crate::error::{Error, Kind, Result};
 use crate::json::Json;
 use crate::mcp::catalog::ListKind;
 use crate::mcp::connection::UpdateSink;
+use crate::mcp::wire::Reply;
 use crate::pool::Lease;
 
 /// A call that a start, a login, a hook or a question has held up this long is checked against the
@@ -54,6 +55,22 @@ impl Session {
         };
         events.finish(outcome.as_ref().map(Some));
         outcome
+    }
+
+    /// Runs the post hooks on a task's result, which a host fetches after its call has returned.
+    pub async fn check_task_result(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: Json,
+        reply: Result<Reply>,
+        context: RequestContext,
+    ) -> Result<Outcome> {
+        let lease = self.route(server, &context).await?;
+        let call = ToolCall::new(&self.core, &context, &lease, tool);
+        let mut checked = hooks::PreHookOutcome { arguments, advice: Vec::new() };
+        hooks::after(&call, &mut checked, &reply).await?;
+        Ok(Outcome::new(reply?, checked.advice))
     }
 
     /// Sends a resource's updates to `sink` until [`Lease::unsubscribe`] or the session's end.
@@ -82,6 +99,7 @@ impl Session {
     /// The lease on the request's server. Nothing is started yet.
     async fn route(&self, server: &str, context: &RequestContext) -> Result<std::sync::Arc<Lease>> {
         context.settings.broken.clone().map_or(Ok(()), Err)?;
+        policy::check_server(&context.settings, &context.actor, server)?;
         self.lease_to_connect(server).await
     }
 

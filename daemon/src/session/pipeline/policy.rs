@@ -42,6 +42,48 @@ impl ToolFilter {
         };
         permit(&self.settings, rules, &self.actor, &self.initiator, identity).is_ok()
     }
+
+    /// False when the caller's profile leaves out the whole server, prompts and resources too.
+    pub fn reaches(&self, server: &str) -> bool {
+        check_server(&self.settings, &self.actor, server).is_ok()
+    }
+}
+
+/// Whether the glob could match some tool of the server. It may say yes in vain.
+pub fn may_match_server(glob: &str, server: &str) -> bool {
+    let prefix = format!("{server}.");
+    match glob.split_once(['*', '?']) {
+        Some((start, _)) => prefix.starts_with(start) || start.starts_with(&prefix),
+        None => glob.starts_with(&prefix),
+    }
+}
+
+/// Refuses a server of which the caller's profile can hold no tool.
+pub(super) fn check_server(settings: &Settings, actor: &Actor, server: &str) -> Result<()> {
+    let Some(name) = &actor.profile else { return Ok(()) };
+    let profile = settings.profile(name)?;
+    let is_named = |globs: &[String]| globs.iter().any(|glob| may_match_server(glob, server));
+    let excludes_all = |glob: &String| {
+        glob.ends_with('*') && WildMatch::new(glob).matches(&format!("{server}."))
+    };
+    if profile.tools.as_deref().is_none_or(is_named) && !profile.exclude.iter().any(excludes_all) {
+        return Ok(());
+    }
+    let refusal = Kind::Denied.error(format!("server `{server}` is not in the profile `{name}`"));
+    Err(refusal.at(profile.source.clone()).about(server))
+}
+
+/// Whether anything judges this server's tools by their names. If so, a name that the server does
+/// not list is not sent: the server might take it for another spelling of a guarded one.
+pub(super) fn has_guards(call: &ToolCall<'_>) -> bool {
+    let (settings, options) = (&call.context.settings, &call.lease.spec.declared.options);
+    let rules = settings.permissions.deny.iter().chain(&settings.permissions.ask);
+    let hooked = settings.hooks.iter().flat_map(|hook| &hook.tools);
+    rules.map(|rule| &rule.glob).chain(hooked).any(|glob| may_match_server(glob, call.server))
+        || call.context.actor.profile.is_some()
+        || options.enabled_tools.is_some()
+        || !options.disabled_tools.is_empty()
+        || options.review_changes
 }
 
 fn permit(

@@ -1,0 +1,76 @@
+//! What scripts and people from other hosts rely on.
+
+use serde_json::{Value, json};
+
+use crate::{session, with_fixture};
+
+#[test]
+fn one_tool_is_shown_with_its_defaults_choices_and_an_example() {
+    let sandbox = with_fixture();
+    let tool = json!({
+        "name": "take.shot",
+        "description": "Takes a screenshot.\nOf the \u{1b}[2Jpage.",
+        "annotations": {"readOnlyHint": true},
+        "inputSchema": {
+            "type": "object",
+            "required": ["format", "page url", "area"],
+            "properties": {
+                "format": {"enum": ["png", "jpeg"], "default": "png", "description": "The file type"},
+                "page url": {"type": "string", "examples": ["http://localhost/?a=1&b=2"]},
+                "scale": {"anyOf": [{"type": "number", "maximum": 4}, {"type": "null"}]},
+                "area": {"$ref": "#/$defs/an%20area"},
+            },
+            "$defs": {"an area": {"type": "object", "properties": {
+                "width": {"type": "integer"},
+                "parts": {"type": "array", "items": {"$ref": "#/$defs/an%20area"}},
+            }}},
+        },
+    });
+    sandbox.add_server("my.web", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
+    let commands = [
+        "mcp tools my.web.take.shot",
+        "mcp call my.web.take.shot format=png 'page url'='http://localhost/?a=1&b=2' area:='{}'",
+        "mcp tools fx.ech",
+        "mcp tools none.echo",
+    ];
+    session("describe", &sandbox, &commands);
+}
+
+#[test]
+fn errors_are_json_under_the_json_flag() {
+    let sandbox = with_fixture();
+    let error = |words: &[&str]| {
+        let output = sandbox.run(words).exits(2);
+        assert_eq!(output.stdout, "");
+        serde_json::from_str::<Value>(&output.stderr).unwrap()["error"].clone()
+    };
+    let unknown = error(&["mcp", "call", "fx.ecoh", "--json"]);
+    assert_eq!([&unknown["kind"], &unknown["server"]], ["not_found", "fx"]);
+    assert_eq!([&unknown["hint"], &unknown["exit_code"]], [&json!("did you mean `fx.echo`?"), &json!(2)]);
+    assert_eq!(error(&["--json", "mcp", "call"])["kind"], "invalid_argument");
+}
+
+#[test]
+fn a_timeout_cancels_the_call_at_the_server() {
+    let sandbox = with_fixture();
+    let journal = sandbox.add_fixture("slow", &[], json!({"shared": true}));
+    sandbox.call("slow.pid", &[]).success();
+    sandbox.call("slow.hang", &["--timeout", "1"]).exits(3).stderr_has("timed out after 1 s");
+    journal.wait_received("notifications/cancelled", 0);
+    sandbox.call("slow.pid", &["--timeout", "0"]).exits(2).stderr_has("positive number");
+}
+
+#[test]
+fn a_variable_names_the_session() {
+    let mut sandbox = with_fixture();
+    sandbox.set_env("CLARVIS_SESSION", "job");
+    assert_eq!([sandbox.call("fx.count", &[]).text(), sandbox.call("fx.count", &[]).text()], ["1", "2"]);
+}
+
+#[test]
+fn commands_of_other_hosts_point_to_ours() {
+    let sandbox = with_fixture();
+    sandbox.run(&["mcp", "add-json", "a", "{}"]).exits(2).stderr_has("clarvis mcp import");
+    sandbox.run(&["mcp", "auth", "fx"]).exits(2).stderr_has("clarvis mcp login");
+    sandbox.run(&["exec", "hello"]).exits(2).stderr_has("clarvis -p");
+}
