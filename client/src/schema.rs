@@ -54,7 +54,9 @@ fn add_properties<'a>(
     let own = schema::alternatives(root, [schema]);
     let items = schema::alternatives(root, own.iter().filter_map(|one| one.get("items")));
     for object in own.into_iter().chain(items) {
-        if enclosing.len() >= MAX_DEPTH || enclosing.iter().any(|outer| std::ptr::eq(*outer, object)) {
+        if enclosing.len() >= MAX_DEPTH
+            || enclosing.iter().any(|outer| std::ptr::eq(*outer, object))
+        {
             continue;
         }
         let required = object["required"].as_array().map_or(&[][..], Vec::as_slice);
@@ -64,7 +66,8 @@ fn add_properties<'a>(
             }
             let forms = schema::alternatives(root, [property]);
             let keyword = |key: &str| forms.iter().find_map(|form| form.get(key));
-            let limit = |(key, label): &(&str, &str)| Some(format!("{label} {}", plain(keyword(key)?)));
+            let limit =
+                |(key, label): &(&str, &str)| Some(format!("{label} {}", plain(keyword(key)?)));
             let first_of = |key| keyword(key)?.get(0);
             let example = first_of("examples").or(keyword("default").filter(|v| !v.is_null()));
             found.push(Parameter {

@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use clarvis_proto::v1::{
-    ActivityRecord, Location, Progress, Resource, Scope, Server, ServerDetail, ServerLogin, ServerState, TrustState,
+    ActivityRecord, Location, Progress, Resource, Scope, Server, ServerDetail, ServerLogin,
+    ServerState, TrustState,
 };
 
 use jiff::tz::TimeZone;

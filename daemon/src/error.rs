@@ -35,6 +35,7 @@ impl Kind {
             hint: None,
             server: None,
             cause: None,
+            prefix_length: 0,
         }
     }
 }
@@ -88,6 +89,8 @@ pub struct Error {
     pub hint: Option<String>,
     pub server: Option<String>,
     pub cause: Option<Box<Cause>>,
+    /// How much of the message only says which server it is about. See [`Error::of_server`].
+    pub prefix_length: u16,
 }
 
 impl Error {
@@ -121,8 +124,26 @@ impl Error {
 
     /// Puts `context: ` in front of the message.
     pub fn context(mut self, context: impl fmt::Display) -> Self {
+        let before = self.message.len();
         self.message = format!("{context}: {}", self.message);
+        if self.prefix_length > 0 {
+            self.prefix_length =
+                self.prefix_length.saturating_add((self.message.len() - before) as u16);
+        }
         self
+    }
+
+    /// Puts words such as "server `git` is unavailable: " in front of the message.
+    pub fn of_server(self, server: &str, what: &str) -> Self {
+        let reason_length = self.without_server().len();
+        let mut error = self.context(format_args!("server `{server}` {what}")).about(server);
+        error.prefix_length = (error.message.len() - reason_length).try_into().unwrap_or_default();
+        error
+    }
+
+    /// The message without what [`Error::of_server`] added, for a row that names the server anyway.
+    pub fn without_server(&self) -> &str {
+        self.message.get(self.prefix_length.into()..).unwrap_or(&self.message)
     }
 
     pub fn cause(&self) -> Option<&Cause> {

@@ -69,8 +69,7 @@ async fn list(context: &Context) -> Result<()> {
         output::note("No sessions. `clarvis mcp call --session NAME` starts one that lasts.");
         return Ok(());
     }
-    let mut table =
-        Table::new(&["NAME", "CLIENT", "OWNER", "AGE", "IDLE", "SERVERS", "WORKSPACE"]);
+    let mut table = Table::new(&["NAME", "CLIENT", "OWNER", "AGE", "IDLE", "SERVERS", "WORKSPACE"]);
     let or_dash = |text: String| if text.is_empty() { "-".to_owned() } else { text };
     for session in sessions {
         table.row([

@@ -37,11 +37,15 @@ fn foreign_command(error: &clap::Error, words: &[String]) -> Option<Failure> {
 /// The failure to report, and whether `--json` was given. Help, the version and usage errors that
 /// need nothing from us are printed by clap, which then exits.
 pub fn explain(error: &clap::Error) -> (Failure, bool) {
-    let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let as_json = words.iter().take_while(|word| *word != "--").any(|word| word == "--json");
     let failure = match foreign_command(error, &words) {
         Some(failure) => failure,
-        None if as_json && error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+        None if as_json
+            && error.use_stderr()
+            && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
             let text = error.render().to_string();
             let (message, usage) = text.split_once("\n\n").unwrap_or((&text, ""));
             Failure::usage(message.trim_start_matches("error: ")).hint(usage.trim())

@@ -194,7 +194,8 @@ fn insert<'a>(
 ) -> rusqlite::Result<()> {
     let transaction = connection.transaction()?;
     let (mut ids, mut totals) = (HashMap::new(), TotalsChange::default());
-    let mut add = transaction.prepare("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let mut add =
+        transaction.prepare("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for record in records {
         let labels = match ids.get(&record.labels) {
             Some(id) => *id,
@@ -226,7 +227,8 @@ fn delete(connection: &mut Connection, condition: &str, bound: i64) -> rusqlite:
     let transaction = connection.transaction()?;
     let (mut totals, mut deleted) = (TotalsChange::default(), 0);
     let columns = "labels, time, duration, result_bytes";
-    let mut select = transaction.prepare(&format!("SELECT {columns} FROM records WHERE {condition}"))?;
+    let mut select =
+        transaction.prepare(&format!("SELECT {columns} FROM records WHERE {condition}"))?;
     let mut rows = select.query([bound])?;
     while let Some(row) = rows.next()? {
         totals.count(-1, row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
@@ -237,7 +239,8 @@ fn delete(connection: &mut Connection, condition: &str, bound: i64) -> rusqlite:
     if deleted > 0 {
         transaction.execute(&format!("DELETE FROM records WHERE {condition}"), [bound])?;
         totals.apply(&transaction)?;
-        transaction.execute("DELETE FROM labels WHERE id NOT IN (SELECT labels FROM totals)", [])?;
+        transaction
+            .execute("DELETE FROM labels WHERE id NOT IN (SELECT labels FROM totals)", [])?;
     }
     transaction.commit().map(|()| deleted)
 }

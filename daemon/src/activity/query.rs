@@ -27,7 +27,8 @@ impl Filter {
     /// A gap matches every filter, since what was lost may have matched.
     pub(super) fn matches(&self, labels: &Labels<'_>) -> bool {
         let is = |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|w| w == value);
-        let has_tool = |glob: &WildMatch| !labels.name.is_empty() && glob.matches(&labels.identity());
+        let has_tool =
+            |glob: &WildMatch| !labels.name.is_empty() && glob.matches(&labels.identity());
         labels.is_gap()
             || (is(&self.server, &labels.server)
                 && is(&self.client, &labels.client)
@@ -135,7 +136,8 @@ pub fn get(connection: &Connection, id: i64) -> rusqlite::Result<Option<Record<'
     let select =
         format!("SELECT {LABELS}, {FIGURES}, arguments, result FROM {JOINED} WHERE records.id = ?");
     let read = |row: &Row<'_>| {
-        let content = |column| row.get::<_, Option<String>>(column).map(|text| text.map(Into::into));
+        let content =
+            |column| row.get::<_, Option<String>>(column).map(|text| text.map(Into::into));
         Ok(Record { arguments: content(14)?, result: content(15)?, ..read_record(row)? })
     };
     connection.query_row(&select, [id], read).optional()

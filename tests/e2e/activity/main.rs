@@ -25,7 +25,8 @@ fn listed(sandbox: &Sandbox, flags: &[&str]) -> Vec<Value> {
 
 /// Each recorded tool call, as its tool and its outcome.
 fn calls(sandbox: &Sandbox, flags: &[&str]) -> Vec<String> {
-    let calls = listed(sandbox, flags).into_iter().filter(|record| record["method"] == "tools/call");
+    let calls =
+        listed(sandbox, flags).into_iter().filter(|record| record["method"] == "tools/call");
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     calls.map(|call| format!("{} {}", text(&call["tool"]), text(&call["outcome"]))).collect()
 }

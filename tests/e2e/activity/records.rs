@@ -14,13 +14,17 @@ fn every_outcome_is_recorded_with_its_reason() {
     sandbox.call("fx.add", &["a=1", "b=2"]).exits(4);
     sandbox.call("fx.hang", &["--timeout", "1"]).exits(3).stderr_has("timed out");
     sandbox.call("fx.count", &["then=exit"]).exits(3);
-    let expected = ["fx.echo ok", "fx.fail error", "fx.add denied", "fx.hang timeout", "fx.count unknown"];
+    let expected =
+        ["fx.echo ok", "fx.fail error", "fx.add denied", "fx.hang timeout", "fx.count unknown"];
     assert_eq!(calls(&sandbox, &[]), expected);
 
     let denied = &listed(&sandbox, &["--tool", "fx.a*"])[0];
     let reason = denied["reason"].as_str().unwrap();
     assert!(reason.contains("the rule `fx.add`") && reason.contains("settings.json:"), "{reason}");
-    assert_eq!([&denied["client"], &denied["workspace"]], [&json!("cli"), &json!(sandbox.workspace())]);
+    assert_eq!(
+        [&denied["client"], &denied["workspace"]],
+        [&json!("cli"), &json!(sandbox.workspace())]
+    );
     let id = denied["id"].to_string();
     assert_eq!(&sandbox.run(&["activity", "show", &id, "--json"]).json(), denied);
     sandbox.run(&["activity", "show", &id]).success().stdout_has("denied");
@@ -31,11 +35,17 @@ fn every_outcome_is_recorded_with_its_reason() {
 fn a_host_is_named_and_its_cancelled_call_is_recorded() {
     let sandbox = with_fixture(json!({}));
     let mut bridge = host(&sandbox, "claude-code");
-    bridge.send(json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hang"}}));
-    sandbox.journal("fx").wait_call("hang", 0);
+    bridge.send(
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hang"}}),
+    );
+    sandbox.journal("fx").wait_call("hang", 1);
     sandbox.run(&["daemon", "status"]).success().stdout_has("claude-code");
-    bridge.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}));
-    wait_until("the record", || calls(&sandbox, &["--client", "claude-code"]) == ["fx.hang cancelled"]);
+    bridge.send(
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}),
+    );
+    wait_until("the record", || {
+        calls(&sandbox, &["--client", "claude-code"]) == ["fx.hang cancelled"]
+    });
     assert!(calls(&sandbox, &["--client", "cli"]).is_empty());
 }
 
@@ -59,7 +69,11 @@ fn filters_narrow_lists_and_statistics() {
         sandbox.call("fx.text", &["bytes=4000"]).success();
     }
     sandbox.call("fx.fail", &[]).exits(1);
-    sandbox.clarvis(&["mcp", "call", "sample.explain_exit_code", "code=1"]).cwd(&other).run().success();
+    sandbox
+        .clarvis(&["mcp", "call", "sample.explain_exit_code", "code=1"])
+        .cwd(&other)
+        .run()
+        .success();
 
     assert_eq!(calls(&sandbox, &["--failed"]), ["fx.fail error"]);
     assert_eq!(calls(&sandbox, &["--server", "sample"]), ["sample.explain_exit_code ok"]);
@@ -70,7 +84,10 @@ fn filters_narrow_lists_and_statistics() {
 
     let stats = |by| sandbox.run(&["activity", "stats", "--json", "--by", by]).json();
     let top = &stats("tool")[0];
-    assert_eq!([&top["name"], &top["calls"], &top["failures"]], [&json!("fx.text"), &json!(3), &json!(0)]);
+    assert_eq!(
+        [&top["name"], &top["calls"], &top["failures"]],
+        [&json!("fx.text"), &json!(3), &json!(0)]
+    );
     assert!((3000..3200).contains(&top["result_tokens"].as_u64().unwrap()), "{top}");
     assert_eq!([&stats("server")[0]["calls"], &stats("server")[0]["failures"]], [4, 1]);
     assert_eq!(stats("client")[0]["calls"], 5);
@@ -116,7 +133,9 @@ fn content_is_redacted_and_cut_where_it_is_kept() {
     let mut sandbox = with_fixture(keys);
     sandbox.set_env("MY_TOKEN", "hunter2-hunter2");
     sandbox.call("fx.env", &["name=API_TOKEN"]).success().stdout_has("hunter2");
-    sandbox.call("fx.arguments", &["--args", r#"{"options":{"password":"correct-horse-9"}}"#]).success();
+    sandbox
+        .call("fx.arguments", &["--args", r#"{"options":{"password":"correct-horse-9"}}"#])
+        .success();
     sandbox.call("fx.text", &["bytes=1000000"]).success();
 
     let env = shown(&sandbox, "fx.env");

@@ -26,7 +26,8 @@ fn through_bridge(sandbox: &Sandbox, params: &str) -> String {
 #[test]
 fn no_shape_of_arguments_gets_past_a_deny_hook() {
     let matcher = json!({"args": {"sql": "DROP"}});
-    let (sandbox, journal) = guarded(json!({"event": "pre_tool_use", "match": matcher, "command": DENY}));
+    let (sandbox, journal) =
+        guarded(json!({"event": "pre_tool_use", "match": matcher, "command": DENY}));
     for arguments in [
         r#"{"sql":"DROP TABLE t"}"#,
         r#"{"sql":"DROP TABLE t","\ud800":1}"#,

@@ -26,7 +26,10 @@ fn one_tool_is_shown_with_its_defaults_choices_and_an_example() {
             }}},
         },
     });
-    sandbox.add_server("my.web", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
+    sandbox.add_server(
+        "my.web",
+        json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}),
+    );
     let commands = [
         "mcp tools my.web.take.shot",
         "mcp call my.web.take.shot format=png 'page url'='http://localhost/?a=1&b=2' area:='{}'",
@@ -46,7 +49,10 @@ fn errors_are_json_under_the_json_flag() {
     };
     let unknown = error(&["mcp", "call", "fx.ecoh", "--json"]);
     assert_eq!([&unknown["kind"], &unknown["server"]], ["not_found", "fx"]);
-    assert_eq!([&unknown["hint"], &unknown["exit_code"]], [&json!("did you mean `fx.echo`?"), &json!(2)]);
+    assert_eq!(
+        [&unknown["hint"], &unknown["exit_code"]],
+        [&json!("did you mean `fx.echo`?"), &json!(2)]
+    );
     assert_eq!(error(&["--json", "mcp", "call"])["kind"], "invalid_argument");
 }
 
@@ -56,7 +62,7 @@ fn a_timeout_cancels_the_call_at_the_server() {
     let journal = sandbox.add_fixture("slow", &[], json!({"shared": true}));
     sandbox.call("slow.pid", &[]).success();
     sandbox.call("slow.hang", &["--timeout", "1"]).exits(3).stderr_has("timed out after 1 s");
-    journal.wait_received("notifications/cancelled", 0);
+    journal.wait_received("notifications/cancelled", 1);
     sandbox.call("slow.pid", &["--timeout", "0"]).exits(2).stderr_has("positive number");
 }
 
@@ -64,7 +70,10 @@ fn a_timeout_cancels_the_call_at_the_server() {
 fn a_variable_names_the_session() {
     let mut sandbox = with_fixture();
     sandbox.set_env("CLARVIS_SESSION", "job");
-    assert_eq!([sandbox.call("fx.count", &[]).text(), sandbox.call("fx.count", &[]).text()], ["1", "2"]);
+    assert_eq!(
+        [sandbox.call("fx.count", &[]).text(), sandbox.call("fx.count", &[]).text()],
+        ["1", "2"]
+    );
 }
 
 #[test]

@@ -78,7 +78,9 @@ enum Grouping {
 fn seconds(text: &str) -> Result<u64, &'static str> {
     let total = |span: Span| span.total((Unit::Second, SpanRelativeTo::days_are_24_hours())).ok();
     let seconds = text.parse().ok().and_then(total).filter(|seconds| *seconds > 0.0);
-    seconds.map(|seconds| seconds.ceil() as u64).ok_or("write a duration such as 90s, 30m, 2h or 7d")
+    seconds
+        .map(|seconds| seconds.ceil() as u64)
+        .ok_or("write a duration such as 90s, 30m, 2h or 7d")
 }
 
 impl Filter {
@@ -99,7 +101,9 @@ impl Filter {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     match args.command {
-        None if args.follow => records::follow(context, args.filter.query(context, args.limit)?).await,
+        None if args.follow => {
+            records::follow(context, args.filter.query(context, args.limit)?).await
+        }
         None => records::list(context, args.filter.query(context, args.limit)?).await,
         Some(Command::Show { id }) => records::show(context, id).await,
         Some(Command::Stats { by, filter }) => {
@@ -111,7 +115,8 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
             stats::run(context, filter.query(context, 0)?, by, title).await
         }
         Some(Command::Clear) => {
-            let cleared = clients::activity(&connect().await?).clear(ClearActivityRequest {}).await?;
+            let cleared =
+                clients::activity(&connect().await?).clear(ClearActivityRequest {}).await?;
             let deleted = cleared.get_ref().deleted;
             if context.json {
                 return output::json(&json!({"deleted": deleted}));

@@ -127,7 +127,11 @@ impl<'a> RequestEvents<'a> {
         let content = self.content.as_ref();
         let result = RequestResult {
             outcome,
-            duration: self.context.began.elapsed().saturating_sub(*self.context.approval_wait.lock()),
+            duration: self
+                .context
+                .began
+                .elapsed()
+                .saturating_sub(*self.context.approval_wait.lock()),
             result_bytes: result.map_or(0, |result| result.as_bytes().len()),
             reason,
             arguments: content.map(|(arguments, secrets)| redacted(arguments.as_str(), secrets)),

@@ -63,9 +63,8 @@ pub(super) fn check_server(settings: &Settings, actor: &Actor, server: &str) -> 
     let Some(name) = &actor.profile else { return Ok(()) };
     let profile = settings.profile(name)?;
     let is_named = |globs: &[String]| globs.iter().any(|glob| may_match_server(glob, server));
-    let excludes_all = |glob: &String| {
-        glob.ends_with('*') && WildMatch::new(glob).matches(&format!("{server}."))
-    };
+    let excludes_all =
+        |glob: &String| glob.ends_with('*') && WildMatch::new(glob).matches(&format!("{server}."));
     if profile.tools.as_deref().is_none_or(is_named) && !profile.exclude.iter().any(excludes_all) {
         return Ok(());
     }
