@@ -9,7 +9,7 @@ use clarvis_proto::v1::{
 };
 
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 
 use crate::escape;
 use crate::json::JsonRef;
@@ -121,14 +121,14 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
-fn local_time(micros: i64) -> Zoned {
-    Timestamp::from_microsecond(micros).unwrap_or_default().to_zoned(TimeZone::system())
+fn local_time(micros: i64) -> ZonedDateTime {
+    Timestamp::from_microsecond(micros).unwrap_or_default().to_zoned_datetime(TimeZone::system())
 }
 
 /// "14:03:27" in local time, with the date before it unless that is today.
 pub fn clock(micros: i64) -> String {
     let time = local_time(micros);
-    let is_today = time.date() == Zoned::now().date();
+    let is_today = time.date() == ZonedDateTime::now().date();
     time.strftime(if is_today { "%H:%M:%S" } else { "%Y-%m-%d %H:%M:%S" }).to_string()
 }
 

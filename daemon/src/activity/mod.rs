@@ -176,7 +176,7 @@ impl Activity {
         self.read(move |connection| query::after(connection, &filter, after, limit)).await
     }
 
-    pub async fn get(self: &Arc<Self>, id: i64) -> Result<Record> {
+    pub async fn get(self: &Arc<Self>, id: i64) -> Result<Record<'static>> {
         self.read(move |connection| query::get(connection, id)).await?.ok_or_else(|| {
             Kind::NotFound
                 .error(format!("there is no activity record {id}"))

@@ -28,13 +28,11 @@ pub fn daemon(report: &mut Report) {
     }
     let daemon = sandbox.daemon_pid();
     assert!(process::tree(daemon).len() > 10);
-    let resident = || Figure::Bytes(memory(daemon, "Rss"));
-    let at_work = resident();
+    // Resident memory would also count pages of the program, which the kernel shares and reclaims.
+    let private = || Figure::Bytes(memory(daemon, "Anonymous"));
     sleep(REST);
-    report.limit("Idle daemon with ten servers, RSS", resident(), Figure::Bytes(12 * MIB as u64));
-    let private = Figure::Bytes(memory(daemon, "Anonymous"));
-    report.compare("Idle daemon, private memory", private, "its RSS", resident(), Goal::None);
-    report.compare("The same daemon at work, RSS", at_work, "idle", resident(), Goal::None);
+    let limit = Figure::Bytes(6 * MIB as u64);
+    report.limit("Idle daemon with ten servers, private memory", private(), limit);
     // In between, the processor's caches go cold too.
     let after = |pause| {
         sleep(pause);
@@ -55,8 +53,8 @@ pub fn daemon(report: &mut Report) {
         }
     });
     sleep(Duration::from_secs(10));
-    let work = "Daemon 10 s after a burst of 8 MiB results, RSS";
-    report.limit(work, resident(), Figure::Bytes(25 * MIB as u64));
+    let work = "Daemon 10 s after a burst of 8 MiB results, private memory";
+    report.limit(work, private(), Figure::Bytes(25 * MIB as u64));
 
     // By then the runtime's spare threads have timed out and gone.
     sleep(Duration::from_secs(3));

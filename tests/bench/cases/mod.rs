@@ -1,5 +1,6 @@
 //! What is measured. Each case has a sandbox, and so a daemon, of its own.
 
+mod activity;
 mod bridge;
 mod cli;
 mod endpoint;
@@ -34,6 +35,8 @@ const CASES: &[(&str, Case)] = &[
     ("cold", cli::cold),
     ("bridge", bridge::beside_mux),
     ("fairness", bridge::fairness),
+    ("recording", activity::recording),
+    ("activity", activity::queries),
     ("memory", memory::daemon),
     ("http", http::overhead),
     ("start", fleet::start),

@@ -14,6 +14,7 @@ const SHARED: &[&str] = &[
     "fish/vendor_completions.d/clarvis.fish",
     "clarvis/settings.schema.json",
     "doc/clarvis/LICENSE",
+    "doc/clarvis/proto/clarvis/v1/mcp.proto",
     "doc/clarvis/docs/getting-started.md",
 ];
 

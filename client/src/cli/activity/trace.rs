@@ -31,7 +31,7 @@ fn line(message: &TraceMessage, as_json: bool) -> serde_json::Result<String> {
         let report = serde_json::to_string(&Report { time: time.to_string(), from, message })?;
         return Ok(escape::json(&report).into_owned());
     }
-    let clock = time.to_zoned(TimeZone::system()).strftime("%H:%M:%S%.3f").to_string();
+    let clock = time.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S%.3f").to_string();
     let arrow = if message.from_server { paint(GOOD, "<-") } else { paint(ACCENT, "->") };
     Ok(format!("{} {arrow} {}", paint(DIM, &clock), escape::line(&text)))
 }
