@@ -28,3 +28,6 @@ pub const MAX_MCP_MESSAGE: usize = 64 << 20;
 
 /// The largest gRPC message: one MCP message and the fields around it.
 pub const MAX_GRPC_MESSAGE: usize = MAX_MCP_MESSAGE + (4 << 20);
+
+/// The name of the server in a session from `Sessions.OpenTrial`.
+pub const TRIAL_SERVER: &str = "try";

@@ -6,7 +6,6 @@ use crate::failure::Failure;
 
 /// Commands of other hosts, and what does their job here.
 const FOREIGN_COMMANDS: &[(&[&str], &str)] = &[
-    (&["mcp add-json"], "`clarvis mcp import FILE` adds servers from JSON"),
     (&["mcp add-from-claude-desktop"], "run `clarvis mcp import claude-desktop`"),
     (&["mcp reset-project-choices"], "run `clarvis trust revoke`"),
     (&["mcp auth", "mcp authenticate", "login", "auth"], "run `clarvis mcp login NAME`"),

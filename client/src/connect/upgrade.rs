@@ -15,10 +15,15 @@ use crate::platform;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The pid of the daemon, if it is stopping or should make way for a newer one.
+/// The pid of the daemon, if it is stopping or should make way for another.
 pub async fn outgoing_daemon(places: &Places) -> Option<u32> {
     let running = presence(places)?;
     if running.stopping {
+        return Some(running.pid);
+    }
+    // A daemon that a niced or limited job started cannot lift that for its servers. A service
+    // manager would only start it again in the same way.
+    if running.service_program.is_none() && platform::limits::is_more_restricted(running.pid) {
         return Some(running.pid);
     }
     if !is_newer(VERSION, &running.version) {

@@ -12,7 +12,7 @@ use tonic::{Request, Response, Status};
 
 use super::convert;
 use super::reply::{self, Channel, Events};
-use crate::error::Kind;
+use crate::error::{Error, Kind};
 use crate::frontend::Approval;
 use crate::json::Json;
 use crate::session::{Answer, Core, Session};
@@ -62,16 +62,9 @@ pub fn list(core: &Core) -> Vec<v1::SessionInfo> {
     core.sessions.all().iter().map(|session| info(session)).collect()
 }
 
-#[tonic::async_trait]
-impl Sessions for Service {
-    type OpenStream = Events<v1::SessionEvent>;
-
-    async fn open(
-        &self,
-        request: Request<v1::SessionOptions>,
-    ) -> Result<Response<Self::OpenStream>, Status> {
-        let session =
-            self.0.open_session(convert::new_session(&self.0, request.into_inner()).await?).await?;
+impl Service {
+    /// The stream that keeps a session open.
+    fn hold(&self, session: Arc<Session>) -> Result<Response<Events<v1::SessionEvent>>, Status> {
         let (frontend, activity) = Channel::new(&session);
         if session.name.is_empty() {
             let _ = session.background_frontend().set(frontend);
@@ -86,6 +79,41 @@ impl Sessions for Service {
                 v1::SessionEvent { event: Some(event) }
             }),
         )
+    }
+
+    async fn open_session(&self, options: v1::SessionOptions) -> Result<Arc<Session>, Error> {
+        self.0.open_session(convert::new_session(&self.0, options).await?).await
+    }
+}
+
+#[tonic::async_trait]
+impl Sessions for Service {
+    type OpenStream = Events<v1::SessionEvent>;
+    type OpenTrialStream = Events<v1::SessionEvent>;
+
+    async fn open(
+        &self,
+        request: Request<v1::SessionOptions>,
+    ) -> Result<Response<Self::OpenStream>, Status> {
+        let session = self.open_session(request.into_inner()).await?;
+        let stream = self.hold(session.clone())?;
+        if session.actor().frontend == "tui" {
+            tokio::spawn(async move { session.start_habitual(None).await });
+        }
+        Ok(stream)
+    }
+
+    async fn open_trial(
+        &self,
+        request: Request<v1::TrialRequest>,
+    ) -> Result<Response<Self::OpenTrialStream>, Status> {
+        let v1::TrialRequest { options, entry_json } = request.into_inner();
+        let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
+        let session = self.open_session(options).await?;
+        session
+            .begin_trial(clarvis_proto::TRIAL_SERVER, convert::object("the entry", entry_json)?)
+            .await?;
+        self.hold(session)
     }
 
     async fn answer(

@@ -31,6 +31,9 @@ pub async fn look_up(
         return Ok(entry);
     }
     let catalog = Box::pin(lease.refreshed(kind, frontend)).await?;
+    if kind == ListKind::Tools {
+        Box::pin(lease.refuse_if_withheld(name)).await?;
+    }
     find(lease, &catalog, kind, name).ok_or_else(|| {
         let offered = ServerCatalog { declared: lease.spec.declared.clone(), catalog };
         let (server, noun) = (&offered.declared.name, noun(kind));

@@ -36,10 +36,12 @@ pub use self::toolbox::names::qualified_names;
 use crate::error::{Kind, Result};
 use crate::events::Actor;
 use crate::frontend::{FrontendHandle, LoginMode};
+use crate::json::Json;
 use crate::launch::Launch;
 use crate::mcp::log::Log;
 use crate::pool::{Lease, LeaseHolder, ServerSpec};
 use crate::settings::{Caller, DeclaredServer, LaunchStatus, Settings};
+use crate::work::blocking;
 
 struct Current {
     caller: Arc<Caller>,
@@ -52,6 +54,8 @@ struct Current {
     leases: HashMap<String, (u64, Arc<Lease>)>,
     listing: Option<Arc<Listing>>,
     last_used: Instant,
+    /// Its settings hold a server that is in no file, so they are not read again.
+    is_trial: bool,
 }
 
 /// Dropping a session ends its private connections.
@@ -64,7 +68,7 @@ pub struct Session {
     holder: Arc<LeaseHolder>,
     current: Mutex<Current>,
     /// The roots of the host behind a bridge.
-    host_roots: watch::Sender<Option<crate::json::Json>>,
+    host_roots: watch::Sender<Option<Json>>,
     /// Who hears of what belongs to no request.
     background_frontend: OnceLock<FrontendHandle>,
     /// The tools that the person has allowed for the rest of the session.
@@ -119,6 +123,9 @@ impl Session {
     /// A frontend calls this once when a request arrives, and the request then sees one version of
     /// the settings throughout. The pipeline looks again only at a request that has been held up.
     pub async fn refresh(&self) -> Result<Arc<Settings>> {
+        if self.current.lock().is_trial {
+            return Ok(self.settings());
+        }
         let caller = self.caller();
         let settings = self.core.reload_settings(&caller.workspace).await?;
         let mut current = self.current.lock();
@@ -155,6 +162,16 @@ impl Session {
             current.epoch += 1;
         }
         self.apply_settings(&mut current, &settings);
+        Ok(())
+    }
+
+    /// Makes `entry`, which is saved nowhere, the session's only server. Rules and hooks stay.
+    pub async fn begin_trial(&self, server: &'static str, entry: Json) -> Result<()> {
+        let settings = self.valid_settings()?;
+        let trial = blocking(move || settings.with_trial_server(server, &entry)).await?;
+        let mut current = self.current.lock();
+        current.is_trial = true;
+        self.apply_settings(&mut current, &Arc::new(trial));
         Ok(())
     }
 
@@ -206,7 +223,7 @@ impl Session {
         };
         let (caller, epoch) = {
             let current = self.current.lock();
-            (current.caller.clone(), current.epoch)
+            (declared.caller_for(current.caller.clone()), current.epoch)
         };
         let launch = Launch::resolve(entry, &caller, &self.core.secrets).await;
         let launch = Arc::new(launch.map_err(|error| error.about(server))?);

@@ -101,6 +101,7 @@ impl Core {
             leases: HashMap::new(),
             listing: None,
             last_used: Instant::now(),
+            is_trial: false,
         };
         let session = Arc::new(Session {
             core: self.clone(),

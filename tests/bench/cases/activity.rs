@@ -20,7 +20,13 @@ pub fn recording(report: &mut Report) {
     const CALLS: u32 = 10_000;
     let turn = |host: &mut Host| host.echo(CALLS as usize, 1) / CALLS;
     let [on, off] = race(9, [&mut || turn(&mut on), &mut || turn(&mut off)]);
-    report.compare("Bridge, one call in flight, recorded", on, "not recorded", off, Goal::Within(1.1));
+    report.compare(
+        "Bridge, one call in flight, recorded",
+        on,
+        "not recorded",
+        off,
+        Goal::Within(1.1),
+    );
 }
 
 /// Makes a million records, of calls to twenty servers.

@@ -40,7 +40,9 @@ fn no_shape_of_arguments_gets_past_a_deny_hook() {
     ] {
         let output = sandbox.call("fx.arguments", &["--args", arguments]);
         assert!(matches!(output.code, Some(2 | 4)), "{arguments}: {}", output.stderr);
-        through_bridge(&sandbox, &format!(r#"{{"name":"arguments","arguments":{arguments}}}"#));
+        let params = format!(r#"{{"name":"arguments","arguments":{arguments}}}"#);
+        let response = through_bridge(&sandbox, &params);
+        assert!(response.contains("denied") || response.contains("more than once"), "{response}");
     }
     for params in [
         r#"{"name":"arguments","arguments":{"sql":"DROP"},"arguments":{},"Arguments":{"sql":"DROP"}}"#,
@@ -48,7 +50,7 @@ fn no_shape_of_arguments_gets_past_a_deny_hook() {
     ] {
         through_bridge(&sandbox, params);
     }
-    assert!(!std::fs::read_to_string(journal.path()).unwrap().contains("tools/call"));
+    assert!(!std::fs::read_to_string(journal.path()).unwrap().contains("DROP"));
     sandbox.call("fx.arguments", &["sql=select 1"]).success();
 }
 

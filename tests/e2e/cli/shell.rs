@@ -79,7 +79,27 @@ fn a_variable_names_the_session() {
 #[test]
 fn commands_of_other_hosts_point_to_ours() {
     let sandbox = with_fixture();
-    sandbox.run(&["mcp", "add-json", "a", "{}"]).exits(2).stderr_has("clarvis mcp import");
+    sandbox.run(&["mcp", "add-from-claude-desktop"]).exits(2).stderr_has("clarvis mcp import");
     sandbox.run(&["mcp", "auth", "fx"]).exits(2).stderr_has("clarvis mcp login");
     sandbox.run(&["exec", "hello"]).exits(2).stderr_has("clarvis -p");
+}
+
+#[test]
+fn a_server_is_tried_without_being_saved() {
+    let sandbox = with_fixture();
+    let journal = sandbox.journal("tried");
+    let fixture = ["--", "fixture", "--journal", journal.path().to_str().unwrap()];
+    let trial = |flags: &[&str]| sandbox.clarvis(&["mcp", "try"]).args(flags).args(fixture).run();
+    trial(&[]).success().stdout_has("Adds two integers").lacks("try.").lacks("fx.");
+    trial(&["--tool", "add"]).success().stdout_has("--call add a=1 b=1");
+    assert_eq!(trial(&["--call", "add", "a=2", "b=3"]).text(), "5");
+    assert_eq!(trial(&["-e", "WHO=me", "--call", "env", "name=WHO"]).text(), "me");
+    journal.starts().into_iter().for_each(clarvis_tests::process::wait_gone);
+    assert_eq!(sandbox.run(&["mcp", "list", "--json"]).json().as_array().unwrap().len(), 1);
+
+    let other = sandbox.run(&["mcp", "try", "--", "fixture", "--tool", "only"]).success();
+    assert_eq!(other.stdout_has("only").stderr, "");
+    sandbox.run(&["mcp", "try", "--", "fixture", "--crash"]).exits(3).stderr_has("boom");
+    sandbox.edit_user_settings(|settings| settings["permissions"] = json!({"deny": ["*.add"]}));
+    trial(&["--call", "add", "a=2", "b=3"]).exits(4);
 }

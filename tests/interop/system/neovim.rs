@@ -34,7 +34,8 @@ fn the_example_completes_calls_and_reports_errors() {
         .success()
         .json();
     let notice = "clarvis: server `fx` has no tool `nothing`";
-    let expected = json!({"completions": ["fx.count"], "first": "1", "second": "2", "notice": notice});
+    let expected =
+        json!({"completions": ["fx.count"], "first": "1", "second": "2", "notice": notice});
     assert_eq!(seen, expected);
     journal.starts().into_iter().for_each(process::wait_gone);
 }

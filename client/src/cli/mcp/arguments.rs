@@ -8,7 +8,7 @@ use clarvis_proto::MAX_MCP_MESSAGE;
 use clarvis_proto::v1::{ProblemKind, TextArgument};
 
 use crate::failure::{Failure, Result};
-use crate::json::JsonRef;
+use crate::json::{Json, JsonRef, Members};
 
 static STDIN_READ: AtomicBool = AtomicBool::new(false);
 
@@ -36,7 +36,7 @@ pub fn for_tool(args: Option<String>, words: &[String]) -> Result<ToolArguments>
             text.push(TextArgument { name: name.to_owned(), value: text_value(name, value)? });
         }
     }
-    let json = if typed.is_empty() { base } else { merge(&base, &typed) };
+    let json = if typed.is_empty() { base } else { merge(base, &typed) };
     Ok(ToolArguments { json, text })
 }
 
@@ -118,14 +118,11 @@ fn read(path: &str) -> Result<String> {
     Ok(text)
 }
 
-fn merge(base: &str, typed: &[(&str, &str)]) -> String {
-    let member = |name: &str, value: &str| format!("{}:{value}", serde_json::Value::from(name));
-    let kept = JsonRef::parse(base.as_bytes())
-        .into_iter()
-        .flat_map(JsonRef::members)
-        .filter(|(name, _)| typed.iter().all(|(newer, _)| name != newer))
-        .map(|(name, value)| member(&name, value.as_str()));
-    let members: Vec<_> =
-        kept.chain(typed.iter().map(|(name, value)| member(name, value))).collect();
-    format!("{{{}}}", members.join(","))
+/// `base` is an object or empty, and each value is valid JSON.
+fn merge(base: String, typed: &[(&str, &str)]) -> String {
+    let mut members = Members::scan(&base.into()).unwrap_or_default();
+    for (name, value) in typed {
+        members.set(name, Json::new(value.to_string()).expect("JSON that has been checked"));
+    }
+    members.to_json().as_str().to_owned()
 }

@@ -63,7 +63,7 @@ fn print(
     table.print()
 }
 
-async fn list_tools(link: &Link, request: ListRequest) -> Result<Vec<Tool>> {
+pub async fn list_tools(link: &Link, request: ListRequest) -> Result<Vec<Tool>> {
     Ok(follow(link, "Listing tools", clients::mcp(link).list_tools(request)).await?.tools)
 }
 

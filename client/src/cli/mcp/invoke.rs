@@ -1,9 +1,9 @@
 //! `clarvis mcp call`, `prompt` and `read`: one request each.
 
-use clarvis_proto::v1::{CallToolRequest, GetPromptRequest, ReadResourceRequest};
+use clarvis_proto::v1::{CallToolRequest, GetPromptRequest, ReadResourceRequest, SessionRef};
 
 use super::{arguments, result};
-use crate::connect::connect;
+use crate::connect::{Link, connect};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::follow::follow;
@@ -19,6 +19,12 @@ pub struct CallArgs {
     /// reads a file (@- is stdin)
     #[arg(value_name = "ARGUMENT")]
     arguments: Vec<String>,
+    #[command(flatten)]
+    flags: CallFlags,
+}
+
+#[derive(clap::Args)]
+pub struct CallFlags {
     /// The arguments as a JSON object, or @file, or - for stdin
     #[arg(long, value_name = "JSON")]
     args: Option<String>,
@@ -42,18 +48,33 @@ pub struct PromptArgs {
     arguments: Vec<String>,
 }
 
+impl CallFlags {
+    pub fn request(
+        self,
+        session: Option<SessionRef>,
+        tool: String,
+        words: &[String],
+    ) -> Result<CallToolRequest> {
+        let arguments = arguments::for_tool(self.args, words)?;
+        Ok(CallToolRequest {
+            session,
+            tool,
+            arguments_json: arguments.json.into(),
+            text_arguments: arguments.text,
+            timeout_seconds: self.timeout,
+        })
+    }
+}
+
 pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
-    let arguments = arguments::for_tool(args.args, &args.arguments)?;
-    let request = CallToolRequest {
-        session: context.one_shot()?,
-        tool: args.tool.clone(),
-        arguments_json: arguments.json.into(),
-        text_arguments: arguments.text,
-        timeout_seconds: args.timeout,
-    };
-    let link = connect().await?;
-    let label = format!("Calling {}", args.tool);
-    let raw = follow(&link, &label, clients::mcp(&link).call_tool(request)).await?;
+    let request = args.flags.request(context.one_shot()?, args.tool, &args.arguments)?;
+    send_call(context, &connect().await?, request).await
+}
+
+pub async fn send_call(context: &Context, link: &Link, request: CallToolRequest) -> Result<()> {
+    let tool = request.tool.clone();
+    let raw =
+        follow(link, &format!("Calling {tool}"), clients::mcp(link).call_tool(request)).await?;
     match (context.json, raw.is_error) {
         (true, false) => output::raw_json(&raw.json),
         (true, true) => {
@@ -62,7 +83,7 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
             Err(printed.err().filter(|failure| !failure.is_silent()).unwrap_or(Failure::silent(1)))
         }
         (false, false) => result::print_tool(JsonRef::from_daemon(&raw.json)?),
-        (false, true) => Err(result::tool_error(&args.tool, JsonRef::from_daemon(&raw.json)?)?),
+        (false, true) => Err(result::tool_error(&tool, JsonRef::from_daemon(&raw.json)?)?),
     }
 }
 

@@ -8,6 +8,7 @@ pub mod fuzz;
 mod invoke;
 mod result;
 mod servers;
+mod trial;
 
 use clap::Subcommand;
 use clarvis_proto::v1::{ListServersRequest, ServerLogRequest};
@@ -43,6 +44,8 @@ pub enum Command {
     },
     /// Call a tool
     Call(invoke::CallArgs),
+    /// List or call the tools of a server, without saving it
+    Try(trial::Args),
     /// List prompts
     Prompts {
         /// Only this server's
@@ -119,6 +122,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
         Command::Prompts { server } => catalog::prompts(context, server).await,
         Command::Resources { server } => catalog::resources(context, server).await,
         Command::Call(args) => invoke::call(context, args).await,
+        Command::Try(args) => Box::pin(trial::run(context, args)).await,
         Command::Prompt(args) => invoke::prompt(context, args).await,
         Command::Read { server, uri } => invoke::read(context, server, uri).await,
         Command::Settings(command) => Box::pin(settings::run(context, command)).await,

@@ -267,7 +267,7 @@ async fn run_hook(
     arguments: &Json,
     result: Option<&Json>,
 ) -> Result<Verdict> {
-    let root = &call.context.caller.workspace.root;
+    let root = hook.directory.as_ref().unwrap_or(&call.context.caller.workspace.root);
     let cwd = root.to_string_lossy();
     let input = Json::of(&Input {
         hook_event_name: if result.is_some() { "post_tool_use" } else { "pre_tool_use" },
@@ -296,7 +296,7 @@ async fn run_hook(
         timeout: hook.timeout,
         max_output: clarvis_proto::MAX_MCP_MESSAGE,
     };
-    let output = call.core.spawner.run(job).await?;
+    let output = call.core.spawner.run_as(job, &call.context.caller.limits).await?;
     if !output.exit.success() {
         let complaint = quote(&output.stderr);
         let separator = if complaint.is_empty() { "" } else { ": " };

@@ -14,6 +14,7 @@ mod schema_cost;
 pub(super) mod typing;
 pub(super) mod validation;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -26,6 +27,7 @@ pub use self::request::{Outcome, ServerRequest};
 use super::identity::look_up;
 use super::{Session, resource_tools};
 use crate::error::{Error, Kind, Result};
+use crate::frontend::Notice;
 use crate::json::Json;
 use crate::mcp::catalog::ListKind;
 use crate::mcp::connection::UpdateSink;
@@ -97,10 +99,12 @@ impl Session {
     }
 
     /// The lease on the request's server. Nothing is started yet.
-    async fn route(&self, server: &str, context: &RequestContext) -> Result<std::sync::Arc<Lease>> {
+    async fn route(&self, server: &str, context: &RequestContext) -> Result<Arc<Lease>> {
         context.settings.broken.clone().map_or(Ok(()), Err)?;
         policy::check_server(&context.settings, &context.actor, server)?;
-        self.lease_to_connect(server).await
+        let lease = self.lease_to_connect(server).await?;
+        lease.keep();
+        Ok(lease)
     }
 
     async fn call_tool(
@@ -132,7 +136,15 @@ impl Session {
             lease.ask("tools/call", request.params, request.meta, frontend).await
         };
         hooks::after(&call, &mut checked, &reply).await?;
-        Ok(Outcome::new(reply?, checked.advice))
+        let mut outcome = Outcome::new(reply?, checked.advice);
+        if let Some(loss) = lease.take_state_loss() {
+            // A model reads only the result. A person's stays as the server wrote it.
+            if !matches!(context.initiator, Initiator::Person) {
+                outcome.append_text(&loss.message);
+            }
+            frontend.report(Notice::Warning(loss));
+        }
+        Ok(outcome)
     }
 }
 

@@ -83,6 +83,7 @@ pub(super) fn has_guards(call: &ToolCall<'_>) -> bool {
         || options.enabled_tools.is_some()
         || !options.disabled_tools.is_empty()
         || options.review_changes
+        || call.lease.spec.launch.is_locked()
 }
 
 fn permit(

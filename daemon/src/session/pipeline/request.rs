@@ -62,6 +62,15 @@ impl Outcome {
         Self { is_error: reply.is_error(), result: reply.json, members: reply.members, advice }
     }
 
+    /// Adds a text block after the result's own. A result with no `content`, such as a task that
+    /// has only begun, stays as it is.
+    pub(super) fn append_text(&mut self, text: &str) {
+        let Some(mut blocks) = self.members.get("content").and_then(Json::elements) else { return };
+        blocks.push(Json::of(&serde_json::json!({"type": "text", "text": text})));
+        self.members.set("content", Json::array(&blocks));
+        self.result = self.members.to_json();
+    }
+
     pub fn into_reply(self) -> Reply {
         Reply { json: self.result, members: self.members }
     }
