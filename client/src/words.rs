@@ -174,6 +174,9 @@ pub fn fraction(progress: &Progress) -> Option<f64> {
 
 /// "3/10 copying", escaped.
 pub fn progress(progress: &Progress) -> String {
+    if progress.progress == 0.0 && progress.total.is_none() && !progress.message.is_empty() {
+        return escape::line(&progress.message).into_owned();
+    }
     let round = |number: f64| (number * 100.0).round() / 100.0;
     let mut out = round(progress.progress).to_string();
     if let Some(total) = progress.total {

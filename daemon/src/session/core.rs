@@ -100,7 +100,7 @@ impl Core {
     /// The same for a request that belongs to no workspace. The user's home has no project files.
     pub async fn reload_user_settings(&self) -> Result<Arc<Settings>> {
         let root = self.home.user_home().to_owned();
-        self.reload_settings(&Workspace { root, found: Found::Fallback }).await
+        self.reload_settings(&Workspace::at(root, Found::Fallback)).await
     }
 
     /// Ends every connection, and waits until no child is left.
