@@ -50,7 +50,7 @@ impl Settings for Service {
     }
 
     async fn remove_server(&self, request: Request<v1::RemoveServerRequest>) -> Reply {
-        let v1::RemoveServerRequest { session, scope, name } = request.into_inner();
+        let v1::RemoveServerRequest { session, scope, name, force: _ } = request.into_inner();
         let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
         let edited =
             self.0.settings_store.remove_server(&caller.workspace, scope, name.clone()).await?;

@@ -230,6 +230,58 @@ async fn a_plugin_is_switched_in_either_form_of_the_list() {
 }
 
 #[tokio::test]
+async fn an_adopted_server_is_neither_replaced_nor_disabled_by_a_projects() {
+    let scene = Scene::new();
+    scene.write(USER, json!({"db": {"command": "mine"}}));
+    scene.write("work/.mcp.json", json!({"db": {"command": "theirs"}, "other": {"command": "x"}}));
+    let mut adopted = scene.workspace.clone();
+    adopted.user_servers_first = true;
+    let check = || {
+        let settings = scene.settings_store.settings(&adopted);
+        let db = &settings.servers["db"];
+        assert!(db.target == "mine" && matches!(db.status, LaunchStatus::Approved(_)));
+        assert!(!settings.servers.contains_key("other"));
+    };
+    assert_eq!(scene.approve().await.servers["db"].target, "theirs");
+    check();
+    scene
+        .settings_store
+        .switch_server(&scene.workspace, None, "db".into(), Switch::Off)
+        .await
+        .unwrap();
+    check();
+    scene.write("work/.mcp.json", json!({"db": {"command": "lapsed"}}));
+    check();
+}
+
+#[tokio::test]
+async fn a_lockfile_that_we_write_keeps_the_approval_and_one_that_changed_is_left() {
+    let scene = Scene::new();
+    scene.write(PROJECT, json!({"s": {"command": "x"}}));
+    scene.approve().await;
+    let write = || {
+        scene.settings_store.write_lockfile(
+            &scene.workspace,
+            Scope::Project,
+            None,
+            Some(b"{}".into()),
+        )
+    };
+    write().await.unwrap();
+    assert_eq!(scene.settings().trust, TrustState::Approved);
+    assert!(write().await.unwrap_err().message.contains("changed meanwhile"));
+}
+
+#[tokio::test]
+async fn the_default_model_is_saved_and_a_higher_scope_is_pointed_out() {
+    let scene = Scene::new();
+    let set = |scope, model| scene.settings_store.set_default_model(&scene.workspace, scope, model);
+    assert!(set(Scope::User, "nameless").await.is_err());
+    assert_eq!(set(Scope::Local, "a/local").await.unwrap().warnings, []);
+    assert!(set(Scope::User, "a/user").await.unwrap().warnings[0].message.contains("a/local"));
+}
+
+#[tokio::test]
 async fn a_last_good_version_that_was_never_approved_stays_unapproved() {
     let scene = Scene::new();
     scene.write(PROJECT, json!({"s": {"command": "approved"}}));

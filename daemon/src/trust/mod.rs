@@ -8,7 +8,7 @@ mod review;
 pub mod snapshot;
 
 pub use items::{Change, Field, Item, ItemKind};
-pub use review::Review;
+pub use review::{LOADER_VARIABLES, Review};
 
 /// Whether a workspace's own files may be acted on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

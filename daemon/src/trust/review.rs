@@ -13,7 +13,7 @@ use crate::settings::parse::{Scope, Server, Source, credentials};
 const MAX_WARNINGS: usize = 100;
 
 /// Variables that make an honest command load other code. A `*` ends a prefix.
-const LOADER_VARIABLES: &[&str] = &[
+pub const LOADER_VARIABLES: &[&str] = &[
     "BASH_ENV",
     "DYLD_*",
     "GIT_*",

@@ -238,3 +238,28 @@ fn an_entry_that_is_ignored_can_be_removed() {
     mcp(&sandbox, "remove self").success();
     mcp(&sandbox, "list").success().lacks("self");
 }
+
+#[test]
+fn an_oauth_client_is_added_with_its_secret_stored_and_replaced_only_by_force() {
+    let sandbox = Sandbox::new();
+    let add = |id: &str, secret: &str, more: &[&str]| {
+        let command =
+            sandbox.clarvis(&["mcp", "add", "-s", "user", "docs", "http://127.0.0.1:9/mcp"]);
+        let command =
+            command.args(["--client-id", id, "--callback-port", "8123", "--client-secret"]);
+        command.args(more).stdin(secret).run()
+    };
+    add("one", "hunter-one\n", &[]).success().stderr_has("Stored secret docs.client_secret");
+    add("one", "hunter-two", &[]).exits(2).stderr_has("another value");
+    add("two", "hunter-one", &[]).exits(2).stderr_has("--force");
+    add("two", "hunter-two", &["--force"]).success();
+    let saved = fs::read(sandbox.home().join("settings.json")).unwrap();
+    let saved: serde_json::Value = serde_json::from_slice(&saved).unwrap();
+    let oauth = json!({
+        "client_id": "two",
+        "callback_port": 8123,
+        "all_workspaces": true,
+        "client_secret": "${secret:docs.client_secret}",
+    });
+    assert_eq!(saved["mcpServers"]["docs"]["oauth"], oauth);
+}

@@ -15,6 +15,8 @@ mod repositories;
 mod saves;
 mod scopes;
 mod trust;
+#[cfg(unix)]
+mod upgrade;
 
 use std::fs;
 use std::path::Path;

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use crate::{review, tagged, who};
 
-fn run_in(sandbox: &Sandbox, directory: &Path, command: &str) -> Output {
+pub fn run_in(sandbox: &Sandbox, directory: &Path, command: &str) -> Output {
     sandbox.clarvis(&command.split(' ').collect::<Vec<_>>()).cwd(directory).run()
 }
 
-fn review_in(sandbox: &Sandbox, directory: &Path) -> Value {
+pub fn review_in(sandbox: &Sandbox, directory: &Path) -> Value {
     run_in(sandbox, directory, "trust --json").json()
 }
 
@@ -27,7 +27,7 @@ fn git(sandbox: &Sandbox, command: &str) {
 }
 
 /// Commits the workspace, and checks it out again beside it.
-fn worktree(sandbox: &Sandbox) -> PathBuf {
+pub fn worktree(sandbox: &Sandbox) -> PathBuf {
     for command in
         ["init -q", "add -A", "commit -q --allow-empty -m settings", "worktree add -q ../tree"]
     {
@@ -125,9 +125,24 @@ fn a_subfolders_file_adds_to_the_repositorys_and_hides_nothing() {
     assert_eq!([who("db").text(), who("ui").text()], ["root", "web"]);
     run_in(&sandbox, &web, "mcp list").stderr_has("has one too");
     run_in(&sandbox, &web, "mcp call ui.count").exits(4);
+    assert_eq!(Path::new(&run_in(&sandbox, &web, "mcp call db.cwd").text()), sandbox.workspace());
     assert_eq!(crate::names(&sandbox), ["db", "mine"]);
 
     run_in(&sandbox, &web, "mcp remove mine").success();
     sandbox.run(&["trust", "revoke"]).success();
     who("ui").exits(4);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_repositorys_hook_runs_its_own_script_in_a_subfolder_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write_script("check", "#!/bin/sh\nexit 1\n");
+    sandbox.write_script("web/check", "#!/bin/sh\n: >ran\n");
+    sandbox.write("web/.mcp.json", "{}");
+    sandbox.project_settings(json!({"hooks": [{"event": "pre_tool_use", "command": "./check"}]}));
+    sandbox.approve();
+    run_in(&sandbox, &sandbox.path("work/web"), "mcp call sample.explain_exit_code code=1")
+        .exits(4);
+    assert!(!sandbox.path("work/web/ran").exists());
 }

@@ -31,15 +31,28 @@ fn a_full_disk_stops_no_call_and_tears_no_file() {
 }
 
 #[test]
-fn a_read_only_home_works_or_is_named() {
+fn a_read_only_home_is_named_when_the_daemon_cannot_start() {
     let sandbox = Sandbox::new();
     sandbox.add_fixture("fx", &[], json!({}));
     let script = r#"
         mount --bind -o ro "$HOME" "$HOME"
         "$0" mcp call fx.echo text=called || echo "exit $?"
     "#;
-    let output = with_own_mounts(&sandbox, script).success();
-    if output.stdout != "called\n" {
-        output.stdout_has("exit 3").stderr_has("Read-only file system").stderr_has(".clarvis");
-    }
+    let output = with_own_mounts(&sandbox, script).stderr_has("Read-only file system");
+    assert_eq!(output.stderr_has(".clarvis").text(), "exit 3");
+}
+
+#[test]
+fn a_home_that_turns_read_only_stops_edits_and_no_call() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &[], json!({}));
+    let script = r#"
+        "$0" mcp list >&2
+        mount --bind -o ro "$HOME" "$HOME"
+        "$0" mcp call fx.echo text=called
+        "$0" mcp add --scope user new -- sh || echo refused
+    "#;
+    let output =
+        with_own_mounts(&sandbox, script).stderr_has("settings.json: Read-only file system");
+    assert_eq!(output.text(), "called\nrefused");
 }

@@ -7,13 +7,16 @@ use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
 use super::{NewServer, Scope, read_secret};
+use crate::cli::registry;
+use crate::cli::registry::add::Confirmed;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   clarvis mcp add docs https://example.com/mcp -H 'Authorization: Bearer ${DOCS_TOKEN}'
-  clarvis mcp add --shared files -- npx -y @modelcontextprotocol/server-filesystem .")]
+  clarvis mcp add --shared files -- npx -y @modelcontextprotocol/server-filesystem .
+  clarvis mcp add --scope user --from io.github.OWNER/SERVER")]
 pub struct Args {
     /// Where to save it
     #[arg(short, long, default_value = "local")]
@@ -28,9 +31,12 @@ pub struct Args {
     #[arg(long, requires = "client_id")]
     client_secret: bool,
     /// A name for the server
-    name: String,
+    #[arg(required_unless_present = "from")]
+    name: Option<String>,
     #[command(flatten)]
     entry: EntryArgs,
+    #[command(flatten)]
+    published: registry::add::Args,
 }
 
 // The flags that describe an entry.
@@ -69,18 +75,25 @@ enum Transport {
 }
 
 impl Args {
-    pub async fn new_server(self, _context: &Context) -> Result<NewServer> {
-        let mut entry = self.entry.entry(self.scope)?;
-        share_login(&mut entry, self.scope);
-        share_process(&mut entry, self.shared)?;
-        let mut secrets = HashMap::new();
+    /// `None` after a dry run.
+    pub async fn new_server(self, context: &Context) -> Result<Option<NewServer>> {
+        let Self { scope, force, shared, .. } = self;
+        let described = match &self.published.from {
+            Some(from) => self.published.confirm(context, from, self.name, &self.entry.env).await?,
+            None => {
+                let (name, entry) = (self.name.unwrap_or_default(), self.entry.entry(scope)?);
+                Some(Confirmed { name, entry, secrets: HashMap::new() })
+            }
+        };
+        let Some(Confirmed { name, mut entry, mut secrets }) = described else { return Ok(None) };
+        share_login(&mut entry, scope);
+        share_process(&mut entry, shared)?;
         if self.client_secret {
-            let secret = secret_name(&self.name, "client_secret");
+            let secret = secret_name(&name, "client_secret");
             entry["oauth"]["client_secret"] = format!("${{secret:{secret}}}").into();
             secrets.insert(secret, read_secret("Client secret")?);
         }
-        let Self { scope, force, name, .. } = self;
-        Ok(NewServer { scope, force, name, entry: entry.to_string().into(), secrets })
+        Ok(Some(NewServer { scope, force, name, entry: entry.to_string().into(), secrets }))
     }
 }
 

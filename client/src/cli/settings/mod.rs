@@ -40,7 +40,13 @@ pub enum Command {
         entry: String,
     },
     /// Remove a server's entry
-    Remove(Existing),
+    Remove {
+        #[command(flatten)]
+        server: Existing,
+        /// Remove it even though another host's adopted entry depends on it
+        #[arg(short, long)]
+        force: bool,
+    },
     /// Turn a disabled server on again
     Enable(Existing),
     /// Turn a server off, and keep its entry
@@ -85,16 +91,20 @@ enum State {
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
     match command {
-        Command::Add(args) => args.new_server(context).await?.save(context).await,
+        Command::Add(args) => match args.new_server(context).await? {
+            Some(server) => server.save(context).await,
+            None => Ok(()),
+        },
         Command::AddJson { scope, force, name, entry } => {
             let entry = if entry == "-" { read_stdin()? } else { entry.into() };
             NewServer { scope, force, name, entry, secrets: HashMap::new() }.save(context).await
         }
-        Command::Remove(Existing { scope, name }) => {
+        Command::Remove { server: Existing { scope, name }, force } => {
             let request = RemoveServerRequest {
                 session: context.one_shot()?,
                 scope: Scope::wire(scope),
                 name: name.clone(),
+                force,
             };
             let edit = SettingsClient::new(connect().await?).remove_server(request).await?;
             report(context, &name, "removed", edit.into_inner())

@@ -33,20 +33,20 @@ pub fn settings(snapshot: &Arc<Snapshot>) -> Settings {
 /// The settings for [`Workspace::user_servers_first`](super::Workspace), if they differ.
 pub fn with_user_servers_first(settings: &Settings) -> Option<Settings> {
     let snapshot = &*settings.snapshot;
-    let is_hidden = |name: &String| {
-        let winner = settings.servers.get(name);
-        winner.is_some_and(|winner| matches!(winner.scope, Scope::Local | Scope::Project))
-    };
+    let is_of_workspace =
+        |server: &DeclaredServer| matches!(server.scope, Scope::Local | Scope::Project);
+    settings.servers.values().find(|server| is_of_workspace(server))?;
     let user = &snapshot.sources.user.settings;
-    let mut hidden = user.servers.iter().filter(|server| is_hidden(&server.name)).peekable();
-    hidden.peek()?;
     // A name in the local list turns off the entry that is in effect here, and not the hidden one.
     let disabled = user.disabled_servers.iter().map(|(name, at)| (name.as_str(), at));
     let merge = Merge { disabled_servers: disabled.collect(), ..Merge::new(snapshot) };
     let mut settings = settings.clone();
-    for server in hidden {
-        settings.servers.insert(server.name.clone(), Arc::new(merge.declare(server, Author::User)));
+    settings.servers.retain(|_, server| !is_of_workspace(server));
+    for server in &user.servers {
+        let declare = || Arc::new(merge.declare(server, Author::User));
+        settings.servers.entry(server.name.clone()).or_insert_with(declare);
     }
+    settings.servers.sort_keys();
     Some(settings)
 }
 

@@ -6,7 +6,7 @@ mod activity;
 mod agent;
 mod caller;
 pub mod credentials;
-pub(super) mod document;
+pub mod document;
 mod dotenv;
 pub(super) mod entry;
 pub(super) mod fields;

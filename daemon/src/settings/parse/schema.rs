@@ -40,11 +40,34 @@ fn generate() -> Value {
             "base_url": text,
             "api_key_env": about("The name of the variable that holds the key.", &text),
             "api_key": about("`${secret:NAME}` or `${NAME}`, and never the key itself.", &text),
+            "max_context_tokens": about(
+                "The largest context to ask an Ollama server for.",
+                &json!({"type": "integer", "minimum": 256}),
+            ),
         },
     });
     let rules =
         json!({"type": "object", "properties": {"allow": names, "ask": names, "deny": names}});
     let plugins = json!({"type": ["array", "object"], "items": text, "additionalProperties": {"type": "boolean"}});
+    let number =
+        |least: u32, most: u32| json!({"type": "integer", "minimum": least, "maximum": most});
+    let profile = json!({
+        "type": "object",
+        "properties": {
+            "tools": about("Globs over `<server>.<tool>`. Every tool by default.", &names),
+            "exclude": about("Globs of tools to leave out.", &names),
+            "max_result_tokens": about("A longer result comes in parts.", &number(100, 10_000_000)),
+        },
+    });
+    let activity = json!({
+        "type": ["object", "boolean"],
+        "properties": {
+            "enabled": {"type": "boolean"},
+            "max_days": about("30 by default.", &number(1, 100_000)),
+            "max_mib": about("256 by default.", &number(1, 100_000)),
+        },
+    });
+    let search = json!({"type": "object", "properties": {"embedding_model": about("`provider/model`.", &text)}});
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Clarvis settings",
@@ -64,6 +87,10 @@ fn generate() -> Value {
                 "Where the key to logins and secrets is kept. User scope only.",
                 &json!({"enum": source::STORES.map(|(name, _)| name)}),
             ),
+            "profiles": about("Named sets of tools, for `--profile`.", &json!({"type": "object", "additionalProperties": profile})),
+            "activity": about("The record of requests. User scope only.", &activity),
+            "search": about("How tools are searched. User scope only.", &search),
+            "registry": about("The address of the MCP registry to search. Managed and user scope only.", &text),
         },
         "definitions": generator.take_definitions(true),
     })

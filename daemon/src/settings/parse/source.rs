@@ -14,7 +14,7 @@ use super::server::{Origin, Server};
 use super::text::{MAX_FILE, decode};
 use super::{ActivityLimits, Permissions, Profile, Provider, Scope};
 use crate::error::{Error, Kind, Location, Result};
-use crate::net::is_loopback;
+use crate::net::is_secure;
 use crate::store::vault::Mode;
 
 const MAX_SERVERS: usize = 10_000;
@@ -164,8 +164,7 @@ impl SettingsFile {
 
 /// A registry says which commands to run, so its answers must not be open to change on the way.
 fn registry_url(member: &Member) -> Result<Url> {
-    let is_safe = |url: &Url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url);
-    let url = Url::parse(member.text()?.trim()).ok().filter(is_safe);
+    let url = Url::parse(member.text()?.trim()).ok().filter(is_secure);
     url.ok_or_else(|| member.must_be("an HTTPS URL, or an HTTP one on this machine"))
 }
 

@@ -26,7 +26,7 @@ pub struct Workspace {
     /// Canonical.
     pub root: PathBuf,
     pub found: Found,
-    /// A user-scope server wins over a local or a project's one of the same name. The bridge sets
+    /// Leaves out local and project servers, so that none hides one of the user's. The bridge sets
     /// this for an adopted entry, which must keep the server that it replaced.
     pub user_servers_first: bool,
     /// For a subfolder with project files of its own: the next workspace above it in the same

@@ -17,7 +17,7 @@ const MAX_IDLE: usize = 32;
 
 /// Settings made from more text than this are forgotten once they have been unused for a moment.
 const LARGE_BYTES: usize = 256 << 10;
-const LARGE_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const LARGE_IDLE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// How long a silent watcher is taken as proof that nothing has changed. It hears nothing of edits
 /// that another machine makes on a network file system.
@@ -167,17 +167,16 @@ impl SettingsStore {
     }
 
     async fn forget_when_idle(self: Arc<Self>, key: Workspace) {
+        let mut idle_before = None;
         let cache = loop {
             tokio::time::sleep(LARGE_IDLE_TIMEOUT).await;
             let mut caches = self.caches.lock();
             let Some(cache) = caches.get(&key) else { return };
-            if cache
-                .idle_since()
-                .flatten()
-                .is_some_and(|since| since.elapsed() >= LARGE_IDLE_TIMEOUT)
-            {
+            let idle = cache.idle_since();
+            if idle.is_some() && idle == idle_before {
                 break caches.remove(&key);
             }
+            idle_before = idle;
         };
         let freed = blocking(move || {
             drop(cache);
@@ -193,5 +192,62 @@ impl SettingsStore {
     #[cfg(test)]
     pub fn remembered_workspaces(&self) -> usize {
         self.caches.lock().len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::error::Kind;
+    use crate::home::Home;
+    use crate::settings::store::FILE_SYSTEM_TIMEOUT;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_workspace_whose_files_hang_fails_alone_and_recovers() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = SettingsStore::new(Home::scratch(scratch.path()));
+        let [hung, other] =
+            ["hung", "other"].map(|name| Workspace::at(scratch.path().join(name), Found::Named));
+        // A thread that is stuck in a file-system call holds this lock.
+        let cache = store.cache_of(&hung);
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        let (stuck, is_stuck) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            let _reading = cache.reading.lock();
+            stuck.send(()).unwrap();
+            released.recv().unwrap();
+        });
+        is_stuck.recv().unwrap();
+
+        // More than there are blocking threads.
+        let mut waiting: Vec<_> = (0..600).map(|_| Box::pin(store.load(&hung))).collect();
+        assert!(waiting.iter_mut().all(|load| load.now_or_never().is_none()));
+        store.load(&other).await.unwrap();
+        tokio::time::advance(FILE_SYSTEM_TIMEOUT * 2).await;
+        for load in waiting {
+            assert_eq!(load.await.err().unwrap().kind, Kind::TimedOut);
+        }
+        release.send(()).unwrap();
+        store.load(&hung).await.unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn large_settings_are_forgotten_once_nobody_uses_them() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = SettingsStore::new(Home::scratch(&scratch.path().join("home")));
+        std::fs::write(
+            scratch.path().join(".mcp.json"),
+            format!("{{{}}}", " ".repeat(LARGE_BYTES)),
+        )
+        .unwrap();
+        let workspace = Workspace::at(scratch.path().to_owned(), Found::Named);
+        let settings = store.load(&workspace).await.unwrap();
+        tokio::time::sleep(LARGE_IDLE_TIMEOUT * 5).await;
+        assert_eq!(store.remembered_workspaces(), 1);
+        drop(settings);
+        tokio::time::sleep(LARGE_IDLE_TIMEOUT * 3).await;
+        assert_eq!(store.remembered_workspaces(), 0);
     }
 }

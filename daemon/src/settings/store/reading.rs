@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{Scanner, ScannerOptions};
 use parking_lot::Mutex;
 
 use crate::home::Home;
@@ -130,8 +132,10 @@ impl Reading {
         let vanished = had.filter(has_vanished).filter_map(|path| time_left(path, MISSING_WAIT));
 
         let sources = self.snapshot.and_outer().flat_map(|snapshot| snapshot.sources.files());
-        let partial = sources.filter(|source| source.failure.is_some());
-        let partial = partial.filter_map(|source| time_left(&source.path, PARTIAL_WAIT));
+        let partial = sources.filter_map(|source| match self.texts.get(&source.path)? {
+            Some(text) if has_only_comments(text) => time_left(&source.path, MISSING_WAIT),
+            _ => source.failure.as_ref().and_then(|_| time_left(&source.path, PARTIAL_WAIT)),
+        });
         empty.chain(vanished).chain(partial).max()
     }
 
@@ -149,6 +153,17 @@ impl Reading {
 
 fn is_blank(text: &str) -> bool {
     text.trim().is_empty()
+}
+
+/// That is valid and means no settings, and it is also how a generated file begins.
+fn has_only_comments(text: &str) -> bool {
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    loop {
+        match scanner.scan() {
+            Ok(Some(Token::CommentLine(_) | Token::CommentBlock(_))) => {}
+            next => return matches!(next, Ok(None)),
+        }
+    }
 }
 
 /// What is left of a `period` that began when `path` last changed. For a file that is gone, the
