@@ -98,7 +98,7 @@ pub fn entry(
     let runner = runner(package)?;
     let mut env = IndexMap::new();
     for variable in &package.environment_variables {
-        let Some(name) = variable.name.as_deref() else { continue };
+        let Some(name) = variable.name.as_deref().filter(|name| !name.is_empty()) else { continue };
         if !is_word(name.trim_start_matches('_'), "._-") {
             return Err(unusable(format!("`{name}` is not the name of a variable")));
         }

@@ -9,7 +9,8 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::{convert, reply};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, shell_word};
+use crate::hosts;
 use crate::secret::{ExposeSecret, Secret};
 use crate::session::Core;
 use crate::settings::{
@@ -50,22 +51,30 @@ impl Settings for Service {
     }
 
     async fn remove_server(&self, request: Request<v1::RemoveServerRequest>) -> Reply {
-        let v1::RemoveServerRequest { session, scope, name, force: _ } = request.into_inner();
+        let v1::RemoveServerRequest { session, scope, name, force } = request.into_inner();
         let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
-        let edited =
-            self.0.settings_store.remove_server(&caller.workspace, scope, name.clone()).await?;
+        let dependents = self.adopted_entries(&caller, scope, &name).await?;
+        if let Some(dependent) = dependents.first().filter(|_| !force) {
+            let hint = dependent.hint.as_deref().unwrap_or_default();
+            let refusal = dependent.clone().hint(format!("{hint}, or pass `--force`"));
+            return Err(refusal.context("nothing was removed").into());
+        }
+        let store = &self.0.settings_store;
+        let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
+        edited.warnings.extend(dependents);
         self.server_edit(&caller, &name, edited).await
     }
 
     async fn set_server_enabled(&self, request: Request<v1::SetServerEnabledRequest>) -> Reply {
         let v1::SetServerEnabledRequest { session, scope, name, enabled } = request.into_inner();
         let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
-        let state = if enabled { Switch::On } else { Switch::Off };
-        let edited = self
-            .0
-            .settings_store
-            .switch_server(&caller.workspace, scope, name.clone(), state)
-            .await?;
+        let (state, dependents) = match enabled {
+            true => (Switch::On, Vec::new()),
+            false => (Switch::Off, self.adopted_entries(&caller, scope, &name).await?),
+        };
+        let store = &self.0.settings_store;
+        let mut edited = store.switch_server(&caller.workspace, scope, name.clone(), state).await?;
+        edited.warnings.extend(dependents);
         self.server_edit(&caller, &name, edited).await
     }
 
@@ -147,8 +156,42 @@ impl Service {
         Ok(())
     }
 
-    async fn server_edit(&self, _caller: &Caller, _name: &str, edited: Edited) -> Reply {
-        Ok(Response::new(edited.into()))
+    /// A warning for each host whose adopted entry would stop working without this server.
+    async fn adopted_entries(
+        &self,
+        caller: &Caller,
+        scope: Option<Scope>,
+        name: &str,
+    ) -> Result<Vec<Error>> {
+        let settings = self.0.settings_store.load(&caller.workspace).await?;
+        let declared = settings.servers.get(name);
+        let Some(scope) = scope.or(declared.map(|declared| declared.scope)) else {
+            return Ok(Vec::new());
+        };
+        let caller = Arc::new(caller.clone());
+        let caller = declared.map_or(caller.clone(), |declared| declared.caller_for(caller));
+        let warning = |host: &String| {
+            Kind::InvalidArgument
+                .error(format!(
+                    "{host} reaches server `{name}` through Clarvis, and loses it with this change"
+                ))
+                .hint(format!(
+                    "give it its own entry back with `clarvis mcp adopt {} --undo`",
+                    shell_word(host)
+                ))
+        };
+        Ok(hosts::adopted_by(&self.0, &caller, scope, name).await?.iter().map(warning).collect())
+    }
+
+    /// Brings the enrolled hosts up to date, and says what was done.
+    async fn server_edit(&self, caller: &Caller, name: &str, mut edited: Edited) -> Reply {
+        let mut notes = Vec::new();
+        if edited.changed {
+            let updates = hosts::server_changed(&self.0, caller, edited.scope, name).await;
+            edited.warnings.extend(updates.warnings);
+            notes = updates.notes;
+        }
+        Ok(Response::new(v1::SettingsEdit { notes, ..edited.into() }))
     }
 }
 

@@ -17,6 +17,10 @@ use crate::settings::parse::{
 /// The key of the field that says why an item is invalid.
 pub const INVALID: &str = "invalid";
 
+/// What the parser adds to an OAuth client in VS Code's file. The file does not say it, and the
+/// approvals of version 1 do not have it, so it is no part of an item.
+const IMPLIED_REDIRECT: (&str, &str) = ("oauth.registered_redirect", "http://127.0.0.1:33418/");
+
 /// How an item or a field differs from the last approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -255,6 +259,7 @@ impl List<'_> {
         let shown = for_review(entry);
         item.summary = shown.target();
         item.describe("", &entry.to_json(), &shown.to_json());
+        item.fields.retain(|field| (&*field.key, &*field.value) != IMPLIED_REDIRECT);
         match &definition.env_file {
             Some(Ok(variables)) => {
                 for (name, value) in variables.iter() {

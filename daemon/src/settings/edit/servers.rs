@@ -178,16 +178,6 @@ impl SettingsStore {
         .await
     }
 
-    /// Sets `shared` in the entry that `scope` has for `name`, which must be a stdio one.
-    pub async fn share_server(
-        &self,
-        workspace: &Workspace,
-        scope: Scope,
-        name: &str,
-    ) -> Result<()> {
-        self.set_server_flag(workspace, scope, name, "shared").await
-    }
-
     /// Sets `key` to true in the entry that `scope` has for `name`.
     pub async fn set_server_flag(
         &self,

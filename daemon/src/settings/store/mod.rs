@@ -133,17 +133,7 @@ impl SettingsStore {
         .await
     }
 
-    /// Shows the files as they are now, before precedence and trust. `look` may block.
-    pub async fn look_at_sources<T: Send + 'static>(
-        &self,
-        workspace: &Workspace,
-        look: impl FnOnce(&Sources) -> T + Send + 'static,
-    ) -> Result<T> {
-        let settings = self.load(workspace).await?;
-        blocking(move || Ok(look(&settings.snapshot.sources))).await
-    }
-
-    /// [`SettingsStore::look_at_sources`] for a thread that may block.
+    /// Shows the files as they are now, before precedence and trust. Blocks.
     pub fn inspect<T>(&self, workspace: &Workspace, look: impl FnOnce(&Sources) -> T) -> T {
         look(&self.settings(workspace).snapshot.sources)
     }
