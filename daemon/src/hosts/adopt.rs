@@ -214,9 +214,10 @@ fn point(edit: &mut Edit<'_>, pointer: &Pointer<'_>, step: &Step) -> Moved {
         // Its record is gone or it has been edited since, so all but its command line stays.
         let keys = edit.document.file.host.command_keys;
         launch.retain(|key, _| key == keys.command || Some(key.as_str()) == keys.args);
-        launch = found.launch.clone().into_iter().chain(launch).collect();
+        edit.repair(found, found.launch.clone().into_iter().chain(launch).collect());
+    } else {
+        edit.point(found, launch);
     }
-    edit.point(found, launch);
     moved.outcome = Outcome::Adopted;
     pointer.unforwarded(entry).into_iter().for_each(|note| moved.note(note));
     moved

@@ -59,6 +59,11 @@ impl<'a> Edit<'a> {
         self.written.insert(found.id.clone(), Written { withdrawn: None, ..written });
     }
 
+    /// Gives a new launch to a bridge entry that is not as Clarvis wrote it. It stays the user's.
+    pub fn repair(&mut self, found: &Found, launch: Keys) {
+        self.changes.push(Change::Point(self.indexes[&found.id], launch));
+    }
+
     /// Adds an entry. One that was withdrawn gets its own keys back, in place of `own`.
     pub fn add(&mut self, id: &EntryId, launch: Keys, own: Keys) {
         let written = self.written.entry(id.clone()).or_insert_with(|| added(id, Keys::new()));
