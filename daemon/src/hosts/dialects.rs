@@ -18,6 +18,12 @@ pub fn without_roots(members: &mut Vec<Member>) -> Result<()> {
     Ok(())
 }
 
+pub fn claude(members: &mut Vec<Member>) -> Result<()> {
+    // Claude Code ignores this key, and starts every server in its own directory.
+    take(members, "cwd");
+    Ok(())
+}
+
 pub fn codex(members: &mut Vec<Member>) -> Result<()> {
     // Each tool's approval mode. Other hosts mean a filter by this key.
     take(members, "tools");

@@ -203,7 +203,8 @@ fn a_read_only_file_is_reported_and_left_as_it_is() {
 #[test]
 fn a_server_keeps_the_environment_and_the_directory_that_its_host_gave_it() {
     let sandbox = Sandbox::new();
-    configure(&sandbox, "claude", json!({"fx": sandbox.fixture_entry("fx", &[], json!({}))}));
+    let ignored = json!({"cwd": sandbox.root()});
+    configure(&sandbox, "claude", json!({"fx": sandbox.fixture_entry("fx", &[], ignored)}));
     sandbox.run(&["mcp", "adopt", "claude"]).success();
     assert_eq!(imported(&sandbox, "fx")["inherit_env"], true);
     let folder = sandbox.write("packages/app/file", "").parent().unwrap().to_owned();

@@ -13,7 +13,15 @@ use crate::isolation::{SLOW, isolated};
 /// Variables that the bridge adds.
 const ADDED_VARIABLES: [&str; 2] = ["CLARVIS_PROJECT_DIR", "CLAUDE_PROJECT_DIR"];
 /// Variables to which a host gives a new value in every run.
-const PER_RUN_VARIABLES: &[&str] = &[];
+const PER_RUN_VARIABLES: &[&str] = &[
+    "CLAUDE_CODE_CHILD_NOTES_DIR",
+    "CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_SESSION_ID",
+    "COPILOT_AGENT_SESSION_ID",
+    "OPENCODE_PID",
+];
 
 const SERVER_JOURNAL: &str = "journals/probe";
 const BRIDGE_JOURNAL: &str = "journals/bridge";
