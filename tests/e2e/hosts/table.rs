@@ -245,6 +245,8 @@ fn yaml_that_cannot_be_edited_safely_is_left_as_it_is() {
     let path = sandbox.write(sandbox.path("home/.continue/config.yaml"), text);
     sandbox.run(&["mcp", "adopt", "continue", "--no-verify"]).exits(1).stderr_has("aliases");
     assert_eq!(read(&path), text);
+    sandbox.write(&path, CONTINUE.replace('\n', "\r"));
+    sandbox.run(&["mcp", "adopt", "continue"]).exits(2).stderr_has("LF or CRLF");
     sandbox.write(&path, format!("a: b\nmcpServers: [\"{TOKEN}\n"));
     sandbox.run(&["mcp", "import", "continue"]).exits(2).stderr_has("config.yaml:").lacks(TOKEN);
 }

@@ -42,6 +42,11 @@ pub fn named_entries(file: &HostFile, root: &Value) -> Option<Vec<(String, Value
 pub fn entries(file: &HostFile, text: &str) -> Result<Vec<Found>> {
     let key = file.host.container[0];
     let at = |line: u32| Location { line, column: line.min(1), ..Location::whole(&file.path) };
+    // The parser counts these as line ends, and the editor does not.
+    if text.split("\r\n").any(|part| part.contains('\r')) {
+        let error = Kind::InvalidSettings.error("a line ends in a carriage return alone").at(at(0));
+        return Err(error.hint("save the file with LF or CRLF line ends"));
+    }
     let root = parse(text)
         .map_err(|line| Kind::InvalidSettings.error("the YAML is not valid").at(at(line)))?;
     let entries = named_entries(file, &root).ok_or_else(|| {
