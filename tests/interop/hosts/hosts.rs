@@ -100,7 +100,7 @@ fn codex_gets_its_secret_and_its_variable_through_a_daemon_in_another_home() {
         sandbox.stop_daemon();
 
         let run = codex(&sandbox, EXEC).env("REGION", "the-north").run().success();
-        run.stdout_has("literal-key").stdout_has("the-north").stdout_has("CLARVIS_PROJECT_DIR");
+        run.stdout_has("literal-key").stdout_has("the-north").stdout_has("CLARVIS_HOME");
         assert!(sandbox.daemon_status().is_some(), "the daemon outlives the host that started it");
         assert!(!sandbox.home().exists());
 

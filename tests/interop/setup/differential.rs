@@ -10,8 +10,6 @@ use serde_json::{Value, json};
 use crate::hosts::{Host, ScriptedModel, probe};
 use crate::isolation::{SLOW, isolated};
 
-/// Variables that the bridge adds.
-const ADDED_VARIABLES: [&str; 2] = ["CLARVIS_PROJECT_DIR", "CLAUDE_PROJECT_DIR"];
 /// Variables to which a host gives a new value in every run.
 const PER_RUN_VARIABLES: &[&str] = &[
     "CLAUDE_CODE_CHILD_NOTES_DIR",
@@ -144,13 +142,8 @@ fn compare(host: Host) {
     let outcomes = adopted["servers"].as_array().unwrap().iter().map(|row| &row["outcome"]);
     assert_eq!(Vec::from_iter(outcomes), ["adopted", "adopted"]);
     tap_bridge(host, &sandbox);
-    let mut bridged = observe(host, &sandbox, &model, BRIDGE_JOURNAL);
+    let bridged = observe(host, &sandbox, &model, BRIDGE_JOURNAL);
 
-    for name in ADDED_VARIABLES.map(|name| format!("env {name}")) {
-        if !direct.contains_key(&name) {
-            bridged.remove(&name);
-        }
-    }
     let names: BTreeSet<&String> = direct.keys().chain(bridged.keys()).collect();
     let show = |fact: Option<&Value>| fact.map_or("nothing".to_owned(), Value::to_string);
     let differences =
