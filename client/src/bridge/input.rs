@@ -7,6 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
 use clarvis_proto::v1::{BridgeInput, BridgeOpen, Checkpoint};
+use futures::task::AtomicWaker;
 use futures::{Stream, stream};
 
 use crate::platform::stdio::Stdin;
@@ -16,6 +17,7 @@ const READ_SIZE: usize = 64 << 10;
 struct Kept {
     /// `None` once it has ended.
     stdin: Option<Stdin>,
+    on_end: AtomicWaker,
     buffer: BytesMut,
     unconfirmed: VecDeque<Bytes>,
     /// How many of those chunks the current stream has sent.
@@ -38,7 +40,10 @@ impl Kept {
         }
         match ready!(tokio_util::io::poll_read_buf(Pin::new(stdin), context, &mut self.buffer)) {
             Ok(1..) => self.unconfirmed.push_back(self.buffer.split().freeze()),
-            _ => self.stdin = None,
+            _ => {
+                self.stdin = None;
+                self.on_end.wake();
+            }
         }
         Poll::Ready(self.stdin.is_some())
     }
@@ -54,6 +59,7 @@ impl Input {
     pub fn new(stdin: Stdin) -> Self {
         Self(Arc::new(Mutex::new(Kept {
             stdin: Some(stdin),
+            on_end: AtomicWaker::new(),
             buffer: BytesMut::new(),
             unconfirmed: VecDeque::new(),
             sent: 0,
@@ -119,6 +125,16 @@ impl Input {
         let mut kept = lock(&self.0);
         kept.doubtful = kept.doubtful_before;
         kept.stream += 1;
+    }
+
+    /// Waits until the input has been read to its end.
+    pub async fn ended(&self) {
+        std::future::poll_fn(|context| {
+            let kept = lock(&self.0);
+            kept.on_end.register(context.waker());
+            if kept.stdin.is_none() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 
     pub fn has_unconfirmed(&self) -> bool {

@@ -2,13 +2,15 @@
 
 use serde_json::json;
 
-use super::Route;
-use super::asked::Asked;
+use super::request::HostRequest;
+use super::{Bridge, Route, lists, revisions};
 use crate::error::{Cause, Error, Kind, Result};
 use crate::json::Json;
-use crate::mcp::catalog::ListKind;
+use crate::mcp::catalog::{Era, ListKind};
 use crate::mcp::wire::{self, Reply};
-use crate::session::{Initiator, Outcome, ServerRequest};
+use crate::mcp::{input, tasks};
+use crate::session::Outcome;
+use crate::session::toolbox::search_mode;
 
 /// A result that tells the host's model why its call did not go through.
 pub fn failure(error: &Error) -> Reply {
@@ -16,7 +18,7 @@ pub fn failure(error: &Error) -> Reply {
 }
 
 /// Advice from hooks is for the model, so it joins the content.
-fn with_advice(Outcome { result, members, advice, .. }: Outcome) -> Reply {
+pub fn with_advice(Outcome { result, members, advice, .. }: Outcome) -> Reply {
     if advice.is_empty() {
         return Reply { json: result, members };
     }
@@ -25,20 +27,91 @@ fn with_advice(Outcome { result, members, advice, .. }: Outcome) -> Reply {
     members.with("content", Json::array(&content)).into()
 }
 
-pub async fn run(asked: Asked, (server, tool): Route, arguments: Option<Json>) -> Result<Reply> {
-    asked.learn_roots(&server).await;
-    let arguments = arguments.unwrap_or(Json::EMPTY_OBJECT);
-    let frontend = asked.frontend();
-    let request =
-        ServerRequest { meta: asked.meta, ..ServerRequest::tool_call(&server, &tool, arguments) };
-    let session = &asked.exchange.bridge.session;
-    session.send(request, session.new_context(Initiator::Host, &frontend)).await.map(with_advice)
+/// Whether the tool's `outputSchema` is one that an older host was shown wrapped.
+async fn has_wrapped_schema(bridge: &Bridge, (server, tool): &Route) -> bool {
+    let Some(listed) = bridge.session.cached(server, ListKind::Tools).await else { return false };
+    let tool = listed.catalog.list(ListKind::Tools).and_then(|tools| tools.get(tool));
+    let schema = tool.and_then(|tool| tool.json.get("outputSchema"));
+    schema.is_some_and(|schema| !revisions::is_for_object(&schema))
 }
 
-pub async fn call(mut asked: Asked) -> Result<Reply> {
-    let (name, arguments) = (asked.text("name")?, asked.params.take("arguments"));
-    let route = asked.exchange.bridge.route(ListKind::Tools, &name).await?;
-    run(asked, route, arguments).await.or_else(|error| {
+async fn run(mut request: HostRequest, route: Route) -> Result<Reply> {
+    let (exchange, (server, tool)) = (request.exchange.clone(), &route);
+    let bridge = &exchange.bridge;
+    request.params.set("name", Json::of(tool));
+    let has_task = request.params.get("task").is_some();
+    if has_task
+        && (bridge.relayed_server().is_none() || bridge.server_era() == Some(Era::Stateless))
+    {
+        // We have not announced tasks, so the host gets a plain result.
+        request.params.take("task");
+    }
+    if !bridge.host.state().called.contains(server) && bridge.session.declared(server).is_ok() {
+        bridge.host.update(|state| state.called.insert(server.clone()));
+    }
+    let arguments = request.params.get("arguments").cloned();
+    let outcome = request.send_with(server, bridge.options.search).await?;
+    if let Some(task) = tasks::created_by(&outcome.members) {
+        bridge.task_origins.note(bridge, &task, tool, arguments);
+        return Ok(outcome.into_reply());
+    }
+    let mut reply = with_advice(outcome);
+    if input::is_required(&reply) {
+        return bridge.results().fit_message("tools/call", reply).await;
+    }
+    if let Some(structured) = reply.members.get("structuredContent").cloned()
+        && !exchange.is_stateless()
+        && structured.as_str() != "null"
+        && (!structured.is_object() || Box::pin(has_wrapped_schema(bridge, &route)).await)
+    {
+        reply = revisions::wrapped_result(reply.members, structured);
+    }
+    bridge.results().fit("tools/call", reply).await
+}
+
+/// A call of one of the two tools of `--search`.
+async fn run_searched(mut request: HostRequest, parsed: search_mode::Request) -> Result<Reply> {
+    let (bridge, frontend) = (request.bridge().clone(), request.frontend());
+    match parsed {
+        search_mode::Request::Search(query) => {
+            // The search goes on without a server whose list fails.
+            let _ = lists::discover(&bridge, ListKind::Tools).await;
+            let servers = lists::known(&bridge, ListKind::Tools).await;
+            let found = search_mode::search(&bridge.session, servers, query, &frontend).await?;
+            bridge.results().fit_message("tools/call", found).await
+        }
+        search_mode::Request::Call { id, arguments } => {
+            let (server, tool) = match &bridge.options.server {
+                Some(server) => (&**server, id.strip_prefix(&format!("{server}.")).unwrap_or(&id)),
+                None => bridge.session.identify(&id, ListKind::Tools, &frontend).await?,
+            };
+            request.params.set("arguments", arguments);
+            run(request, (server.to_owned(), tool.to_owned())).await
+        }
+    }
+}
+
+pub async fn call(request: HostRequest) -> Result<Reply> {
+    let (exchange, name) = (request.exchange.clone(), request.text("name")?);
+    let (bridge, arguments) = (&exchange.bridge, request.params.get("arguments"));
+    let results = bridge.results();
+    if results.is_read_tool(&name) {
+        return Box::pin(async {
+            results.fit_message("tools/call", results.read(arguments).await).await
+        })
+        .await;
+    }
+    if bridge.options.search {
+        let outcome = match search_mode::parse(&name, arguments) {
+            Err(unknown) if unknown.kind == Kind::NotFound => return Err(unknown),
+            Err(error) => Err(error),
+            Ok(parsed) => Box::pin(run_searched(request, parsed)).await,
+        };
+        return Ok(outcome.unwrap_or_else(|error| failure(&input::with_addresses(error))));
+    }
+    let route = lists::route(bridge, ListKind::Tools, &name).await?;
+    run(request, route).await.or_else(|error| {
+        let error = revisions::error_for(&exchange, error);
         // The protocol has these as errors. The rest a model can read, and act on or pass on.
         let is_protocol_error = matches!(error.cause(), Some(Cause::Rpc(_)))
             || matches!(error.kind, Kind::NotFound | Kind::InvalidArgument);

@@ -21,6 +21,8 @@ mod server_messages;
 pub mod stdio;
 mod subscriptions;
 pub mod tasks;
+#[cfg(test)]
+mod tests;
 pub mod trace;
 pub mod transport;
 pub mod wire;

@@ -2,8 +2,60 @@
 
 use std::sync::Arc;
 
+use clarvis_proto::v1;
+use clarvis_proto::v1::tokens_server::{Tokens, TokensServer};
 use tonic::service::RoutesBuilder;
+use tonic::{Request, Response, Status};
 
+use super::convert;
+use crate::secret::ExposeSecret;
 use crate::session::Core;
+use crate::tokens::Token;
 
-pub fn register(_routes: &mut RoutesBuilder, _core: &Arc<Core>) {}
+pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
+    routes.add_service(TokensServer::new(Service(core.clone())));
+}
+
+struct Service(Arc<Core>);
+
+fn info(token: &Token) -> v1::TokenInfo {
+    v1::TokenInfo {
+        name: token.name.clone(),
+        profile: token.profile.clone().unwrap_or_default(),
+        created: token.created.clone(),
+    }
+}
+
+#[tonic::async_trait]
+impl Tokens for Service {
+    async fn create(
+        &self,
+        request: Request<v1::CreateTokenRequest>,
+    ) -> Result<Response<v1::CreatedToken>, Status> {
+        let _work = self.0.work.begin()?;
+        let v1::CreateTokenRequest { options, name } = request.into_inner();
+        let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
+        // Opening a session checks that the profile exists.
+        let session = self.0.open_session(convert::new_session(&self.0, options).await?).await?;
+        let (token, secret) = self.0.tokens.create(name, session.actor().profile.clone()).await?;
+        let (info, token) = (Some(info(&token)), secret.expose_secret().to_owned());
+        Ok(Response::new(v1::CreatedToken { info, token }))
+    }
+
+    async fn list(
+        &self,
+        _request: Request<v1::ListTokensRequest>,
+    ) -> Result<Response<v1::TokenList>, Status> {
+        let tokens = self.0.tokens.list().await?.iter().map(|token| info(token)).collect();
+        Ok(Response::new(v1::TokenList { tokens }))
+    }
+
+    async fn revoke(
+        &self,
+        request: Request<v1::RevokeTokenRequest>,
+    ) -> Result<Response<v1::TokenInfo>, Status> {
+        let _work = self.0.work.track();
+        let token = self.0.tokens.revoke(&request.into_inner().name).await?;
+        Ok(Response::new(info(&token)))
+    }
+}

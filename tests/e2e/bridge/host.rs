@@ -20,13 +20,16 @@ pub fn pairings() -> impl Iterator<Item = (Era, [&'static str; 2])> {
 pub struct Host {
     pub bridge: Running,
     pub era: Era,
+    pub name: &'static str,
     /// The result of `initialize` or `server/discover`.
     pub greeting: Value,
     /// What it answers `roots/list` with.
     pub roots: Value,
-    /// The `params` of each elicitation. It accepts them all.
+    /// What it does with an elicitation.
+    pub action: &'static str,
+    /// The `params` of each elicitation.
     pub questions: Vec<Value>,
-    capabilities: Value,
+    pub capabilities: Value,
     last_id: u64,
     /// Messages that came while another was awaited.
     pub unread: Vec<Value>,
@@ -46,8 +49,10 @@ impl Host {
         Self {
             bridge: command.spawn(),
             era,
+            name: "scripted",
             greeting,
             roots,
+            action: "accept",
             questions: vec![],
             capabilities,
             last_id: 0,
@@ -62,7 +67,7 @@ impl Host {
         let params = json!({
             "protocolVersion": "2025-06-18",
             "capabilities": self.capabilities,
-            "clientInfo": {"name": "scripted", "version": "1"},
+            "clientInfo": {"name": self.name, "version": "1"},
         });
         let response = self.request("initialize", params);
         self.notify("notifications/initialized", json!({}));
@@ -95,9 +100,13 @@ impl Host {
         if question["method"] == "roots/list" {
             return json!({"roots": self.roots});
         }
+        if question["method"] == "sampling/createMessage" {
+            let content = json!({"type": "text", "text": "a sampled text"});
+            return json!({"role": "assistant", "model": "m", "content": content});
+        }
         assert_eq!(question["method"], "elicitation/create");
         self.questions.push(question["params"].clone());
-        json!({"action": "accept", "content": {"name": "Ada"}})
+        json!({"action": self.action, "content": {"name": "Ada"}})
     }
 
     /// The first message that is `wanted`. The bridge's requests are answered on the way.

@@ -203,3 +203,16 @@ fn prompts_and_completions_go_to_their_server() {
         );
     }
 }
+
+#[test]
+fn all_servers_leave_out_those_of_a_project_file_that_the_host_reads_itself() {
+    let sandbox = Sandbox::new();
+    let entry = sandbox.fixture_entry("repo", &["--tool", "t", "--only-tools"], json!({}));
+    sandbox.write(".mcp.json", json!({"mcpServers": {"repo": entry}}).to_string());
+    sandbox.approve();
+    for (name, count) in [("claude-code", 0), ("other", 1)] {
+        let mut host = Host::unmet(serve(&sandbox, &[]), Era::Handshake, json!({}));
+        host.name = name;
+        assert_eq!(host.greeted().tool_names().len(), count, "{name}");
+    }
+}

@@ -44,10 +44,12 @@ fn a_shared_server_never_asks() {
 #[test]
 fn an_answer_to_a_call_that_is_gone_does_not_run_it_again() {
     let sandbox = Sandbox::new();
-    let journal = sandbox.add_fixture("fx", &[], json!({}));
+    let journal = sandbox.add_fixture("fx", &["--protocol", "2025-11-25"], json!({}));
     let mut host = asking_host(&sandbox, Era::Stateless, &["fx"]);
-    let response = host.request("tools/call", json!({"name": "count", "requestState": "stale"}));
-    assert_eq!(response["error"]["code"], -32602);
+    for state in ["stale", "clarvis-stale"] {
+        let response = host.request("tools/call", json!({"name": "count", "requestState": state}));
+        assert_eq!(response["error"]["code"], -32602);
+    }
     assert_eq!(journal.calls("count").len(), 0);
 }
 

@@ -34,7 +34,9 @@ fn one_server_is_transparent(client: Client, revision: &str) {
         ]);
         let seen = drive(&sandbox, client, &["fx"], calls);
 
-        assert_eq!(seen["protocol"], revision);
+        // A host of the `initialize` era agrees on a revision as it would with the server itself.
+        let agreed = if revision == "2026-07-28" { revision } else { revision.min(era) };
+        assert_eq!(seen["protocol"], agreed);
         assert_eq!(seen["instructions"], "Be brief.");
         let echo = seen["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "echo");
         assert_eq!(echo.unwrap()["annotations"]["readOnlyHint"], true);

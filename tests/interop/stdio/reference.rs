@@ -1,7 +1,7 @@
 //! The reference servers, `server-everything` and `server-filesystem`.
 
 use clarvis_proto::v1::{SessionOptions, activity};
-use clarvis_tests::{Sandbox, installed, wait_until};
+use clarvis_tests::{Sandbox, installed};
 use serde_json::{Value, json};
 
 fn add(sandbox: &Sandbox, name: &str, mut entry: Value) {
@@ -77,9 +77,26 @@ fn filesystem_takes_the_workspace_when_roots_are_offered() {
     let sandbox = installed::sandbox();
     let workspace = sandbox.new_workspace("my project é");
     add(&sandbox, "filesystem", json!({"shared": true, "roots": true}));
-    // The server asks for roots after the handshake, while it already answers calls.
-    wait_until("the root", || {
-        let list = sandbox.clarvis(&["mcp", "call", "filesystem.list_allowed_directories"]);
-        list.cwd(&workspace).run().text().contains(workspace.to_str().unwrap())
-    });
+    let list = sandbox.clarvis(&["mcp", "call", "filesystem.list_allowed_directories"]);
+    list.cwd(&workspace).run().success().stdout_has(workspace.to_str().unwrap());
+}
+
+/// The server asks for roots after the handshake, and answers calls while it applies them. Each
+/// command here has a new process. `CLARVIS_TEST_ROUNDS` asks for more than ten.
+#[test]
+fn a_first_call_never_overtakes_the_roots() {
+    let sandbox = installed::sandbox();
+    let inside = sandbox.write("note.txt", "inside");
+    let outside = sandbox.write(sandbox.path("private.txt"), "outside");
+    add(&sandbox, "filesystem", json!({"roots": true, "args": [sandbox.root()]}));
+    let bare = installed::npm_program("mcp-server-filesystem");
+    sandbox.add_server("bare", json!({"command": bare, "roots": true}));
+    let rounds = std::env::var("CLARVIS_TEST_ROUNDS").map_or(10, |text| text.parse().unwrap());
+    for _ in 0..rounds / 2 {
+        let read = |tool, file: &std::path::Path| {
+            sandbox.call(tool, &[&format!("path={}", file.display())])
+        };
+        read("filesystem.read_text_file", &outside).exits(1).stderr_has("denied");
+        assert_eq!(read("bare.read_text_file", &inside).text(), "inside");
+    }
 }

@@ -1,0 +1,166 @@
+//! An endpoint's bridges: one for each `Mcp-Session-Id`, and one for the stateless requests of each
+//! token. Each has private servers of its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Endpoint;
+use super::response::Refusal;
+use crate::bridge::{Bridge, OpenBridge};
+use crate::error::Kind;
+use crate::secret::random_id;
+use crate::tokens::Token;
+
+const MAX_SESSIONS: usize = 64;
+/// A session with no request and no open stream for this long is closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1800);
+/// Many clients never close their sessions, so a new one may replace one that is idle this long.
+const EVICTABLE_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Session(String),
+    /// The hash of a token.
+    Stateless(String),
+}
+
+struct Entry {
+    bridge: OpenBridge,
+    token: Arc<Token>,
+    /// When it was last used. Each [`InUse`] holds this too.
+    last_used: Arc<Mutex<Instant>>,
+}
+
+impl Entry {
+    fn idle_time(&self) -> Duration {
+        let is_busy =
+            Arc::strong_count(&self.last_used) > 1 || !self.bridge.0.exchanges.running.is_empty();
+        if is_busy { Duration::ZERO } else { self.last_used.lock().elapsed() }
+    }
+
+    fn in_use(&self) -> InUse {
+        InUse { bridge: self.bridge.0.clone(), last_used: self.last_used.clone() }
+    }
+}
+
+/// Keeps a session from counting as idle.
+pub struct InUse {
+    pub bridge: Arc<Bridge>,
+    last_used: Arc<Mutex<Instant>>,
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        *self.last_used.lock() = Instant::now();
+    }
+}
+
+#[derive(Default)]
+pub struct Sessions(Mutex<HashMap<Key, Entry>>);
+
+impl Sessions {
+    /// A session belongs to the token that opened it.
+    pub fn get(&self, id: &str, token: &Arc<Token>) -> Result<InUse, Refusal> {
+        let sessions = self.0.lock();
+        let entry = sessions.get(&Key::Session(id.to_owned()));
+        entry.filter(|entry| Arc::ptr_eq(&entry.token, token)).map(Entry::in_use).ok_or_else(|| {
+            Refusal::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again")
+        })
+    }
+
+    pub fn close(&self, id: &str) {
+        self.remove(&Key::Session(id.to_owned()));
+    }
+
+    fn remove(&self, key: &Key) {
+        let entry = self.0.lock().remove(key);
+        drop(entry);
+    }
+
+    fn make_room(&self) -> Result<(), Refusal> {
+        let sessions = self.0.lock();
+        if sessions.len() < MAX_SESSIONS {
+            return Ok(());
+        }
+        let idle = sessions.iter().filter(|(_, entry)| entry.idle_time() >= EVICTABLE_AFTER);
+        let oldest = idle.max_by_key(|(_, entry)| entry.idle_time()).map(|(key, _)| key.clone());
+        drop(sessions);
+        let message = "the endpoint is at its limit of 64 sessions; close one, or try again later";
+        self.remove(&oldest.ok_or_else(|| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message))?);
+        Ok(())
+    }
+}
+
+/// A new session, and its id.
+pub async fn open(
+    endpoint: &Arc<Endpoint>,
+    token: &Arc<Token>,
+) -> Result<(String, InUse), Refusal> {
+    let id = random_id();
+    Ok((id.clone(), insert(endpoint, Key::Session(id), token).await?))
+}
+
+pub async fn stateless(endpoint: &Arc<Endpoint>, token: &Arc<Token>) -> Result<InUse, Refusal> {
+    let key = Key::Stateless(token.hash.clone());
+    let existing = endpoint.sessions.0.lock().get(&key).map(Entry::in_use);
+    match existing {
+        Some(session) => Ok(session),
+        None => Box::pin(insert(endpoint, key, token)).await,
+    }
+}
+
+async fn insert(endpoint: &Arc<Endpoint>, key: Key, token: &Arc<Token>) -> Result<InUse, Refusal> {
+    let mut options = endpoint.options.clone();
+    if let (Some(ours), Some(theirs)) = (&options.actor.profile, &token.profile)
+        && ours != theirs
+    {
+        let message =
+            format!("this endpoint serves the profile `{ours}`, and the token is for `{theirs}`");
+        return Err(Refusal::new(StatusCode::FORBIDDEN, &message));
+    }
+    options.actor.profile = options.actor.profile.or_else(|| token.profile.clone());
+    options.actor.token = Some(token.name.clone());
+    // A named session would be one for all tokens, under the profile of the latest.
+    options.session_name.clear();
+    let bridge = Bridge::open(&endpoint.core, options, endpoint.notices.clone()).await;
+    let bridge = bridge.map_err(|error| match error.kind {
+        Kind::Unreachable | Kind::LimitExceeded => {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, &error.message)
+        }
+        _ => Refusal::new(StatusCode::FORBIDDEN, &error.message),
+    })?;
+    // Another stateless request of this token may have been faster.
+    if let Some(existing) = endpoint.sessions.0.lock().get(&key) {
+        return Ok(existing.in_use());
+    }
+    endpoint.sessions.make_room()?;
+    bridge.0.spawn(expire(endpoint.clone(), key.clone(), token.clone()));
+    let last_used = Arc::new(Mutex::new(Instant::now()));
+    let entry = Entry { bridge, token: token.clone(), last_used };
+    let session = entry.in_use();
+    endpoint.sessions.0.lock().insert(key, entry);
+    Ok(session)
+}
+
+/// Closes a session when it has been idle too long, its token is revoked or its endpoint closes.
+async fn expire(endpoint: Arc<Endpoint>, key: Key, token: Arc<Token>) {
+    let idle = async {
+        let mut wait = IDLE_TIMEOUT;
+        while !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+            let idle = endpoint.sessions.0.lock().get(&key).map_or(IDLE_TIMEOUT, Entry::idle_time);
+            wait = IDLE_TIMEOUT.saturating_sub(idle);
+        }
+    };
+    tokio::select! {
+        () = idle => {}
+        () = token.revoked.cancelled() => {}
+        () = endpoint.closed.cancelled() => {}
+    }
+    endpoint.sessions.remove(&key);
+}
