@@ -1,4 +1,4 @@
-//! Attends to a request while it is under way: progress, warnings, questions and logins.
+//! Shows what happens while a request is under way: progress, warnings, questions and logins.
 
 mod question;
 mod spinner;
@@ -9,7 +9,7 @@ use std::pin::pin;
 
 use clarvis_proto::v1::activity::Kind;
 use clarvis_proto::v1::sessions_client::SessionsClient;
-use clarvis_proto::v1::{Activity, AnswerRequest, LoginPrompt, Question};
+use clarvis_proto::v1::{Activity, LoginPrompt, Question};
 use futures::future::LocalBoxFuture;
 use tonic::{Response, Status, Streaming};
 
@@ -57,7 +57,7 @@ impl Attendant {
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         loop {
-            let attend = async {
+            let show = async {
                 match self.questions.front_mut() {
                     Some((_, dialogue)) => dialogue.await,
                     None if self.spinner.is_wanted() => return self.spinner.turn().await,
@@ -69,7 +69,7 @@ impl Attendant {
             tokio::select! {
                 biased;
                 outcome = &mut work => return outcome,
-                () = attend => {}
+                () = show => {}
             }
         }
     }
@@ -114,8 +114,7 @@ impl Attendant {
     fn enqueue(&mut self, question: Question) {
         let (id, link) = (question.id.clone(), self.link.clone());
         let dialogue = async move {
-            let answer = question::put(&question).await;
-            let request = AnswerRequest { question_id: question.id, answer, reason: String::new() };
+            let request = question::put(question).await;
             // This fails only when the question or the daemon has gone, which the stream reports.
             let _ = SessionsClient::new(link).answer(request).await;
         };

@@ -1,54 +1,82 @@
 //! Puts a question from the daemon to the person at the terminal.
 
 use clarvis_proto::v1::answer_request::Answer;
-use clarvis_proto::v1::{Approval, ApprovalRequest, Question, question};
+use clarvis_proto::v1::{AnswerRequest, Approval, ApprovalRequest, Question, question};
 use serde_json::Value;
 use url::Url;
 
-use crate::form::{self, Content, Elicitation, Field, Kind, Mode, Reply};
+use crate::form::{self, Content, Elicitation, Field, Kind, Mode, Reply, approval};
 use crate::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, paint};
 use crate::table::Table;
 use crate::{ask, browser, escape, json};
 
-pub async fn put(question: &Question) -> Option<Answer> {
-    Some(match question.kind.as_ref()? {
-        question::Kind::Approval(request) => Answer::Approval(approve(request).await.into()),
-        question::Kind::ElicitationJson(params) => {
-            let reply = elicit(&question.server, params).await;
-            reply.unwrap_or(Reply::Cancel).into()
+/// Asks, and returns the answer to send.
+pub async fn put(question: Question) -> AnswerRequest {
+    let (answer, reason) = match &question.kind {
+        Some(question::Kind::Approval(request)) => {
+            let (approval, reason) =
+                approve(request).await.unwrap_or((Approval::No, String::new()));
+            (Some(Answer::Approval(approval.into())), reason)
         }
-    })
+        Some(question::Kind::ElicitationJson(params)) => {
+            let reply = elicit(&question.server, params).await.unwrap_or(Reply::Cancel);
+            (Some(reply.into()), String::new())
+        }
+        None => (None, String::new()),
+    };
+    AnswerRequest { question_id: question.id, answer, reason }
 }
 
 fn indented(text: &str) -> String {
     format!("  {}", escape::block(text.trim_end()).replace('\n', "\n  "))
 }
 
-/// Asks until the answer starts one of `words`, and returns that word. An empty answer picks the
-/// word that is capitalised. `None` at the end of input.
+/// Asks until the answer is one of `words`, and returns it. Only "yes" and "no" may be shortened to
+/// a letter, and there is no default, so stray text chooses nothing. `None` at the end of input.
 async fn choose<'a>(question: &str, words: &[&'a str]) -> Option<&'a str> {
-    let offer: Vec<_> =
-        words.iter().map(|word| format!("[{}]{}", &word[..1], &word[1..])).collect();
     loop {
-        let answer = ask::line(&format!("{question} {}: ", offer.join(", "))).await?;
-        let answer = answer.trim().to_lowercase();
-        let chosen = words.iter().find(|word| match answer.as_str() {
-            "" => word.starts_with(char::is_uppercase),
-            answer => word.to_lowercase().starts_with(answer),
-        });
-        if let Some(word) = chosen {
-            return Some(word);
+        let answer = ask::decision(&format!("{question} ({}): ", words.join("/"))).await?;
+        let answer = match answer.as_str() {
+            "y" => "yes",
+            "n" => "no",
+            word => word,
+        };
+        match words.iter().find(|word| **word == answer) {
+            Some(word) => return Some(word),
+            None => output::note(paint(DIM, "Type one of these words by itself, and Enter.")),
         }
     }
 }
 
-async fn approve(request: &ApprovalRequest) -> Approval {
-    let arguments = indented(&json::pretty(&request.arguments_json));
-    output::note(format!("The model wants to call {}:\n{arguments}", paint(BOLD, &request.tool)));
-    match choose("Allow it?", &["yes", "always", "No"]).await {
-        Some("yes") => Approval::Once,
-        Some("always") => Approval::Always,
-        _ => Approval::No,
+/// The approval, and the reason for a refusal. `None` at the end of input.
+async fn approve(request: &ApprovalRequest) -> Option<(Approval, String)> {
+    output::note(format!("The model wants to call {}:", paint(BOLD, &request.tool)));
+    output::note(indented(&json::pretty(&request.arguments_json)));
+    if approval::is_destructive(&request.tool_json) {
+        output::note(paint(CAUTION, approval::DESTRUCTIVE));
+    }
+    let words: &[_] = match request.rule_file.is_empty() {
+        true => &["yes", "no", "explain"],
+        false => &["yes", "session", "always", "no", "explain"],
+    };
+    loop {
+        let approval = match choose(&format!("Allow {}?", escape::line(&request.tool)), words)
+            .await?
+        {
+            "yes" => Approval::Once,
+            "session" => Approval::Session,
+            "always" => {
+                output::note(escape::block(&approval::before_saving(request)));
+                if choose("Save the rule?", &["yes", "no"]).await? == "no" {
+                    continue;
+                }
+                output::note(escape::block(&approval::after_saving(request)));
+                Approval::Always
+            }
+            "explain" => return Some((Approval::No, ask::line("Tell the model why not: ").await?)),
+            _ => Approval::No,
+        };
+        return Some((approval, String::new()));
     }
 }
 
@@ -62,7 +90,7 @@ async fn elicit(server: &str, params: &[u8]) -> Option<Reply> {
     match mode {
         Mode::Url(url) => visit(&url).await,
         Mode::Form(fields) if fields.is_empty() => {
-            let accepted = choose("Accept?", &["yes", "No"]).await? == "yes";
+            let accepted = choose("Accept?", &["yes", "no"]).await? == "yes";
             Some(if accepted { Reply::Send(Content::new()) } else { Reply::Decline })
         }
         Mode::Form(fields) => fill(fields).await,
@@ -79,7 +107,7 @@ async fn visit(url: &Url) -> Option<Reply> {
         output::note(paint(CAUTION, caution));
     }
     let question = if browser::available() { "Open it?" } else { "Will you open it yourself?" };
-    if choose(question, &["yes", "No"]).await? != "yes" {
+    if choose(question, &["yes", "no"]).await? != "yes" {
         return Some(Reply::Decline);
     }
     if browser::available()
@@ -91,6 +119,7 @@ async fn visit(url: &Url) -> Option<Reply> {
 }
 
 async fn fill(mut fields: Vec<Field>) -> Option<Reply> {
+    ask::discard_input();
     output::note(paint(DIM, "Enter keeps a [default], - leaves a field out, Ctrl-D cancels."));
     loop {
         let mut content = Content::new();
@@ -99,14 +128,14 @@ async fn fill(mut fields: Vec<Field>) -> Option<Reply> {
             // The answer is the default if the person goes round again.
             field.default = enter(field).await?;
             if let Some(value) = &field.default {
-                review.field(&format!("  {}", field.title), field.spell(value));
+                review.field(&format!("  {}", field.title), field.as_typed(value));
                 content.insert(field.name.clone(), value.clone());
             }
         }
         output::note(format!("\n{review}"));
-        match choose("Send this?", &["Yes", "edit", "decline"]).await? {
-            "Yes" => return Some(Reply::Send(content)),
-            "decline" => return Some(Reply::Decline),
+        match choose("Send this?", &["yes", "edit", "no"]).await? {
+            "yes" => return Some(Reply::Send(content)),
+            "no" => return Some(Reply::Decline),
             _ => {}
         }
     }
@@ -127,7 +156,7 @@ async fn enter(field: &Field) -> Option<Option<Value>> {
     for (at, choice) in field.choices().iter().enumerate() {
         output::note(format!("  {}) {}", at + 1, escape::line(&choice.title)));
     }
-    let default = field.default.as_ref().map(|value| format!("[{}] ", field.spell(value)));
+    let default = field.default.as_ref().map(|value| format!("[{}] ", field.as_typed(value)));
     let prompt = format!("{}> ", paint(DIM, &default.unwrap_or_default()));
     loop {
         let outcome = match ask::line(&prompt).await?.as_str() {

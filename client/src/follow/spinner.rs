@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{escape, output, words};
 
-const PATIENCE: Duration = Duration::from_millis(300);
+const SHOW_AFTER: Duration = Duration::from_millis(300);
 const FRAME: Duration = Duration::from_millis(80);
 /// Without a terminal, progress is a line in a log, so there are few of them.
 const LOG_INTERVAL: Duration = Duration::from_secs(2);
@@ -36,7 +36,7 @@ impl Spinner {
             progress: None,
             on_terminal: io::stderr().is_terminal(),
             began,
-            due: began + PATIENCE,
+            due: began + SHOW_AFTER,
             logged: None,
             bar: None,
         }
@@ -86,7 +86,7 @@ impl Spinner {
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();
         }
-        self.due = Instant::now() + PATIENCE;
+        self.due = Instant::now() + SHOW_AFTER;
     }
 }
 

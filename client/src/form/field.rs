@@ -2,9 +2,8 @@
 
 use std::fmt::Display;
 
+use clarvis_proto::json::schema;
 use serde_json::{Number, Value};
-
-use crate::json::JsonRef;
 
 pub struct Field {
     pub name: String,
@@ -25,8 +24,11 @@ pub enum Kind {
     /// A single-select enum, or a boolean.
     One(Vec<Choice>),
     Many(Vec<Choice>, Bounds),
-    /// Outside the specification's subset, so the person writes JSON.
-    Other,
+    /// Any other schema, for which the person writes JSON.
+    Json {
+        /// The schema also allows a string, so text that is not JSON is sent as one.
+        or_text: bool,
+    },
 }
 
 pub struct Choice {
@@ -49,12 +51,11 @@ pub enum Format {
 }
 
 impl Bounds {
-    fn new(schema: JsonRef<'_>, min: &str, max: &str) -> Self {
-        let read = |name| schema.get(name)?.as_str().parse().ok();
-        Self { min: read(min), max: read(max) }
+    fn new(schema: &Value, min: &str, max: &str) -> Self {
+        Self { min: schema[min].as_f64(), max: schema[max].as_f64() }
     }
 
-    fn hold(self, number: f64) -> bool {
+    fn contains(self, number: f64) -> bool {
         self.min.is_none_or(|min| number >= min) && self.max.is_none_or(|max| number <= max)
     }
 
@@ -88,7 +89,7 @@ impl Format {
         }
     }
 
-    /// `text` as the format spells it. Dates are respelled, as jiff reads more than RFC 3339 allows.
+    /// `text`, if it has this format. Dates are rewritten, as jiff reads more than RFC 3339 allows.
     fn read(self, text: &str) -> Option<String> {
         let spaceless = !text.contains(char::is_whitespace);
         match self {
@@ -107,68 +108,81 @@ impl Format {
 }
 
 impl Kind {
-    pub const ANY_TEXT: Self = Self::Text { length: Bounds { min: None, max: None }, format: None };
-
-    fn new(schema: JsonRef<'_>) -> Self {
-        if let Some(choices) = choices(schema) {
+    fn new(root: &Value, property: &Value) -> Self {
+        if let Some(choices) = choices(root, property) {
             return Self::One(choices);
         }
-        // Generated schemas spell an optional value as a choice between its type and null.
-        let schema =
-            alternatives(schema).find(|one| one.text_of("type") != "null").unwrap_or(schema);
-        let types = schema.get("type").into_iter().flat_map(|one| one.elements().chain([one]));
-        let name = types.filter_map(JsonRef::text).find(|name| name != "null");
-        match (name.as_deref(), choices(schema)) {
-            (_, Some(choices)) => Self::One(choices),
-            (Some("string") | None, _) => Self::Text {
+        let all = schema::alternatives(root, [property]);
+        let typed: Vec<_> =
+            all.into_iter().flat_map(|one| types(one).map(move |name| (name, one))).collect();
+        let (name, schema) = typed.first().copied().unwrap_or(("string", property));
+        if typed.iter().any(|(other, _)| *other != name) {
+            return Self::Json { or_text: typed.iter().any(|(name, _)| *name == "string") };
+        }
+        match name {
+            "string" => Self::Text {
                 length: Bounds::new(schema, "minLength", "maxLength"),
-                format: Format::named(&schema.text_of("format")),
+                format: schema["format"].as_str().and_then(Format::named),
             },
-            (Some("integer"), _) => Self::Integer(Bounds::new(schema, "minimum", "maximum")),
-            (Some("number"), _) => Self::Number(Bounds::new(schema, "minimum", "maximum")),
-            (Some("boolean"), _) => Self::One(vec![
+            "integer" => Self::Integer(Bounds::new(schema, "minimum", "maximum")),
+            "number" => Self::Number(Bounds::new(schema, "minimum", "maximum")),
+            "boolean" => Self::One(vec![
                 Choice { title: "yes".into(), value: true.into() },
                 Choice { title: "no".into(), value: false.into() },
             ]),
-            _ => schema.get("items").and_then(choices).map_or(Self::Other, |choices| {
+            _ => choices(root, &schema["items"]).map_or(Self::Json { or_text: false }, |choices| {
                 Self::Many(choices, Bounds::new(schema, "minItems", "maxItems"))
             }),
         }
     }
 }
 
-fn value(json: JsonRef<'_>) -> Option<Value> {
-    serde_json::from_str(json.as_str()).ok().filter(|value: &Value| !value.is_null())
+/// The names in a schema's `type`. Generated schemas add `null` to mean that a value is optional.
+fn types(schema: &Value) -> impl Iterator<Item = &str> {
+    let names = schema["type"].as_array().into_iter().flatten().chain([&schema["type"]]);
+    names.filter_map(Value::as_str).filter(|name| *name != "null")
 }
 
-fn alternatives(schema: JsonRef<'_>) -> impl Iterator<Item = JsonRef<'_>> {
-    schema.get("oneOf").or_else(|| schema.get("anyOf")).into_iter().flat_map(JsonRef::elements)
-}
-
-/// The options of an `enum`, with or without `enumNames`, or of titled constants.
-fn choices(schema: JsonRef<'_>) -> Option<Vec<Choice>> {
-    let choice = |json: JsonRef<'_>, title: Option<JsonRef<'_>>| {
-        Some(Choice { title: title.unwrap_or(json).display().into_owned(), value: value(json)? })
+/// The values of `enum` and `const`, unless the schema has a branch that allows others too.
+fn choices(root: &Value, property: &Value) -> Option<Vec<Choice>> {
+    let choice = |value: &Value, title: &Value| {
+        let title = title.as_str().or(value.as_str()).map_or_else(|| value.to_string(), Into::into);
+        (!value.is_null()).then(|| Choice { title, value: value.clone() })
     };
-    let choices: Vec<_> = if let Some(values) = schema.get("enum") {
-        let mut titles = schema.get("enumNames").into_iter().flat_map(JsonRef::elements);
-        values.elements().filter_map(|json| choice(json, titles.next())).collect()
-    } else {
-        alternatives(schema).filter_map(|one| choice(one.get("const")?, one.get("title"))).collect()
-    };
+    let mut choices = Vec::new();
+    for one in schema::alternatives(root, [property]) {
+        let has_branches =
+            ["anyOf", "oneOf", "allOf", "$ref"].iter().any(|key| one.get(key).is_some());
+        if let Some(values) = one["enum"].as_array() {
+            let values = values.iter().enumerate();
+            choices.extend(values.filter_map(|(at, value)| choice(value, &one["enumNames"][at])));
+        } else if let Some(value) = one.get("const") {
+            choices.extend(choice(value, &one["title"]));
+        } else if !has_branches && types(one).next().is_some() {
+            return None;
+        }
+    }
     (!choices.is_empty()).then_some(choices)
 }
 
 impl Field {
-    pub(super) fn new(name: &str, schema: JsonRef<'_>) -> Self {
-        let title = schema.text_of("title");
+    /// An optional field that takes any text.
+    pub fn text(name: &str) -> Self {
+        Self::new(name, &Value::Null, &Value::Null)
+    }
+
+    /// `root` is the schema that `property` is a part of.
+    pub(super) fn new(name: &str, root: &Value, property: &Value) -> Self {
+        let target = schema::target(root, property);
+        let keyword = |key| property.get(key).or_else(|| target?.get(key));
+        let title = property["title"].as_str().filter(|title| !title.is_empty());
         Self {
             name: name.to_owned(),
-            title: if title.is_empty() { name.to_owned() } else { title.into_owned() },
-            description: schema.text_of("description").into_owned(),
+            title: title.unwrap_or(name).to_owned(),
+            description: keyword("description").and_then(Value::as_str).unwrap_or_default().into(),
             required: false,
-            default: schema.get("default").and_then(value),
-            kind: Kind::new(schema),
+            default: keyword("default").filter(|value| !value.is_null()).cloned(),
+            kind: Kind::new(root, property),
         }
     }
 
@@ -190,20 +204,21 @@ impl Field {
             Kind::One(_) => (Some("one choice"), None, ""),
             Kind::Many(_, count) if count.words().is_some() => (None, count.words(), " choices"),
             Kind::Many(..) => (Some("any choices"), None, ""),
-            Kind::Other => (Some("JSON"), None, ""),
+            Kind::Json { or_text: true } => (Some("text or JSON"), None, ""),
+            Kind::Json { or_text: false } => (Some("JSON"), None, ""),
         };
         let parts = [what.map(str::to_owned), bounds.map(|bounds| bounds + unit)];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     /// `value` as a person would type it.
-    pub fn spell(&self, value: &Value) -> String {
+    pub fn as_typed(&self, value: &Value) -> String {
         if let Some(choice) = self.choices().iter().find(|choice| choice.value == *value) {
             return choice.title.clone();
         }
         match (value, &self.kind) {
             (Value::Array(values), Kind::Many(..)) => {
-                values.iter().map(|value| self.spell(value)).collect::<Vec<_>>().join(", ")
+                values.iter().map(|value| self.as_typed(value)).collect::<Vec<_>>().join(", ")
             }
             (Value::String(text), Kind::Text { .. }) => text.clone(),
             _ => value.to_string(),
@@ -217,12 +232,14 @@ impl Field {
             return self.pick(&[]);
         }
         let number = |bounds: Bounds, number: Option<Number>| {
-            number.filter(|number| number.as_f64().is_some_and(|n| bounds.hold(n))).map(Value::from)
+            number
+                .filter(|number| number.as_f64().is_some_and(|n| bounds.contains(n)))
+                .map(Value::from)
         };
         let value = match &self.kind {
             Kind::Text { length, format } => format
                 .map_or_else(|| Some(typed.to_owned()), |format| format.read(word))
-                .filter(|text| length.hold(text.chars().count() as f64))
+                .filter(|text| length.contains(text.chars().count() as f64))
                 .map(Value::from),
             Kind::Integer(bounds) => number(*bounds, integer(word)),
             Kind::Number(bounds) => {
@@ -233,7 +250,9 @@ impl Field {
                 let each = || word.split(',').map(|word| self.find(word.trim())).collect();
                 return self.pick(&self.find(word).map(|one| vec![one]).or_else(|_| each())?);
             }
-            Kind::Other => serde_json::from_str(word).ok(),
+            Kind::Json { or_text } => {
+                serde_json::from_str(word).ok().or_else(|| or_text.then(|| typed.into()))
+            }
         };
         value.map(Some).ok_or_else(|| expected(self.expects()))
     }
@@ -247,7 +266,7 @@ impl Field {
             Kind::Many(_, count)
                 if self.required || self.default.is_some() || !values.is_empty() =>
             {
-                let fits = count.hold(values.len() as f64);
+                let fits = count.contains(values.len() as f64);
                 fits.then(|| Some(values.into())).ok_or_else(|| expected(self.expects()))
             }
             _ if values.is_empty() && self.required => Err("this field is required".into()),
@@ -288,7 +307,8 @@ mod tests {
     use super::*;
 
     fn read(schema: &str, typed: &str) -> String {
-        let field = Field::new("f", JsonRef::parse(schema.as_bytes()).unwrap());
+        let schema = serde_json::from_str(schema).unwrap();
+        let field = Field::new("f", &schema, &schema);
         field.read(typed).map_or_else(|why| why, |value| value.unwrap_or_default().to_string())
     }
 
@@ -319,6 +339,10 @@ mod tests {
             (r#"{"type":"boolean"}"#, "true", "true"),
             (r#"{"enum":["a","b"],"enumNames":["Ant","Bee"]}"#, "bee", r#""b""#),
             (r#"{"enum":["2","1"]}"#, "1", r#""1""#),
+            (r##"{"$ref":"#/$defs/a%20b","$defs":{"a b":{"type":"integer"}}}"##, "7", "7"),
+            (r#"{"type":["string","array"]}"#, "[1]", "[1]"),
+            (r#"{"anyOf":[{"enum":["a"]},{"type":"string"}]}"#, "b", r#""b""#),
+            (r#"{"type":"object"}"#, "b", "expected JSON"),
             (many, "3, red", r#"["r","b"]"#),
             (many, "1,2,3", "expected at most 2 choices"),
             (many, "pink", "`pink` is not one of the choices"),

@@ -1,7 +1,11 @@
-//! What a server asks of a person, as the command line and the TUI both see it.
+//! Questions and forms, as the command line and the TUI both see it.
 
+pub mod approval;
 mod field;
 
+use std::collections::HashSet;
+
+use clarvis_proto::json::schema;
 use clarvis_proto::v1::answer_request::Answer;
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -40,18 +44,30 @@ impl Elicitation {
 }
 
 /// The names in an object schema's `required`.
-pub fn required(schema: JsonRef<'_>) -> std::collections::HashSet<String> {
+pub fn required(schema: JsonRef<'_>) -> HashSet<String> {
     let names = schema.get("required").into_iter().flat_map(JsonRef::elements);
     names.filter_map(JsonRef::text).map(String::from).collect()
 }
 
-fn fields(schema: JsonRef<'_>) -> Vec<Field> {
-    let required = required(schema);
-    let properties = schema.get("properties").into_iter().flat_map(JsonRef::members);
-    properties
-        .map(|(name, schema)| Field {
-            required: required.contains(&*name),
-            ..Field::new(&name, schema)
+/// A field for each property of an object schema, and of the schemas that it includes.
+pub fn fields(schema: JsonRef<'_>) -> Vec<Field> {
+    let root: Value = serde_json::from_str(schema.as_str()).unwrap_or_default();
+    // What only one of several branches requires is optional in the form.
+    let always = [&root].into_iter().chain(schema::target(&root, &root));
+    let required: HashSet<_> = always
+        .filter_map(|one| one["required"].as_array())
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
+    let objects = schema::alternatives(&root, [&root]).into_iter();
+    let mut seen = HashSet::new();
+    objects
+        .filter_map(|object| object["properties"].as_object())
+        .flatten()
+        .filter(|(name, _)| seen.insert(name.as_str()))
+        .map(|(name, property)| Field {
+            required: required.contains(name.as_str()),
+            ..Field::new(name, &root, property)
         })
         .collect()
 }
@@ -61,8 +77,8 @@ pub fn prompt_fields(prompt: &[u8]) -> Vec<Field> {
     let arguments = JsonRef::parse(prompt).ok().and_then(|prompt| prompt.get("arguments"));
     let field = |argument: JsonRef<'_>| Field {
         required: argument.get("required").is_some_and(|flag| flag.as_str() == "true"),
-        kind: Kind::ANY_TEXT,
-        ..Field::new(&argument.text_of("name"), argument)
+        description: argument.text_of("description").into_owned(),
+        ..Field::text(&argument.text_of("name"))
     };
     arguments.into_iter().flat_map(JsonRef::elements).map(field).collect()
 }

@@ -5,6 +5,8 @@ pub use self::os::{Signals, suspend};
 /// What the system asks of us.
 pub enum Request {
     Quit,
+    /// Ctrl-C, while the terminal is not in raw mode.
+    Interrupt,
     #[cfg(unix)]
     Suspend,
     /// We were stopped, and the shell may have reset the terminal meanwhile.
@@ -37,7 +39,7 @@ mod os {
             tokio::select! {
                 _ = terminate.recv() => Request::Quit,
                 _ = hang_up.recv() => Request::Quit,
-                _ = interrupt.recv() => Request::Quit,
+                _ = interrupt.recv() => Request::Interrupt,
                 _ = stop.recv() => Request::Suspend,
                 _ = resume.recv() => Request::Continue,
             }
@@ -56,15 +58,15 @@ mod os {
 mod os {
     use std::io;
 
-    use tokio::signal::windows::{CtrlBreak, CtrlClose, ctrl_break, ctrl_close};
+    use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
     use super::Request;
 
-    pub struct Signals(CtrlBreak, CtrlClose);
+    pub struct Signals(CtrlBreak, CtrlClose, CtrlC);
 
     impl Signals {
         pub fn listen() -> io::Result<Self> {
-            Ok(Self(ctrl_break()?, ctrl_close()?))
+            Ok(Self(ctrl_break()?, ctrl_close()?, ctrl_c()?))
         }
 
         /// Cancel-safe.
@@ -72,6 +74,7 @@ mod os {
             tokio::select! {
                 _ = self.0.recv() => Request::Quit,
                 _ = self.1.recv() => Request::Quit,
+                _ = self.2.recv() => Request::Interrupt,
             }
         }
     }

@@ -1,6 +1,5 @@
-//! The TUI's state, and who gets each key and each part of the screen.
+//! The TUI's state, and who gets each message, each key and each part of the screen.
 
-use std::collections::VecDeque;
 use std::rc::Weak;
 use std::time::{Duration, Instant};
 
@@ -13,60 +12,40 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin};
 
 use super::chat::Chat;
+use super::daemon::DaemonState;
+use super::fetch::Fetch;
+use super::message::{Effect, Message};
 use super::notices::Notices;
-use super::screens::{self, Screen, Step};
-use super::tasks::{Call, Session, Task};
-use super::terminal::Mouse;
+use super::questions::Questions;
+use super::screen::{Screen, Step};
+use super::screens::page::Page;
+use super::screens::trust::Trust;
+use super::tasks::Task;
 use super::widgets::{self, is_control};
-use super::world::{Fetch, World};
-use super::{connection, status};
+use super::{connection, execute, prompts, status};
 use crate::clients;
 use crate::context::RunFlags;
-use crate::failure::Result;
 
-const ANIMATION: Duration = Duration::from_millis(100);
-/// A question waits for this long a pause in typing, so that no stray letter answers it.
-const TYPING_PAUSE: Duration = Duration::from_millis(800);
-/// With a draft in the composer, a key this soon after a question appears was meant for the draft.
-const REACTION: Duration = Duration::from_millis(400);
+const ANIMATION_INTERVAL: Duration = Duration::from_millis(100);
 const WHEEL_ROWS: isize = 3;
 
-/// What only the loop can do.
-pub enum Effect {
-    Quit(Result<()>),
-    Suspend,
-    Redraw,
-    Copy(String),
-    Mouse(Mouse),
-}
-
-/// A screen that the person did not ask for.
-struct Interruption {
-    /// A question's id, and the request that brought it.
-    question: Option<(String, Weak<()>)>,
-    screen: Box<dyn Screen>,
-}
-
 pub struct App {
-    pub world: World,
-    pub chat: Chat,
-    pub notices: Notices,
+    pub daemon: DaemonState,
+    /// Waiting for the loop.
     pub effects: Vec<Effect>,
-    pub mouse: Mouse,
+    chat: Chat,
+    notices: Notices,
     /// Over the conversation, the last on top.
-    pub screens: Vec<Box<dyn Screen>>,
-    waiting: VecDeque<Interruption>,
-    /// Over everything.
-    interruption: Option<Interruption>,
-    interrupted: Instant,
-    last_key: Option<Instant>,
-    options: Fetch<RunOptions>,
+    screens: Vec<Box<dyn Screen>>,
+    /// Over the screens.
+    questions: Questions,
+    run_options: Fetch<RunOptions>,
     _connection: Task,
 }
 
 impl App {
     pub fn new(options: SessionOptions, flags: RunFlags) -> Self {
-        let world = World::default();
+        let daemon = DaemonState::new(options.profile.clone());
         // A login never holds up a run here.
         let login = match options.login() {
             LoginMode::Wait => LoginMode::Background,
@@ -74,115 +53,117 @@ impl App {
         };
         let options = SessionOptions { can_ask: true, login: login.into(), ..options };
         Self {
-            _connection: world.tasks.spawn(async |post| connection::maintain(options, post).await),
-            world,
+            _connection: daemon
+                .tasks
+                .spawn(async |outbox| connection::maintain(options, outbox).await),
+            daemon,
+            effects: Vec::new(),
             chat: Chat::new(flags),
             notices: Notices::default(),
-            effects: Vec::new(),
-            mouse: Mouse::Captured,
             screens: Vec::new(),
-            waiting: VecDeque::new(),
-            interruption: None,
-            interrupted: Instant::now(),
-            last_key: None,
-            options: Fetch::default(),
+            questions: Questions::default(),
+            run_options: Fetch::default(),
         }
     }
 
-    pub fn open(&mut self, screen: impl Screen + 'static) {
-        self.screens.push(Box::new(screen));
+    pub fn conversation_id(&self) -> Option<&str> {
+        self.chat.conversation.id()
     }
 
-    /// Makes a request that the person asked for. Its outcome is an update, or else a notice.
-    pub fn perform<U: FnOnce(&mut Self) + 'static>(
-        &mut self,
-        request: impl AsyncFnOnce(Call) -> Result<U> + 'static,
-    ) {
-        let task = self.world.request(async |mut call| match request(call.clone()).await {
-            Ok(update) => call.post.send(update).await,
-            Err(failure) => call.post.send(move |app| app.notices.problem(failure.problem())).await,
-        });
-        match task {
-            Some(task) => task.detach(),
-            None => self.notices.say("Not connected to the daemon yet. Try again in a moment."),
+    /// Handles `message`, and those that it leads to.
+    pub fn handle(&mut self, message: Message) {
+        self.daemon.post(message);
+        self.handle_posted();
+    }
+
+    fn handle_posted(&mut self) {
+        while let Some(message) = self.daemon.take_posted() {
+            self.dispatch(message);
         }
     }
 
-    pub fn connected(&mut self, session: Session, servers: ServerList) {
-        if self.world.revision > 0 {
-            self.notices.say("Reconnected to the daemon.");
-        } else if servers.trust() == TrustState::Pending {
-            let screen = Box::new(screens::Trust::default());
-            self.waiting.push_back(Interruption { question: None, screen });
+    fn dispatch(&mut self, message: Message) {
+        match message {
+            Message::Redraw => {}
+            Message::Say(text) => self.notices.say(text),
+            Message::Problem(problem) => self.notices.problem(&problem),
+            Message::DismissNotices => self.notices.dismiss(),
+            Message::Activity(activity, request) => self.activity(activity, request),
+            Message::Connected(session, servers) => {
+                if self.daemon.revision > 0 {
+                    self.notices.say("Reconnected to the daemon.");
+                } else if servers.trust() == TrustState::Pending {
+                    self.questions.add_screen(Box::new(Trust::default()));
+                }
+                self.daemon.session = Some(session);
+                self.servers_changed(servers);
+            }
+            Message::Disconnected => {
+                self.daemon.session = None;
+                self.notices.say("The daemon went away. Reconnecting…");
+            }
+            Message::Servers(servers) => self.servers_changed(servers),
+            Message::ServerReconnected => self.daemon.reconnections += 1,
+            Message::PromptsListed { line, prompts } => {
+                self.step(prompts::resolve(&self.daemon, line, &prompts));
+            }
+            Message::PromptFilled(draft, purpose) => {
+                let has_model = self.chat.conversation.model(&self.daemon).is_some();
+                self.step(prompts::filled(&self.daemon, draft, purpose, has_model));
+            }
+            Message::CloseScreens => self.screens.clear(),
+            Message::Chat(message) => {
+                let step = self.chat.conversation.handle(message, &self.daemon);
+                if self.screens.is_empty() {
+                    self.step(step);
+                }
+            }
+            Message::Effect(effect) => self.effects.push(effect),
         }
-        self.world.session = Some(session);
-        self.servers_changed(servers);
-        self.advance();
     }
 
-    /// True until the daemon has said which models there are, or has failed to.
-    pub fn awaits_options(&self) -> bool {
-        self.world.options.is_none() && self.options.is_waiting()
+    fn servers_changed(&mut self, servers: ServerList) {
+        self.notices.servers_changed(&self.daemon, &servers);
+        self.daemon.servers = servers;
+        self.daemon.revision += 1;
     }
 
-    pub fn disconnected(&mut self) {
-        self.world.session = None;
-        self.notices.say("The daemon went away. Reconnecting…");
-    }
-
-    pub fn servers_changed(&mut self, servers: ServerList) {
-        let before = &self.world.servers;
-        if self.world.revision > 0
-            && before.trust != servers.trust
-            && servers.trust() == TrustState::Pending
-        {
-            self.notices.say("This workspace's own settings await your approval: /workspace-trust");
-        }
-        if let Some(problem) = servers.broken.as_ref().filter(|_| servers.broken != before.broken) {
-            self.notices.problem(problem);
-        }
-        servers.warnings.iter().for_each(|warning| self.notices.warn(warning));
-        self.world.servers = servers;
-        self.world.revision += 1;
-    }
-
-    pub fn activity(&mut self, activity: Activity, request: Weak<()>) {
+    fn activity(&mut self, activity: Activity, request: Weak<()>) {
         match activity.kind {
             Some(activity::Kind::Warning(problem)) => self.notices.warn(&problem),
             Some(activity::Kind::Login(prompt)) => self.notices.login(&prompt),
             Some(activity::Kind::LoginFinished(finished)) => self.notices.login_finished(&finished),
             Some(activity::Kind::Question(question)) => {
-                let id = question.id.clone();
-                if let Some(screen) = screens::question(self, question) {
-                    self.waiting.push_back(Interruption { question: Some((id, request)), screen });
-                }
+                self.questions.add(question, request, &self.daemon);
             }
-            Some(activity::Kind::QuestionWithdrawn(id)) => {
-                self.drop_questions(|asked, _| asked == id)
-            }
+            Some(activity::Kind::QuestionWithdrawn(id)) => self.questions.withdraw(&id),
             // A server's state already shows that it is starting, and a card shows its progress.
             Some(activity::Kind::Starting(_) | activity::Kind::Progress(_)) | None => {}
         }
     }
 
-    fn drop_questions(&mut self, is_over: impl Fn(&str, &Weak<()>) -> bool) {
-        let over = |one: &Interruption| {
-            one.question.as_ref().is_some_and(|(id, request)| is_over(id, request))
-        };
-        self.waiting.retain(|one| !over(one));
-        self.interruption.take_if(|one| over(one));
+    fn step(&mut self, step: Step) {
+        if matches!(step, Step::Close | Step::Replace(_)) {
+            self.screens.pop();
+        }
+        if let Step::Open(screen) | Step::Replace(screen) = step {
+            self.screens.push(screen);
+        }
     }
 
     /// When the screen next changes by itself, if it ever does.
     pub fn next_change(&self, drawn: Instant) -> Option<Instant> {
-        let held_back = self.interruption.is_none() && !self.waiting.is_empty();
-        let animated = held_back || (self.chat.is_running() && self.interruption.is_none());
-        animated.then(|| drawn + ANIMATION).into_iter().chain(self.notices.next_expiry()).min()
+        let animated = self.chat.conversation.is_running() && !self.questions.is_shown();
+        let next_frame = animated.then(|| drawn + ANIMATION_INTERVAL);
+        [next_frame, self.questions.next_due(), self.notices.next_expiry()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
-    fn top(&mut self) -> (Option<&mut Box<dyn Screen>>, &World) {
-        let interruption = self.interruption.as_mut().map(|one| &mut one.screen);
-        (interruption.or(self.screens.last_mut()), &self.world)
+    /// The screen that has the keys, unless the conversation has them.
+    fn top(&mut self) -> (Option<&mut Box<dyn Screen>>, &DaemonState) {
+        (self.questions.shown().or(self.screens.last_mut()), &self.daemon)
     }
 
     /// False when the event changes nothing.
@@ -191,22 +172,24 @@ impl App {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
             Event::Paste(text) => {
                 let text = text.replace("\r\n", "\n").replace('\r', "\n");
+                self.questions.note_typing(true);
                 match self.top().0 {
                     Some(screen) => screen.paste(&text),
-                    None => self.chat.composer.paste(&text),
+                    None => self.chat.paste(&text),
                 }
             }
             Event::Mouse(mouse) => match mouse.kind {
                 MouseEventKind::ScrollUp => self.wheel(-WHEEL_ROWS),
                 MouseEventKind::ScrollDown => self.wheel(WHEEL_ROWS),
                 MouseEventKind::Down(MouseButton::Left) if self.top().0.is_none() => {
-                    self.chat.transcript.click(mouse.row);
+                    self.chat.conversation.transcript.click(mouse.row);
                 }
                 _ => return false,
             },
             Event::Resize(..) => {}
             _ => return false,
         }
+        self.handle_posted();
         true
     }
 
@@ -214,75 +197,77 @@ impl App {
         let key = if rows < 0 { KeyCode::Up } else { KeyCode::Down };
         match self.top().0 {
             Some(_) => (0..rows.abs()).for_each(|_| self.key(key.into())),
-            None => self.chat.transcript.scroll(rows),
+            None => self.chat.conversation.transcript.scroll(rows),
         }
     }
 
-    fn key(&mut self, mut key: KeyEvent) {
+    fn key(&mut self, key: KeyEvent) {
         if is_control(key, 'z') {
             return self.effects.push(Effect::Suspend);
         }
         if is_control(key, 'l') {
-            return self.effects.push(Effect::Redraw);
+            return self.effects.push(Effect::Repaint);
         }
-        if self.interruption.is_none() {
-            let ends_typing = matches!(key.code, KeyCode::Enter | KeyCode::Esc);
-            self.last_key = (!ends_typing).then(Instant::now);
-        } else if is_control(key, 'c') && self.chat.is_running() {
-            return self.cancel_run();
-        } else if !self.chat.composer.is_empty() && self.interrupted.elapsed() < REACTION {
+        let screen_key = if is_control(key, 'c') { KeyCode::Esc.into() } else { key };
+        let conversation = &mut self.chat.conversation;
+        if self.questions.is_shown() {
+            if is_control(key, 'c') && conversation.is_running() {
+                conversation.cancel_run();
+            } else if conversation.composer.is_empty() || !self.questions.just_appeared() {
+                self.questions.key(screen_key, &self.daemon);
+            }
             return;
         }
-        let (Some(screen), world) = self.top() else { return self.chat_key(key) };
-        if is_control(key, 'c') {
-            key = KeyCode::Esc.into();
-        }
-        match screen.key(key, world) {
-            Step::Stay => {}
-            Step::Close => self.close(),
-            Step::Do(update) => update(self),
-            Step::Finish(update) => {
-                self.close();
-                update(self);
+        self.questions.note_typing(!matches!(key.code, KeyCode::Enter | KeyCode::Esc));
+        let step = match self.screens.last_mut() {
+            _ if is_control(key, 'n') => {
+                self.notices.dismiss();
+                Step::open(Page::new("Recent problems", self.notices.details()))
             }
-        }
-    }
-
-    fn close(&mut self) {
-        if self.interruption.take().is_none() {
-            self.screens.pop();
-        }
+            Some(screen) => screen.key(screen_key, &self.daemon),
+            None => match self.chat.key(key, &self.daemon) {
+                Some(command) => execute::line(command, &mut self.chat, &self.daemon),
+                None => Step::Stay,
+            },
+        };
+        self.step(step);
     }
 
     /// Takes in answers that have arrived, and starts the requests that the next frame needs.
-    fn update(&mut self) {
-        let options = self.options.poll(&self.world, self.world.revision, async |call| {
-            let request = RunOptionsRequest { session: call.session() };
-            Ok(clients::runs(&call.link).get_run_options(request).await?.into_inner())
+    pub fn update(&mut self) {
+        let daemon = &mut self.daemon;
+        let options = self.run_options.poll(daemon, daemon.revision, async |client| {
+            let request = RunOptionsRequest { session: client.session() };
+            Ok(clients::runs(&client.link).get_run_options(request).await?.into_inner())
         });
-        if let Some(answer) = options {
-            self.world.options = answer.ok().or(self.world.options.take());
-            self.advance();
+        if let Some(Ok(options)) = options {
+            daemon.run_options = Some(options);
         }
-        self.drop_questions(|_, request| request.strong_count() == 0);
-        if self.interruption.is_none()
-            && self.last_key.is_none_or(|at| at.elapsed() >= TYPING_PAUSE)
-        {
-            (self.interruption, self.interrupted) = (self.waiting.pop_front(), Instant::now());
+        // A run that fails for want of a model can say so only once the models are known.
+        if daemon.run_options.is_some() || !self.run_options.is_waiting() {
+            self.chat.conversation.start_next(daemon);
         }
-        match self.top() {
-            (Some(screen), world) => screen.update(world),
-            (None, _) => self.chat.update(&self.world),
+        self.questions.update();
+        self.chat.conversation.transcript.mark_awaiting(self.questions.approvals());
+        loop {
+            match self.top() {
+                (Some(screen), daemon) => screen.update(daemon),
+                (None, _) => self.chat.update(&self.daemon),
+            }
+            if self.screens.pop_if(|screen| screen.is_finished()).is_none() {
+                break;
+            }
         }
+        self.handle_posted();
+        self.notices.expire();
     }
 
     pub fn draw(&mut self, frame: &mut Frame<'_>) {
-        self.update();
         let area = frame.area();
         let inset = Margin::new(1, 0);
         let text_width = usize::from(area.inner(inset).width);
         let notices = self.notices.rows(text_width);
-        let notice_rows = (notices.len() as u16).min(area.height / 3);
+        let notice_rows = (notices.len() as u16).min(area.height / 4);
         let panel = self.top().0.map(|screen| screen.panel_height(area.width));
         let foot = match panel {
             None => self.chat.foot_height(area),
@@ -293,26 +278,28 @@ impl App {
         let [body, notice_area, foot, status] =
             Layout::vertical([Constraint::Fill(1)].into_iter().chain(heights)).areas(area);
 
-        if panel != Some(None) {
-            self.chat.draw_body(frame, body.inner(inset), &self.world);
+        let is_full_screen = panel == Some(None);
+        if !is_full_screen {
+            // A panel that was opened from a whole screen is shown below that screen.
+            let behind = self
+                .screens
+                .iter_mut()
+                .rev()
+                .find_map(|screen| screen.panel_height(area.width).is_none().then_some(screen));
+            match behind {
+                Some(screen) => screen.draw(frame, body, &self.daemon),
+                None => self.chat.draw_body(frame, body.inner(inset), &self.daemon),
+            }
         }
-        widgets::put(
-            frame,
-            notice_area.inner(inset),
-            &notices[notices.len() - usize::from(notice_rows)..],
-        );
-        let place = if panel == Some(None) { body } else { foot };
+        let newest = &notices[notices.len() - usize::from(notice_rows)..];
+        widgets::put(frame, notice_area.inner(inset), newest);
+        let place = if is_full_screen { body } else { foot };
         match self.top() {
-            (Some(screen), world) => screen.draw(frame, place, world),
+            (Some(screen), daemon) => screen.draw(frame, place, daemon),
             (None, _) => self.chat.draw_foot(frame, place),
         }
-        if self.interruption.is_some() {
-            widgets::emphasize(frame, place);
-        }
-        widgets::put(
-            frame,
-            status.inner(inset),
-            [&status::line(&self.chat, &self.world, text_width)],
-        );
+        self.questions.decorate(frame, place);
+        let line = status::line(&self.chat.conversation, &self.daemon, text_width);
+        widgets::put(frame, status.inner(inset), [&line]);
     }
 }

@@ -1,32 +1,38 @@
-//! Passing messages. They enter neither the transcript nor the model's context.
+//! Short messages above the composer. They enter neither the transcript nor the model's context.
 
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use clarvis_proto::v1::{LoginFinished, LoginPrompt, Problem, ProblemKind};
+use clarvis_proto::v1::{LoginFinished, LoginPrompt, Problem, ProblemKind, ServerList, TrustState};
 use ratatui::text::{Line, Span};
 
-use super::widgets::{text, theme};
-use crate::browser;
+use super::daemon::DaemonState;
+use super::widgets::{self, text, theme};
+use crate::{browser, words};
 
-const BRIEF: Duration = Duration::from_secs(5);
-const LONG: Duration = Duration::from_secs(15);
-const MOST_SHOWN: usize = 3;
-const MOST_ROWS_EACH: usize = 5;
-const MOST_REMEMBERED: usize = 1024;
+const CONFIRMATION_TIME: Duration = Duration::from_secs(5);
+const PROBLEM_TIME: Duration = Duration::from_secs(15);
+const MOST_PROBLEMS_SHOWN: usize = 3;
+const MOST_PROBLEMS_KEPT: usize = 50;
+const MOST_TOPICS_REMEMBERED: usize = 1024;
 
 struct Notice {
     /// A notice replaces the earlier one on its topic.
     topic: String,
-    lines: Vec<Line<'static>>,
-    until: Instant,
+    problem: Problem,
+    /// Unset once it has left the screen.
+    until: Option<Instant>,
+    /// It answers something that the person did, so its hint gets a row too.
+    with_hint: bool,
 }
 
 #[derive(Default)]
 pub struct Notices {
-    shown: VecDeque<Notice>,
+    /// The oldest first.
+    problems: VecDeque<Notice>,
+    confirmation: Option<(String, Instant)>,
     /// The topics of warnings, which every run would otherwise repeat.
-    told: HashSet<String>,
+    warned: HashSet<String>,
 }
 
 fn login_topic(server: &str) -> String {
@@ -41,45 +47,73 @@ fn topic(problem: &Problem) -> String {
 }
 
 impl Notices {
-    fn push(&mut self, topic: String, lines: Vec<Line<'static>>, time: Duration) {
-        self.shown.retain(|notice| notice.topic != topic);
-        if self.shown.len() == MOST_SHOWN {
-            self.shown.pop_front();
+    fn push(&mut self, topic: String, problem: Problem, with_hint: bool) {
+        self.problems.retain(|notice| notice.topic != topic);
+        if self.problems.len() == MOST_PROBLEMS_KEPT {
+            self.problems.pop_front();
         }
-        self.shown.push_back(Notice { topic, lines, until: Instant::now() + time });
+        let until = Some(Instant::now() + PROBLEM_TIME);
+        self.problems.push_back(Notice { topic, problem, until, with_hint });
     }
 
+    /// True the first time that it is given a topic.
     fn remember(&mut self, topic: String) -> bool {
-        if self.told.len() == MOST_REMEMBERED {
-            self.told.clear();
+        if self.warned.len() == MOST_TOPICS_REMEMBERED {
+            self.warned.clear();
         }
-        self.told.insert(topic)
+        self.warned.insert(topic)
     }
 
-    /// Confirms something. Each of these replaces the one before.
+    /// Confirms something, in place of the last confirmation.
     pub fn say(&mut self, message: impl Into<String>) {
-        let line = Line::from(vec![Span::styled("• ", theme::ACCENT), Span::raw(message.into())]);
-        self.push(String::new(), vec![line], BRIEF);
+        self.confirmation = Some((message.into(), Instant::now() + CONFIRMATION_TIME));
     }
 
-    /// Why what the person asked for did not happen.
+    /// Says why what the person asked for did not happen.
     pub fn problem(&mut self, problem: &Problem) {
-        let topic = topic(problem);
-        // The notice of a login that has just begun says it better.
-        if self.shown.iter().all(|notice| notice.topic != topic) {
-            self.shown.retain(|notice| !notice.topic.is_empty());
-            self.push(topic, text::problem(problem), LONG);
-        }
+        self.confirmation = None;
+        self.problems.iter_mut().for_each(|notice| notice.with_hint = false);
+        self.push(topic(problem), problem.clone(), true);
     }
 
-    /// Something that went wrong in passing. It is shown once.
+    /// Reports something that went wrong in passing, once.
     pub fn warn(&mut self, problem: &Problem) {
         if self.remember(topic(problem)) {
-            self.problem(problem);
+            self.push(topic(problem), problem.clone(), false);
         }
     }
 
-    /// Opens the page. Its address holds the login's state, so it stays off the screen.
+    /// Points out what is new in `servers`, which `daemon` has not taken in yet.
+    pub fn servers_changed(&mut self, daemon: &DaemonState, servers: &ServerList) {
+        let before = &daemon.servers;
+        if daemon.revision > 0
+            && before.trust != servers.trust
+            && servers.trust() == TrustState::Pending
+        {
+            self.say("This workspace's own settings await your approval: /workspace-trust");
+        }
+        if let Some(problem) = servers.broken.as_ref().filter(|_| servers.broken != before.broken) {
+            self.problem(problem);
+        }
+        servers.warnings.iter().for_each(|warning| self.warn(warning));
+        for server in servers.servers.iter().filter(|server| !server.withheld_tools.is_empty()) {
+            if daemon
+                .server(&server.name)
+                .is_none_or(|old| old.withheld_tools != server.withheld_tools)
+            {
+                let (name, tools) =
+                    (&server.name, words::count(server.withheld_tools.len(), "tool"));
+                let message = format!("`{name}` changed {tools}; review with /changes {name}");
+                self.push(
+                    format!("changes {name}"),
+                    Problem { message, ..Problem::default() },
+                    false,
+                );
+            }
+        }
+    }
+
+    /// Opens the page of a login that began by itself. Only `/login` shows its address.
     pub fn login(&mut self, prompt: &LoginPrompt) {
         let server = &prompt.server;
         if !self.remember(prompt.id.clone()) {
@@ -87,45 +121,87 @@ impl Notices {
         }
         self.remember(login_topic(server));
         let opened = if prompt.already_open { Ok(()) } else { browser::open(&prompt.url) };
-        let (message, hint) = match opened {
-            Ok(()) => (
-                format!("`{server}` needs a login: finish it in your browser"),
-                "runs go on without it until then".to_owned(),
-            ),
-            Err(failure) => (
-                format!("`{server}` needs a login: {failure}"),
-                format!("run `clarvis mcp login {server} --no-browser` in another terminal"),
-            ),
+        let message = match opened {
+            Ok(()) => format!("`{server}` needs a login: finish it in your browser"),
+            Err(failure) => format!("`{server}` needs a login: {failure}"),
         };
-        let lines = text::problem(&Problem { message, hint, ..Problem::default() });
-        self.push(login_topic(server), lines, LONG);
+        let hint = format!("/login {server} shows the address and opens it again");
+        self.push(login_topic(server), Problem { message, hint, ..Problem::default() }, true);
     }
 
     pub fn login_finished(&mut self, finished: &LoginFinished) {
         let topic = login_topic(&finished.server);
-        self.shown.retain(|notice| notice.topic != topic);
         match &finished.problem {
-            Some(problem) => self.push(topic, text::problem(problem), LONG),
+            Some(problem) => self.push(topic, problem.clone(), true),
             None => {
-                self.told.remove(&topic);
+                self.problems.retain(|notice| notice.topic != topic);
+                self.warned.remove(&topic);
                 self.say(format!("Logged in to {}. The next run has its tools.", finished.server));
             }
         }
     }
 
     pub fn dismiss(&mut self) {
-        self.shown.clear();
+        self.confirmation = None;
+        self.problems.iter_mut().for_each(|notice| notice.until = None);
     }
 
     pub fn next_expiry(&self) -> Option<Instant> {
-        self.shown.iter().map(|notice| notice.until).min()
+        let problems = self.problems.iter().filter_map(|notice| notice.until);
+        problems.chain(self.confirmation.as_ref().map(|(_, until)| *until)).min()
     }
 
-    pub fn rows(&mut self, width: usize) -> Vec<Line<'static>> {
+    pub fn expire(&mut self) {
         let now = Instant::now();
-        self.shown.retain(|notice| notice.until > now);
-        let rows =
-            |notice: &Notice| text::wrap_all(&notice.lines, width).into_iter().take(MOST_ROWS_EACH);
-        self.shown.iter().flat_map(rows).collect()
+        self.confirmation.take_if(|(_, until)| *until <= now);
+        for notice in &mut self.problems {
+            notice.until.take_if(|until| *until <= now);
+        }
     }
+
+    /// Every problem that is kept, in full, the newest first.
+    pub fn details(&self) -> Vec<Line<'static>> {
+        if self.problems.is_empty() {
+            return vec![Line::styled("Nothing has gone wrong.", theme::DIM)];
+        }
+        let lines =
+            |notice: &Notice| text::problem(&notice.problem).into_iter().chain([Line::default()]);
+        self.problems.iter().rev().flat_map(lines).collect()
+    }
+
+    /// One row for each problem, and one that names the servers of those that do not fit.
+    pub fn rows(&self, width: usize) -> Vec<Line<'static>> {
+        let current: Vec<_> =
+            self.problems.iter().filter(|notice| notice.until.is_some()).collect();
+        let (older, shown) = current.split_at(current.len().saturating_sub(MOST_PROBLEMS_SHOWN));
+        let mut lines = Vec::new();
+        if !older.is_empty() {
+            let servers = older.iter().filter_map(|notice| words::filled(&notice.problem.server));
+            let summary = words::count(older.len(), "earlier problem");
+            lines.push(alert(servers.fold(summary, |all, server| all + ", " + server)));
+        }
+        for Notice { problem, with_hint, .. } in shown {
+            let summary = words::summary(&problem.message);
+            lines.push(alert(match summary.contains(&problem.server) {
+                true => summary.to_owned(),
+                false => format!("{}: {summary}", problem.server),
+            }));
+            let hint = Some(text::hint(problem)).filter(|hint| *with_hint && !hint.is_empty());
+            lines.extend(hint.map(|hint| Line::styled(format!("  hint: {hint}"), theme::DIM)));
+        }
+        let last = lines.pop();
+        let mut rows: Vec<_> = lines.iter().map(|line| text::fit(line, width)).collect();
+        rows.extend(
+            last.map(|line| text::spread(line, widgets::hints(&[("Ctrl-N", "more")]), width)),
+        );
+        if let Some((message, _)) = &self.confirmation {
+            let line = Line::from(vec![Span::styled("• ", theme::ACCENT), Span::raw(message)]);
+            rows.extend(text::wrap(&line, width));
+        }
+        rows
+    }
+}
+
+fn alert(message: String) -> Line<'static> {
+    Line::from(vec![Span::styled("! ", theme::BAD.bold()), Span::raw(message)])
 }

@@ -1,86 +1,85 @@
 //! MCP prompts: as slash commands, and from the browser.
 
-use std::collections::HashMap;
-
+use clarvis_proto::v1::complete_request::Target;
 use clarvis_proto::v1::{GetPromptRequest, ListRequest, Prompt};
 use serde_json::Value;
 
-use super::app::App;
-use super::chat::Draft;
-use super::commands::COMMANDS;
-use super::screens::{self, Form, Page};
-use super::widgets::text;
+use super::command::{self, COMMANDS};
+use super::daemon::DaemonState;
+use super::message::{ChatMessage, Draft, Message, PromptUse};
+use super::screen::Step;
+use super::screens::form::FormScreen;
+use super::screens::page::Page;
+use super::widgets::form::Form;
+use super::widgets::viewer::PageText;
+use crate::clients;
 use crate::failure::Failure;
 use crate::form::{self, Content, Field, Reply};
-use crate::json::JsonRef;
-use crate::{clients, content};
 
-/// What becomes of a filled-in prompt.
-#[derive(Clone, Copy)]
-pub enum Purpose {
-    /// It goes to the model, or is shown when there is none.
-    Send,
-    Show,
-}
-
-/// Handles a line that starts with `/` and names no built-in command.
-pub fn command(app: &mut App, line: String) {
-    if app.world.session.is_none() {
-        app.chat.composer.restore(&line);
-    }
-    app.perform(async move |call| {
-        let request = ListRequest { session: call.session(), ..ListRequest::default() };
-        let prompts = call.result(clients::mcp(&call.link).list_prompts(request)).await?.prompts;
-        Ok(move |app: &mut App| resolve(app, line, &prompts))
+/// Handles a line that starts with `/` and names no built-in command. [`resolve`] follows.
+pub fn look_up(daemon: &DaemonState, line: String) {
+    let typed = line.clone();
+    let started = daemon.perform(async move |client| {
+        let request = ListRequest { session: client.session(), ..ListRequest::default() };
+        let prompts =
+            client.result(clients::mcp(&client.link).list_prompts(request)).await?.prompts;
+        Ok(Message::PromptsListed { line, prompts })
     });
+    if !started {
+        daemon.post(ChatMessage::Restore(typed));
+    }
 }
 
-fn resolve(app: &mut App, line: String, prompts: &[Prompt]) {
+pub fn resolve(daemon: &DaemonState, line: String, prompts: &[Prompt]) -> Step {
     // An identity may hold spaces, so the longest that fits is meant.
     let named = prompts.iter().filter_map(|prompt| {
         let rest = line[1..].strip_prefix(&prompt.id)?;
         (rest.is_empty() || rest.starts_with(char::is_whitespace)).then_some((prompt, rest.trim()))
     });
     if let Some((prompt, typed)) = named.max_by_key(|(prompt, _)| prompt.id.len()) {
-        return invoke(app, prompt, typed, Purpose::Send);
+        return invoke(daemon, prompt, typed, PromptUse::Send);
     }
     let word = line[1..].split_whitespace().next().unwrap_or_default();
     if word.is_empty() || word.contains('/') {
         // It starts with a path.
-        return app.send(Draft::typed(line));
+        daemon.post(ChatMessage::Send(Draft::typed(line)));
+        return Step::Stay;
     }
     let known =
-        COMMANDS.iter().map(|command| command.name).chain(prompts.iter().map(|prompt| &*prompt.id));
-    let closest = known.map(|name| (strsim::osa_distance(word, name), name)).min();
-    let hint = match closest.filter(|(distance, _)| *distance <= 2) {
-        Some((_, name)) => format!("did you mean /{name}?"),
-        None => "/help lists the commands; start with a space to send this as text".to_owned(),
+        COMMANDS.iter().map(|(_, name, _)| *name).chain(prompts.iter().map(|prompt| &*prompt.id));
+    let hint = match command::closest(word, known) {
+        Some(name) => format!("did you mean /{name}?"),
+        None => "/help lists the commands; a leading space sends this as text".to_owned(),
     };
-    app.notices
-        .problem(Failure::usage(format!("there is no command /{word}")).hint(hint).problem());
-    app.chat.composer.restore(&line);
+    daemon.report(&Failure::usage(format!("there is no command /{word}")).hint(hint));
+    daemon.post(ChatMessage::Restore(line));
+    Step::Stay
 }
 
 /// Asks for the arguments with a form, unless `typed` gives all that are required.
-pub fn invoke(app: &mut App, prompt: &Prompt, typed: &str, purpose: Purpose) {
+pub fn invoke(daemon: &DaemonState, prompt: &Prompt, typed: &str, purpose: PromptUse) -> Step {
     let mut fields = form::prompt_fields(&prompt.json);
     let id = prompt.id.clone();
     let given = arguments(&fields, typed).unwrap_or_else(|failure| {
-        app.notices.problem(failure.problem());
+        daemon.report(&failure);
         Content::new()
     });
     let complete = fields.iter().all(|field| !field.required || given.contains_key(&field.name));
     if fields.is_empty() && typed.is_empty() || complete && !given.is_empty() {
-        return get(app, id, given, purpose);
+        get(daemon, id, given, purpose);
+        return Step::Stay;
     }
     for field in &mut fields {
         field.default = given.get(&field.name).cloned();
     }
-    app.open(Form::for_prompt(prompt, fields, move |app, reply| {
+    let form = Form::new(format!("Prompt {id}"), &prompt.description, fields, "Invoke");
+    let screen = FormScreen::new(form, move |daemon, reply| {
         if let Reply::Send(content) = reply {
-            get(app, id, content, purpose);
+            get(daemon, id.clone(), content, purpose);
         }
-    }));
+        Step::Close
+    });
+    Step::open(screen.completing(&prompt.server, Target::Prompt(prompt.name.clone())))
 }
 
 /// Reads `key=value` words. Other words fill the remaining arguments in order, and the last of
@@ -116,36 +115,38 @@ fn arguments(fields: &[Field], typed: &str) -> Result<Content, Failure> {
     }
 }
 
-fn get(app: &mut App, id: String, content: Content, purpose: Purpose) {
+/// Has the server fill in the prompt. [`filled`] follows.
+fn get(daemon: &DaemonState, id: String, content: Content, purpose: PromptUse) {
     let text = |value: Value| value.as_str().unwrap_or_default().to_owned();
     let arguments: Vec<_> = content.into_iter().map(|(name, value)| (name, text(value))).collect();
-    let shown =
+    let command =
         arguments.iter().fold(format!("/{id}"), |line, (name, value)| match value.contains(' ') {
             true => format!("{line} {name}=\"{value}\""),
             false => format!("{line} {name}={value}"),
         });
-    app.perform(async move |call| {
-        let arguments = HashMap::from_iter(arguments);
-        let request = GetPromptRequest { session: call.session(), prompt: id, arguments };
-        let messages = call.result(clients::mcp(&call.link).get_prompt(request)).await?.json;
-        let draft = Draft::of_prompt(shown.clone(), messages.clone());
-        let mut lines = Vec::new();
-        for (role, block) in content::messages(JsonRef::from_daemon(&messages)?) {
-            lines.push(text::heading(role));
-            lines.extend(screens::block_lines(&block));
-            lines.push(Default::default());
-        }
-        Ok(move |app: &mut App| match (purpose, app.chat.model(&app.world)) {
-            (Purpose::Send, Some(_)) => app.send(draft),
-            _ => {
-                let page = Page::new(shown, lines).with("Enter", "send to the model", move |app| {
-                    app.screens.clear();
-                    app.send(draft.clone());
-                });
-                app.open(page);
-            }
-        })
+    daemon.perform(async move |client| {
+        let arguments = arguments.into_iter().collect();
+        let request = GetPromptRequest { session: client.session(), prompt: id, arguments };
+        let messages = client.result(clients::mcp(&client.link).get_prompt(request)).await?.json;
+        Ok(Message::PromptFilled(Draft { text: command, prompt_messages: Some(messages) }, purpose))
     });
+}
+
+pub fn filled(daemon: &DaemonState, draft: Draft, purpose: PromptUse, has_model: bool) -> Step {
+    if has_model && matches!(purpose, PromptUse::Send) {
+        daemon.post(ChatMessage::Send(draft));
+        return Step::Stay;
+    }
+    let content = PageText::of_prompt(draft.prompt_messages.as_deref().unwrap_or_default());
+    Step::open(Page::new(draft.text.clone(), content).with_key(
+        "Enter",
+        "send to the model",
+        move |daemon| {
+            daemon.post(Message::CloseScreens);
+            daemon.post(ChatMessage::Send(draft.clone()));
+            Step::Stay
+        },
+    ))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Requests in flight. They run on the loop's thread, and change the state only by posting to it.
+//! Requests in flight. They run on the loop's thread, and reach the TUI's state only by messages.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -9,38 +9,34 @@ use futures::stream::{self, AbortHandle, LocalBoxStream};
 use futures::{FutureExt, SinkExt, StreamExt};
 use tonic::{Response, Status, Streaming};
 
-use super::app::App;
+use super::message::{Message, Session};
 use crate::clients::{self, Event};
 use crate::connect::Link;
 use crate::context;
 use crate::failure::Result;
 
-pub type Update = Box<dyn FnOnce(&mut App)>;
-
-/// The tasks that the loop has not picked up yet.
+/// The tasks that the loop has not picked up yet, each as the stream of its messages.
 #[derive(Default)]
-pub struct Tasks(RefCell<Vec<LocalBoxStream<'static, Update>>>);
+pub struct Tasks(RefCell<Vec<LocalBoxStream<'static, Message>>>);
 
 impl Tasks {
-    pub fn spawn(&self, job: impl AsyncFnOnce(Post) + 'static) -> Task {
-        let (sender, updates) = mpsc::channel(0);
-        let post = Post { sender, life: Rc::default() };
-        let job = async move { job(post).await }.into_stream().filter_map(async |()| None);
-        let (updates, handle) = stream::abortable(stream::select(updates, job));
-        // Its end is worth a frame too, since its questions end with it.
-        let updates = updates.chain(stream::iter([Box::new(|_: &mut App| {}) as Update]));
-        self.0.borrow_mut().push(updates.boxed_local());
+    pub fn spawn(&self, job: impl AsyncFnOnce(Outbox) + 'static) -> Task {
+        let (sender, messages) = mpsc::channel(0);
+        let outbox = Outbox { sender, alive: Rc::default() };
+        let job = async move { job(outbox).await }.into_stream().filter_map(async |()| None);
+        let (messages, handle) = stream::abortable(stream::select(messages, job));
+        // Its end needs a frame too, since its questions leave the screen with it.
+        self.0.borrow_mut().push(messages.chain(stream::iter([Message::Redraw])).boxed_local());
         Task(Some(handle))
     }
 
-    pub fn started(&self) -> Vec<LocalBoxStream<'static, Update>> {
+    pub fn take_new(&self) -> Vec<LocalBoxStream<'static, Message>> {
         self.0.take()
     }
 }
 
-/// Dropping it cancels the request, and nothing more of it reaches the state.
+/// Dropping it cancels the request, and none of its messages arrives after that.
 #[must_use]
-#[derive(Default)]
 pub struct Task(Option<AbortHandle>);
 
 impl Task {
@@ -58,48 +54,40 @@ impl Drop for Task {
     }
 }
 
-/// A task's way to the state. It waits for the loop, so a fast stream queues nothing here.
+/// Sends a task's messages. Sending waits for the loop, so a fast stream queues nothing here.
 #[derive(Clone)]
-pub struct Post {
-    sender: mpsc::Sender<Update>,
-    /// A question leaves the screen when the request that brought it ends.
-    life: Rc<()>,
+pub struct Outbox {
+    sender: mpsc::Sender<Message>,
+    /// Dropped when the task ends, which withdraws the questions that it brought.
+    alive: Rc<()>,
 }
 
-impl Post {
-    pub async fn send(&mut self, update: impl FnOnce(&mut App) + 'static) {
+impl Outbox {
+    pub async fn send(&mut self, message: impl Into<Message>) {
         // The receiver lives as long as the task.
-        let _ = self.sender.send(Box::new(update)).await;
+        let _ = self.sender.send(message.into()).await;
     }
 
     pub async fn activity(&mut self, activity: Activity) {
-        let life = Rc::downgrade(&self.life);
-        self.send(|app| app.activity(activity, life)).await;
+        self.send(Message::Activity(activity, Rc::downgrade(&self.alive))).await;
     }
 }
 
-/// An open session.
+/// What a task needs to make requests in the open session.
 #[derive(Clone)]
-pub struct Session {
+pub struct Client {
     pub link: Link,
-    pub id: String,
+    pub outbox: Outbox,
+    session_id: String,
 }
 
-/// What a task needs to make requests.
-#[derive(Clone)]
-pub struct Call {
-    pub link: Link,
-    pub post: Post,
-    id: String,
-}
-
-impl Call {
-    pub fn new(Session { link, id }: Session, post: Post) -> Self {
-        Self { link, post, id }
+impl Client {
+    pub fn new(Session { link, id }: Session, outbox: Outbox) -> Self {
+        Self { link, outbox, session_id: id }
     }
 
     pub fn session(&self) -> Option<SessionRef> {
-        context::by_id(&self.id)
+        context::by_id(&self.session_id)
     }
 
     /// The result of a stream, whose activity goes to the screen.
@@ -107,7 +95,7 @@ impl Call {
         &self,
         request: impl Future<Output = Result<Response<Streaming<E>>, Status>>,
     ) -> Result<E::Result> {
-        let mut post = self.post.clone();
-        clients::result(request.await?, async |activity| post.activity(activity).await).await
+        let mut outbox = self.outbox.clone();
+        clients::result(request.await?, async |activity| outbox.activity(activity).await).await
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::Engine;
 use crossterm::event::{
-    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event,
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
     KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::style::Colored;
@@ -17,7 +17,6 @@ use crossterm::{cursor, execute, queue};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
-use tokio::sync::mpsc;
 
 use crate::platform::job;
 
@@ -51,7 +50,7 @@ impl Terminal {
             report(panic);
         }));
         let mut terminal =
-            Self { resumed: false, stale: false, canvas: canvas()?, mouse: Mouse::Captured };
+            Self { resumed: false, stale: true, canvas: canvas()?, mouse: Mouse::Captured };
         terminal.take()?;
         Ok(terminal)
     }
@@ -60,7 +59,7 @@ impl Terminal {
         TAKEN.store(true, Ordering::SeqCst);
         enable_raw_mode()?;
         let out = self.canvas.backend_mut();
-        queue!(out, EnterAlternateScreen, Clear(ClearType::All))?;
+        queue!(out, EnterAlternateScreen)?;
         // Consoles that lack these work without them. The flag tells Shift-Enter from Enter.
         let _ = queue!(out, EnableBracketedPaste);
         let _ = queue!(
@@ -75,7 +74,13 @@ impl Terminal {
         self.stale = true;
     }
 
-    fn reclaim(&mut self) -> io::Result<()> {
+    /// Leaves the terminal to another program until [`Terminal::reclaim`].
+    pub fn release(&mut self) {
+        let _ = self.canvas.backend_mut().flush();
+        give_back();
+    }
+
+    pub fn reclaim(&mut self) -> io::Result<()> {
         give_back();
         self.forget_screen();
         self.take()
@@ -94,7 +99,17 @@ impl Terminal {
         if std::mem::take(&mut self.resumed) { Ok(()) } else { self.reclaim() }
     }
 
-    pub fn set_mouse(&mut self, mouse: Mouse) -> io::Result<()> {
+    /// Returns who has the mouse now.
+    pub fn toggle_mouse(&mut self) -> io::Result<Mouse> {
+        self.set_mouse(if self.mouse == Mouse::Captured {
+            Mouse::Released
+        } else {
+            Mouse::Captured
+        })?;
+        Ok(self.mouse)
+    }
+
+    fn set_mouse(&mut self, mouse: Mouse) -> io::Result<()> {
         self.mouse = mouse;
         match mouse {
             Mouse::Captured => queue!(self.canvas.backend_mut(), EnableMouseCapture),
@@ -129,16 +144,8 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        let _ = self.canvas.backend_mut().flush();
-        give_back();
+        self.release();
     }
-}
-
-/// Keys, pastes, clicks and resizes.
-pub fn events() -> mpsc::Receiver<io::Result<Event>> {
-    let (sender, events) = mpsc::channel(256);
-    std::thread::spawn(move || while sender.blocking_send(crossterm::event::read()).is_ok() {});
-    events
 }
 
 fn canvas() -> io::Result<Canvas> {

@@ -1,12 +1,12 @@
 //! A tool call: its identity, arguments, progress, duration and result, in a box.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clarvis_proto::v1::{ProblemKind, Progress, ToolCall, ToolResult};
 use ratatui::text::{Line, Span};
 
-use super::entry::{Detail, beside};
+use super::fold::{Detail, beside};
 use crate::json::JsonRef;
 use crate::tui::widgets::{arguments, text, theme};
 use crate::words;
@@ -15,7 +15,8 @@ const FOLDED_ARGUMENTS: usize = 4;
 const FOLDED_RESULT_ROWS: usize = 3;
 const BAR_COLUMNS: usize = 20;
 
-pub enum State {
+pub enum CardState {
+    AwaitingApproval,
     Running {
         began: Instant,
         progress: Option<Progress>,
@@ -27,22 +28,33 @@ pub enum State {
 
 pub struct Card {
     pub call: ToolCall,
-    pub state: State,
+    pub state: CardState,
 }
 
 impl Card {
     pub fn new(mut call: ToolCall) -> Self {
         // A slice would keep the whole message that it came in.
         call.arguments_json = call.arguments_json.to_vec().into();
-        Self { call, state: State::Running { began: Instant::now(), progress: None } }
+        Self { call, state: CardState::Running { began: Instant::now(), progress: None } }
     }
 
-    pub fn is_running(&self) -> bool {
-        matches!(self.state, State::Running { .. })
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.state, CardState::Running { .. } | CardState::AwaitingApproval)
+    }
+
+    /// The clock starts again when the wait ends.
+    pub fn set_awaiting(&mut self, awaiting: bool) {
+        match (&self.state, awaiting) {
+            (CardState::Running { .. }, true) => self.state = CardState::AwaitingApproval,
+            (CardState::AwaitingApproval, false) => {
+                self.state = CardState::Running { began: Instant::now(), progress: None };
+            }
+            _ => {}
+        }
     }
 
     pub fn size(&self) -> usize {
-        let result = if let State::Done(result) = &self.state { result.text.len() } else { 0 };
+        let result = if let CardState::Done(result) = &self.state { result.text.len() } else { 0 };
         size_of::<Self>() + self.call.arguments_json.len() + result
     }
 
@@ -50,11 +62,11 @@ impl Card {
         let inner = width.saturating_sub(4).max(4);
         let mut body = self.arguments(inner, detail);
         match &self.state {
-            State::Running { progress: Some(progress), .. } => {
+            CardState::Running { progress: Some(progress), .. } => {
                 body.push(text::fit(&bar(progress), inner))
             }
-            State::Done(result) => body.extend(outcome(result, inner - 2, detail)),
-            State::Running { .. } | State::Abandoned => {}
+            CardState::Done(result) => body.extend(outcome(result, inner - 2, detail)),
+            CardState::AwaitingApproval | CardState::Running { .. } | CardState::Abandoned => {}
         }
         let border = |text: String| Span::styled(text, theme::DIM);
         let mut rows = vec![self.header(inner)];
@@ -70,17 +82,24 @@ impl Card {
 
     fn header(&self, inner: usize) -> Line<'static> {
         let (mark, style, status) = match &self.state {
-            State::Running { began, .. } => (
+            CardState::Running { began, .. } => (
                 theme::spinner(began.elapsed()),
                 theme::ACCENT,
                 words::duration(began.elapsed().as_secs()),
             ),
-            State::Abandoned => ('■', theme::CAUTION, "no result".to_owned()),
-            State::Done(result) => match result.problem.as_ref().map(|problem| problem.kind()) {
-                Some(ProblemKind::Denied) => ('⊘', theme::CAUTION, "refused".to_owned()),
-                _ if result.is_error => ('✗', theme::BAD, format!("failed, {}", took(result))),
-                _ => ('✓', theme::GOOD, took(result)),
-            },
+            CardState::AwaitingApproval => ('?', theme::CAUTION, "awaits approval".to_owned()),
+            CardState::Abandoned => ('■', theme::CAUTION, "no result".to_owned()),
+            CardState::Done(result) => {
+                match result.problem.as_ref().map(|problem| problem.kind()) {
+                    Some(ProblemKind::Denied) => ('⊘', theme::CAUTION, "refused".to_owned()),
+                    _ if result.is_error => (
+                        '✗',
+                        theme::BAD,
+                        format!("failed, {}", text::elapsed(result.duration_ms as f64)),
+                    ),
+                    _ => ('✓', theme::GOOD, text::elapsed(result.duration_ms as f64)),
+                }
+            }
         };
         let room = inner.saturating_sub(status.len() + 5);
         let title = vec![
@@ -123,8 +142,20 @@ fn outcome(result: &ToolResult, width: usize, detail: Detail) -> Vec<Line<'stati
     let source = result.problem.as_ref().map_or(&result.text, |problem| &problem.message);
     let mut rows =
         detail.rows(source.trim_start_matches('\n'), theme::PLAIN, width, FOLDED_RESULT_ROWS);
-    let hint = result.problem.iter().filter(|problem| !problem.hint.is_empty());
-    let extras = hint.map(|problem| format!("hint: {}", problem.hint));
+    if result.total_bytes > 0 && result.problem.is_none() {
+        // The model got only the start, so a count of that would mislead.
+        if detail == Detail::Folded {
+            rows.truncate(FOLDED_RESULT_ROWS);
+        }
+        let size = match result.total_lines as usize {
+            lines if lines > FOLDED_RESULT_ROWS => words::count(lines, "line"),
+            _ => words::bytes(result.total_bytes),
+        };
+        let note = format!("… {size} in all, cut for the model; /results shows all");
+        rows.extend(text::wrap(&Line::styled(note, theme::DIM), width));
+    }
+    let hint = result.problem.iter().map(text::hint).filter(|hint| !hint.is_empty());
+    let extras = hint.map(|hint| format!("hint: {hint}"));
     for extra in extras.chain(result.images.iter().map(|kind| format!("[{kind}]"))) {
         rows.extend(text::wrap(&Line::styled(extra, theme::DIM), width));
     }
@@ -140,12 +171,4 @@ fn bar(progress: &Progress) -> Line<'static> {
     }
     line.push_span(words::progress(progress));
     line
-}
-
-fn took(result: &ToolResult) -> String {
-    match Duration::from_millis(result.duration_ms) {
-        time if time.as_secs() == 0 => format!("{} ms", time.as_millis()),
-        time if time.as_secs() < 60 => format!("{:.1}s", time.as_secs_f64()),
-        time => words::duration(time.as_secs()),
-    }
 }

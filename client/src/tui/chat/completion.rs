@@ -7,16 +7,19 @@ use ratatui::text::Span;
 
 use super::composer::Composer;
 use super::mention;
-use crate::tui::commands::COMMANDS;
+use crate::tui::command::COMMANDS;
+use crate::tui::daemon::DaemonState;
+use crate::tui::fetch::Fetch;
 use crate::tui::widgets::list::{Item, List};
-use crate::tui::widgets::theme;
-use crate::tui::world::{Fetch, World};
+use crate::tui::widgets::{text, theme};
 use crate::{clients, words};
 
 const MOST_ROWS: usize = 8;
+/// What fits beside a name at 80 columns.
+const URI_CHARACTERS: usize = 36;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Taken {
+pub enum WordKind {
     Command,
     Mention,
 }
@@ -24,19 +27,22 @@ pub enum Taken {
 struct Candidate {
     /// What goes into the composer.
     text: String,
+    label: String,
     about: String,
 }
 
 impl Item for Candidate {
     // Enter takes the best match, so a word of a description must not count as one.
-    const SEARCHED_CELLS: usize = 1;
+    fn searched_text(&self) -> String {
+        format!("{}\n{}", self.text, self.label)
+    }
 
     fn id(&self) -> &str {
         &self.text
     }
 
     fn cells(&self) -> Vec<Span<'_>> {
-        vec![Span::styled(&self.text, theme::ACCENT), Span::styled(&self.about, theme::DIM)]
+        vec![Span::styled(&self.label, theme::ACCENT), Span::styled(&self.about, theme::DIM)]
     }
 }
 
@@ -54,48 +60,51 @@ pub struct Completion {
     /// waits until a word is typed that is no built-in command.
     ask_servers: bool,
     /// The word before the cursor, with its `/` or `@`.
-    word: Option<(Taken, String)>,
+    word: Option<(WordKind, String)>,
     dismissed: bool,
 }
 
 fn built_in() -> impl Iterator<Item = Candidate> {
-    COMMANDS.iter().map(|command| Candidate {
-        text: format!("/{}", command.name),
-        about: command.about.into(),
+    COMMANDS.iter().map(|(_, name, about)| Candidate {
+        text: format!("/{name}"),
+        label: format!("/{name}"),
+        about: (*about).into(),
     })
 }
 
-fn word(composer: &Composer) -> Option<(Taken, String)> {
+fn word(composer: &Composer) -> Option<(WordKind, String)> {
     let line = composer.before_cursor();
     let word = line.rsplit(char::is_whitespace).next().filter(|_| !composer.is_recalling())?;
     if word.starts_with('@') {
-        Some((Taken::Mention, word.to_owned()))
+        Some((WordKind::Mention, word.to_owned()))
     } else {
         (word.starts_with('/') && word == line && composer.is_on_first_line())
-            .then(|| (Taken::Command, word.to_owned()))
+            .then(|| (WordKind::Command, word.to_owned()))
     }
 }
 
 impl Completion {
-    pub fn update(&mut self, composer: &Composer, world: &World) {
+    pub fn update(&mut self, composer: &Composer, daemon: &DaemonState) {
         let word = word(composer);
         self.dismissed &= word == self.word;
         self.word = word;
-        let stamp = || world.catalog_stamp("");
+        let version = || daemon.catalog_version("");
         match &self.word {
-            Some((Taken::Command, word)) => {
+            Some((WordKind::Command, word)) => {
                 self.ask_servers |=
                     !"/exit".starts_with(word) && built_in().all(|one| !one.text.starts_with(word));
                 let (Menu { list, fetch }, cached_only) = (&mut self.commands, !self.ask_servers);
-                let prompts = fetch.poll(world, (stamp(), cached_only), async move |call| {
+                let prompts = fetch.poll(daemon, (version(), cached_only), async move |client| {
                     let request = ListRequest {
-                        session: call.session(),
+                        session: client.session(),
                         cached_only,
                         ..ListRequest::default()
                     };
-                    let list = call.result(clients::mcp(&call.link).list_prompts(request)).await?;
+                    let list =
+                        client.result(clients::mcp(&client.link).list_prompts(request)).await?;
                     let candidates = list.prompts.into_iter().map(|prompt| Candidate {
                         text: format!("/{}", prompt.id),
+                        label: format!("/{}", prompt.id),
                         about: words::summary(&prompt.description).to_owned(),
                     });
                     Ok(candidates.collect())
@@ -105,15 +114,17 @@ impl Completion {
                 }
                 list.set_filter(&word[1..]);
             }
-            Some((Taken::Mention, word)) => {
+            Some((WordKind::Mention, word)) => {
                 let Menu { list, fetch } = &mut self.resources;
-                let resources = fetch.poll(world, stamp(), async |call| {
-                    let request = ListRequest { session: call.session(), ..ListRequest::default() };
+                let resources = fetch.poll(daemon, version(), async |client| {
+                    let request =
+                        ListRequest { session: client.session(), ..ListRequest::default() };
                     let list =
-                        call.result(clients::mcp(&call.link).list_resources(request)).await?;
+                        client.result(clients::mcp(&client.link).list_resources(request)).await?;
                     let candidates = list.resources.iter().map(|resource| Candidate {
-                        text: mention::spell(&resource.server, &resource.uri),
-                        about: words::resource(resource),
+                        text: mention::format(&resource.server, &resource.uri),
+                        label: format!("{}: {}", resource.server, text::resource_name(resource)),
+                        about: text::keep_end(&resource.uri, URI_CHARACTERS),
                     });
                     Ok(candidates.collect())
                 });
@@ -128,12 +139,12 @@ impl Completion {
 
     fn menu(&self) -> Option<&Menu> {
         let (kind, _) = self.word.as_ref().filter(|_| !self.dismissed)?;
-        Some(if *kind == Taken::Command { &self.commands } else { &self.resources })
+        Some(if *kind == WordKind::Command { &self.commands } else { &self.resources })
     }
 
     fn list(&mut self) -> &mut List<Candidate> {
         match self.word {
-            Some((Taken::Mention, _)) => &mut self.resources.list,
+            Some((WordKind::Mention, _)) => &mut self.resources.list,
             _ => &mut self.commands.list,
         }
     }
@@ -157,7 +168,7 @@ impl Completion {
     }
 
     /// Puts the selected candidate in place of the word.
-    pub fn take(&mut self, composer: &mut Composer) -> Option<Taken> {
+    pub fn accept(&mut self, composer: &mut Composer) -> Option<WordKind> {
         let text = &self.menu()?.list.selected()?.text;
         let (kind, word) = self.word.as_ref()?;
         if text == word {

@@ -1,6 +1,7 @@
 //! Where the person writes: several lines, with history and paste.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
@@ -157,15 +158,68 @@ impl Composer {
     }
 
     pub fn key(&mut self, key: KeyEvent) {
+        let before = (self.area.cursor().0, self.area.cursor().1);
         match key.code {
             KeyCode::Up => self.travel(CursorMove::Up, -1),
             KeyCode::Down => self.travel(CursorMove::Down, 1),
             code if code == KeyCode::Enter || is_control(key, 'j') => self.area.insert_newline(),
-            _ => {
-                if edit(&mut self.area, key) {
-                    self.recalled = None;
-                }
-            }
+            _ => self.edit(key),
+        }
+        self.leave_label((self.area.cursor().0, self.area.cursor().1) >= before);
+    }
+
+    /// The columns of the labels of folded pastes in the cursor's line.
+    fn labels(&self) -> Vec<Range<usize>> {
+        let line = &self.area.lines()[self.area.cursor().0];
+        let found = self.pastes.iter().flat_map(|(label, _)| line.match_indices(label));
+        let columns = |(at, label): (usize, &str)| {
+            let start = line[..at].chars().count();
+            start..start + label.chars().count()
+        };
+        found.map(columns).collect()
+    }
+
+    fn move_to_column(&mut self, column: usize) {
+        let from = self.area.cursor().1;
+        let motion = if column < from { CursorMove::Back } else { CursorMove::Forward };
+        (0..column.abs_diff(from)).for_each(|_| self.area.move_cursor(motion));
+    }
+
+    /// The cursor never rests inside a label.
+    fn leave_label(&mut self, forward: bool) {
+        let column = self.area.cursor().1;
+        if let Some(label) =
+            self.labels().iter().find(|label| label.start < column && column < label.end)
+        {
+            self.move_to_column(if forward { label.end } else { label.start });
+        }
+    }
+
+    /// A deletion that touches a label takes all of it.
+    fn edit(&mut self, key: KeyEvent) {
+        let size = |area: &TextArea<'_>| {
+            (area.lines().len(), area.lines()[area.cursor().0].chars().count())
+        };
+        let (labels, (lines, length)) = (self.labels(), size(&self.area));
+        if !edit(&mut self.area, key) {
+            return;
+        }
+        self.recalled = None;
+        let (new_lines, new_length) = size(&self.area);
+        if new_lines != lines || new_length >= length {
+            return;
+        }
+        let column = self.area.cursor().1;
+        let deleted = column..column + length - new_length;
+        let touched =
+            labels.iter().filter(|label| label.start < deleted.end && deleted.start < label.end);
+        let whole = touched
+            .fold(deleted.clone(), |all, label| all.start.min(label.start)..all.end.max(label.end));
+        if whole != deleted {
+            // One deletion in place of the other, so that an undo brings back the whole label.
+            self.area.undo();
+            self.move_to_column(whole.start);
+            self.area.delete_str(whole.len());
         }
     }
 
@@ -197,5 +251,34 @@ impl Composer {
             editor.x + (cursor.col as u16).min(editor.width),
             editor.y + row,
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crossterm::event::KeyModifiers;
+
+    use super::*;
+
+    #[test]
+    fn a_folded_paste_is_edited_as_one_unit() {
+        use KeyCode::{Backspace, Char, Delete, Home, Left, Right};
+        let pasted = "line\n".repeat(30);
+        let control = |c| KeyEvent::new(Char(c), KeyModifiers::CONTROL);
+        let cases: [(&[KeyEvent], String); 6] = [
+            (&[Backspace.into()], "é ".into()),
+            (&[control('w')], "é ".into()),
+            (&[Left.into(), Delete.into()], "é ".into()),
+            (&[Left.into(), Char('x').into()], format!("é x{pasted}")),
+            (&[Home, Right, Right, Right, Char('x')].map(Into::into), format!("é {pasted}x")),
+            (&[Backspace.into(), control('_')], format!("é {pasted}")),
+        ];
+        for (keys, expected) in cases {
+            let mut composer = Composer::default();
+            composer.paste("é ");
+            composer.paste(&pasted);
+            keys.iter().for_each(|key| composer.key(*key));
+            assert_eq!(composer.text(), expected, "{keys:?}");
+        }
     }
 }

@@ -1,50 +1,14 @@
 //! One item of the transcript, and how it looks.
 
 use clarvis_proto::v1::{Problem, UserMessage};
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::card::Card;
+use super::card::{Card, CardState};
+use super::fold::{Detail, beside};
 use crate::tui::widgets::{markdown, text, theme};
-use crate::words;
 
 const FOLDED_PROMPT_ROWS: usize = 12;
 const FOLDED_REASONING_ROWS: usize = 3;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Detail {
-    #[default]
-    Folded,
-    Expanded,
-}
-
-impl Detail {
-    pub fn toggled(self) -> Self {
-        if self == Self::Folded { Self::Expanded } else { Self::Folded }
-    }
-
-    /// The first `most` rows of `source` when folded, with a last one that tells of the rest.
-    pub fn rows(self, source: &str, style: Style, width: usize, most: usize) -> Vec<Line<'static>> {
-        if self == Self::Expanded {
-            return text::wrap_all(&text::lines("", source, style), width);
-        }
-        // No more than this can fit, so no more is laid out.
-        let head = &source[..source.floor_char_boundary((most + 2) * width * 4)];
-        let mut rows = text::wrap_all(&text::lines("", head, style), width);
-        if rows.len() > most + 1 || head.len() < source.len() {
-            rows.truncate(most);
-            let size = match source.trim_end().lines().count() {
-                lines if lines > most => words::count(lines, "line"),
-                _ => words::bytes(source.len() as u64),
-            };
-            rows.push(text::fit(
-                &Line::styled(format!("… {size} in all, Ctrl-O expands"), theme::DIM),
-                width,
-            ));
-        }
-        rows
-    }
-}
 
 pub enum Entry {
     User(UserMessage),
@@ -66,6 +30,21 @@ impl Entry {
                 Self::Call(card) => card.size(),
                 Self::Failure(problem) => problem.message.len(),
             }
+    }
+
+    /// Whether any of its text, shown or folded away, holds `wanted`, which is in lower case.
+    pub fn contains(&self, wanted: &str) -> bool {
+        let holds = |text: &str| text.to_lowercase().contains(wanted);
+        match self {
+            Self::User(message) => holds(&message.text),
+            Self::Answer(text) | Self::Reasoning(text) | Self::Note(text) => holds(text),
+            Self::Failure(problem) => holds(&problem.message),
+            Self::Call(card) => {
+                holds(&card.call.tool)
+                    || holds(&String::from_utf8_lossy(&card.call.arguments_json))
+                    || matches!(&card.state, CardState::Done(result) if holds(&result.text))
+            }
+        }
     }
 
     pub fn rows(&self, width: usize, detail: Detail) -> Vec<Line<'static>> {
@@ -97,13 +76,4 @@ impl Entry {
             Self::Failure(problem) => text::wrap_all(&text::problem(problem), width),
         }
     }
-}
-
-/// Puts a mark of two columns beside the first row, and indents the others.
-pub fn beside(mark: Span<'static>, mut rows: Vec<Line<'static>>) -> Vec<Line<'static>> {
-    let mut mark = Some(mark);
-    for row in &mut rows {
-        row.spans.insert(0, mark.take().unwrap_or_else(|| "  ".into()));
-    }
-    rows
 }

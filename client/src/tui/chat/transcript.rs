@@ -3,12 +3,15 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use clarvis_proto::v1::{ApprovalRequest, ToolCall, ToolResult};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::card::{Card, State};
-use super::entry::{Detail, Entry};
+use super::card::{Card, CardState};
+use super::entry::Entry;
+use super::fold::Detail;
+use crate::tui::widgets::search::{self, Direction};
 use crate::tui::widgets::{self, markdown, text, theme};
 
 /// Past this, the oldest entries leave the screen. The daemon still has them.
@@ -32,6 +35,8 @@ pub struct Transcript {
     toggled: HashSet<usize>,
     /// The first row in view. Unset, the view follows the end.
     top: Option<Place>,
+    /// The last match of a search.
+    found: Option<Place>,
     area: Rect,
     /// The rows of the entries in view.
     laid_out: HashMap<usize, Vec<Line<'static>>>,
@@ -98,7 +103,7 @@ impl Transcript {
         let running = self.edit(number, |entry| {
             let Entry::Call(card) = entry else { return false };
             edit(card);
-            card.is_running()
+            card.is_unfinished()
         });
         if running != Some(true) {
             self.running.remove(id);
@@ -107,8 +112,106 @@ impl Transcript {
 
     pub fn abandon_calls(&mut self) {
         for id in self.running.keys().cloned().collect::<Vec<_>>() {
-            self.edit_call(&id, |card| card.state = State::Abandoned);
+            self.edit_call(&id, |card| card.state = CardState::Abandoned);
         }
+    }
+
+    fn card(&self, number: usize) -> Option<&Card> {
+        let Entry::Call(card) = self.entries.get(number.checked_sub(self.first)?)? else {
+            return None;
+        };
+        Some(card)
+    }
+
+    /// Marks the calls that these requests are about, and no others, as waiting for approval.
+    pub fn mark_awaiting<'a>(&mut self, requests: impl Iterator<Item = &'a ApprovalRequest>) {
+        let mut others: Vec<_> = self.running.values().copied().collect();
+        // Among calls that are alike, the earliest is asked about, and so approved, first.
+        others.sort_unstable();
+        let mut awaiting = Vec::new();
+        for request in requests {
+            let latest = |same_arguments: bool| {
+                others.iter().rposition(|number| {
+                    self.card(*number).is_some_and(|Card { call, .. }| {
+                        call.tool == request.tool
+                            && (!same_arguments || call.arguments_json == request.arguments_json)
+                    })
+                })
+            };
+            // A hook may have rewritten the arguments.
+            awaiting.extend(latest(true).or_else(|| latest(false)).map(|at| others.remove(at)));
+        }
+        for (numbers, is_awaiting) in [(awaiting, true), (others, false)] {
+            for number in numbers {
+                self.edit(number, |entry| {
+                    if let Entry::Call(card) = entry {
+                        card.set_awaiting(is_awaiting);
+                    }
+                });
+            }
+        }
+    }
+
+    /// The calls that have a result, the latest first.
+    pub fn results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
+        (self.first..self.end()).rev().filter_map(|number| match self.card(number)? {
+            Card { call, state: CardState::Done(result) } => Some((call, result)),
+            _ => None,
+        })
+    }
+
+    pub fn find_latest(&mut self, words: &str) -> bool {
+        self.found = None;
+        self.find_next(words, Direction::Up)
+    }
+
+    /// Scrolls to the next match, and expands its entry if the match was folded away.
+    pub fn find_next(&mut self, words: &str, direction: Direction) -> bool {
+        let wanted = words.to_lowercase();
+        let from = self.found.unwrap_or((self.end(), 0));
+        let numbers: Vec<_> = match direction {
+            Direction::Up => (self.first..self.end().min(from.0 + 1)).rev().collect(),
+            Direction::Down => (from.0.max(self.first)..self.end()).collect(),
+        };
+        for number in numbers {
+            if wanted.is_empty() || !self.entries[number - self.first].contains(&wanted) {
+                continue;
+            }
+            let mut rows = search::matching_rows(self.lay_out(number), &wanted);
+            let is_folded = (self.detail == Detail::Folded) != self.toggled.contains(&number);
+            if is_folded {
+                let expanded =
+                    self.entries[number - self.first].rows(self.width(), Detail::Expanded);
+                if search::matching_rows(&expanded, &wanted).len() > rows.len() {
+                    self.toggle(number);
+                    rows = search::matching_rows(self.lay_out(number), &wanted);
+                }
+            }
+            // The match may be in markup, or be broken by a card's border.
+            rows.extend(rows.is_empty().then_some(0));
+            let mut places = rows.into_iter().map(|row| (number, row));
+            let next = match direction {
+                Direction::Up => places.rfind(|place| *place < from),
+                Direction::Down => places.find(|place| *place > from),
+            };
+            if let Some(place) = next {
+                self.found = Some(place);
+                self.top = Some(self.back(place, usize::from(self.area.height / 2)));
+                return true;
+            }
+        }
+        false
+    }
+
+    fn toggle(&mut self, number: usize) {
+        self.laid_out.remove(&number);
+        if !self.toggled.insert(number) {
+            self.toggled.remove(&number);
+        }
+    }
+
+    fn width(&self) -> usize {
+        usize::from(self.area.width).max(8)
     }
 
     pub fn last_answer(&self) -> Option<String> {
@@ -121,8 +224,8 @@ impl Transcript {
     }
 
     /// An entry's rows, with the blank one that follows it.
-    fn rows(&mut self, number: usize) -> &[Line<'static>] {
-        let width = usize::from(self.area.width).max(8);
+    fn lay_out(&mut self, number: usize) -> &[Line<'static>] {
+        let width = self.width();
         self.laid_out.entry(number).or_insert_with(|| {
             let detail =
                 if self.toggled.contains(&number) { self.detail.toggled() } else { self.detail };
@@ -140,25 +243,26 @@ impl Transcript {
         while rows > row && number > self.first {
             rows -= row;
             number -= 1;
-            row = self.rows(number).len();
+            row = self.lay_out(number).len();
         }
         (number, row.saturating_sub(rows))
     }
 
     fn forward(&mut self, (mut number, row): Place, rows: usize) -> Place {
         let mut row = row + rows;
-        while number < self.end() && row >= self.rows(number).len() {
-            row -= self.rows(number).len();
+        while number < self.end() && row >= self.lay_out(number).len() {
+            row -= self.lay_out(number).len();
             number += 1;
         }
         (number, row)
     }
 
-    fn view_top(&mut self) -> Place {
+    /// Keeps the view within the entries, and returns its first row.
+    fn settle_view(&mut self) -> Place {
         let height = self.area.height.into();
         // An entry may have shrunk since. Once the end is in view, the view follows it again.
         let kept = self.top.filter(|(number, _)| *number < self.end());
-        let kept = kept.map(|(number, row)| (number, row.min(self.rows(number).len() - 1)));
+        let kept = kept.map(|(number, row)| (number, row.min(self.lay_out(number).len() - 1)));
         self.top = kept.filter(|top| self.forward(*top, height).0 < self.end());
         self.top.unwrap_or_else(|| self.back((self.end(), 0), height))
     }
@@ -168,10 +272,10 @@ impl Transcript {
     }
 
     pub fn scroll(&mut self, rows: isize) {
-        let (top, distance) = (self.view_top(), rows.unsigned_abs());
+        let (top, distance) = (self.settle_view(), rows.unsigned_abs());
         self.top =
             Some(if rows < 0 { self.back(top, distance) } else { self.forward(top, distance) });
-        self.view_top();
+        self.settle_view();
     }
 
     pub fn page(&mut self, pages: isize) {
@@ -180,7 +284,7 @@ impl Transcript {
 
     pub fn rewind(&mut self) {
         self.top = Some((self.first, 0));
-        self.view_top();
+        self.settle_view();
     }
 
     pub fn follow(&mut self) {
@@ -199,12 +303,10 @@ impl Transcript {
         else {
             return;
         };
-        let top = self.view_top();
+        let top = self.settle_view();
         let (number, _) = self.forward(top, row.into());
         if self.edit(number, |entry| !matches!(entry, Entry::Answer(_))) == Some(true) {
-            if !self.toggled.insert(number) {
-                self.toggled.remove(&number);
-            }
+            self.toggle(number);
             self.top = Some(top.min((number, 0)));
         }
     }
@@ -218,7 +320,7 @@ impl Transcript {
         for number in self.running.values() {
             self.laid_out.remove(number);
         }
-        let top = self.view_top();
+        let top = self.settle_view();
         let (last, _) = self.forward(top, area.height.into());
         let in_view = top.0..=last;
         self.laid_out.retain(|number, _| in_view.contains(number));

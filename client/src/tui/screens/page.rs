@@ -1,4 +1,4 @@
-//! A screen to read, with perhaps a key or two that act.
+//! A screen to read, search, copy or open in a pager, with perhaps a key or two that act.
 
 use std::rc::Rc;
 
@@ -8,132 +8,128 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{LOADING, Screen, Step};
-use crate::content::Block;
 use crate::failure::Result;
-use crate::tui::app::App;
-use crate::tui::tasks::Call;
-use crate::tui::widgets::document::Document;
-use crate::tui::widgets::{self, text, theme};
-use crate::tui::world::{Fetch, World};
-use crate::words;
+use crate::tui::daemon::DaemonState;
+use crate::tui::fetch::Fetch;
+use crate::tui::message::Effect;
+use crate::tui::screen::{LOADING, Screen, Step};
+use crate::tui::tasks::Client;
+use crate::tui::widgets::viewer::{PageText, Viewer};
+use crate::tui::widgets::{self, Hint, text, theme};
 
-/// A page wraps all its text at once, so it shows no more of one block than this.
-const MOST_BYTES: usize = 256 << 10;
+const HINTS: [Hint<'static>; 4] = [("/", "search"), ("y", "copy"), ("p", "pager"), ("Esc", "back")];
 
 struct Action {
     key: &'static str,
     label: &'static str,
-    run: Rc<dyn Fn(&mut App)>,
+    run: Box<dyn Fn(&DaemonState) -> Step>,
 }
 
-type Lines = Vec<Line<'static>>;
-type Source = Rc<dyn Fn(Call) -> LocalBoxFuture<'static, Result<Lines>>>;
+type Source = Rc<dyn Fn(Client) -> LocalBoxFuture<'static, Result<PageText>>>;
 
 pub struct Page {
     title: String,
-    document: Document,
+    viewer: Viewer,
     actions: Vec<Action>,
     source: Option<Source>,
-    /// The text is fetched again when this changes.
-    stamp: fn(&World) -> u64,
-    fetch: Fetch<Lines>,
+    /// Whether the text is fetched again when the servers or the settings change.
+    live: bool,
+    fetch: Fetch<PageText>,
 }
 
 impl Page {
-    pub fn new(title: impl Into<String>, lines: Lines) -> Self {
+    pub fn new(title: impl Into<String>, text: impl Into<PageText>) -> Self {
+        let mut viewer = Viewer::default();
+        viewer.set(text.into());
         Self {
             title: title.into(),
-            document: Document::new(lines),
+            viewer,
             actions: Vec::new(),
             source: None,
-            stamp: |_| 0,
+            live: false,
             fetch: Fetch::default(),
         }
     }
 
+    /// `source` is asked again after a reconnection to the daemon, so it must only read.
     pub fn fetched(
         title: impl Into<String>,
-        source: impl AsyncFnOnce(Call) -> Result<Lines> + Clone + 'static,
+        source: impl AsyncFnOnce(Client) -> Result<PageText> + Clone + 'static,
     ) -> Self {
-        let source: Source = Rc::new(move |call| {
+        let source: Source = Rc::new(move |client| {
             let source = source.clone();
-            Box::pin(async move { source(call).await })
+            Box::pin(async move { source(client).await })
         });
         Self { source: Some(source), ..Self::new(title, vec![Line::styled(LOADING, theme::DIM)]) }
     }
 
-    /// Follows changes to the servers and the settings.
     pub fn live(self) -> Self {
-        Self { stamp: |world| world.revision, ..self }
+        Self { live: true, ..self }
     }
 
     /// `key` is a letter, or "Enter".
-    pub fn with(
+    pub fn with_key(
         mut self,
         key: &'static str,
         label: &'static str,
-        run: impl Fn(&mut App) + 'static,
+        run: impl Fn(&DaemonState) -> Step + 'static,
     ) -> Self {
-        self.actions.push(Action { key, label, run: Rc::new(run) });
+        self.actions.push(Action { key, label, run: Box::new(run) });
         self
+    }
+
+    /// The keys of every page. Gives back one that is not among them.
+    pub fn common_key(&mut self, key: KeyEvent, daemon: &DaemonState) -> Option<KeyEvent> {
+        if self.viewer.key(key) {
+            return None;
+        }
+        match widgets::typed(key) {
+            Some('p') => daemon.post(Effect::Page(self.viewer.plain_text().to_owned())),
+            Some('y') => {
+                daemon.post(Effect::Copy(self.viewer.plain_text().to_owned()));
+                daemon.say("Asked the terminal to copy this text.");
+            }
+            _ => return Some(key),
+        }
+        None
+    }
+
+    /// Draws the page, with these hints in front of those of every page.
+    pub fn draw_with(&mut self, frame: &mut Frame<'_>, area: Rect, own: &[Hint<'_>]) {
+        let hints = [own, &HINTS].concat();
+        let inner = widgets::boxed(frame, area, &self.title, self.viewer.hints().unwrap_or(&hints));
+        self.viewer.draw(frame, inner);
     }
 }
 
 impl Screen for Page {
-    fn update(&mut self, world: &World) {
+    fn update(&mut self, daemon: &DaemonState) {
         let Some(source) = self.source.clone() else { return };
-        if let Some(answer) =
-            self.fetch.poll(world, (self.stamp)(world), async move |call| source(call).await)
+        let key = self.live.then_some(daemon.revision);
+        if let Some(answer) = self.fetch.poll(daemon, key, async move |client| source(client).await)
         {
-            self.document.set(answer.unwrap_or_else(|failure| text::problem(failure.problem())));
+            self.viewer
+                .set(answer.unwrap_or_else(|failure| text::problem(failure.problem()).into()));
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &World) {
-        let actions = self.actions.iter().map(|action| (action.key, action.label));
-        let hints: Vec<_> = actions.chain([("↑↓", "scroll"), ("Esc", "back")]).collect();
-        let inner = widgets::boxed(frame, area, &self.title, &hints);
-        self.document.draw(frame, inner);
+    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &DaemonState) {
+        let hints: Vec<_> = self.actions.iter().map(|action| (action.key, action.label)).collect();
+        self.draw_with(frame, area, &hints);
     }
 
-    fn key(&mut self, key: KeyEvent, _: &World) -> Step {
+    fn key(&mut self, key: KeyEvent, daemon: &DaemonState) -> Step {
+        let Some(key) = self.common_key(key, daemon) else { return Step::Stay };
         let name = match key.code {
             KeyCode::Esc | KeyCode::Char('q') => return Step::Close,
             KeyCode::Enter => "Enter".to_owned(),
             _ => widgets::typed(key).map(String::from).unwrap_or_default(),
         };
-        if let Some(action) = self.actions.iter().find(|action| action.key == name) {
-            let run = Rc::clone(&action.run);
-            return Step::run(move |app| run(app));
-        }
-        self.document.key(key);
-        Step::Stay
+        let action = self.actions.iter().find(|action| action.key == name);
+        action.map_or(Step::Stay, |action| (action.run)(daemon))
     }
-}
 
-/// A content block, indented.
-pub fn block_lines(block: &Block<'_>) -> Vec<Line<'static>> {
-    let source = match block {
-        Block::Text(text) | Block::Link { uri: text } => text.clone(),
-        Block::Other(json) => json.pretty().into(),
-        Block::Binary { base64, media_type } => {
-            let size = words::bytes(base64.trim_end_matches('=').len() as u64 * 3 / 4);
-            return text::lines(
-                "  ",
-                &format!("[{size} of binary data, {media_type}]"),
-                theme::DIM,
-            );
-        }
-    };
-    let head = &source[..source.floor_char_boundary(MOST_BYTES)];
-    let mut lines = text::lines("  ", head, theme::PLAIN);
-    if head.len() < source.len() {
-        let note = format!(
-            "  … {} in all. `clarvis mcp` prints the whole.",
-            words::bytes(source.len() as u64)
-        );
-        lines.push(Line::styled(note, theme::DIM));
+    fn paste(&mut self, text: &str) {
+        self.viewer.paste(text);
     }
-    lines
 }

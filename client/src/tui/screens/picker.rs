@@ -1,27 +1,28 @@
-//! Choosing a model, an agent or a conversation.
+//! A panel in which the person chooses one of a list.
 
 use std::collections::HashMap;
 
-use clarvis_proto::v1::{ListConversationsRequest, ListModelsRequest, Problem, RunOptionsRequest};
+use clarvis_proto::v1::Problem;
 use crossterm::event::{KeyCode, KeyEvent};
 use futures::future::LocalBoxFuture;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Span;
 
-use super::{LOADING, Screen, Step};
 use crate::failure::Result;
-use crate::tui::app::App;
-use crate::tui::tasks::Call;
+use crate::tui::daemon::DaemonState;
+use crate::tui::fetch::Fetch;
+use crate::tui::message::Message;
+use crate::tui::screen::{LOADING, Screen, Step};
+use crate::tui::tasks::Client;
 use crate::tui::widgets::list::{Item, List};
 use crate::tui::widgets::{self, theme};
-use crate::tui::world::{Fetch, World};
-use crate::{clients, words};
+use crate::words;
 
 const MOST_ROWS: usize = 10;
 
 #[derive(Clone)]
-struct Choice {
+pub struct Choice {
     value: String,
     label: String,
     about: String,
@@ -30,7 +31,7 @@ struct Choice {
 }
 
 impl Choice {
-    fn new(value: &str, label: &str, about: &str) -> Self {
+    pub fn new(value: &str, label: &str, about: &str) -> Self {
         Self {
             value: value.into(),
             label: label.into(),
@@ -39,7 +40,7 @@ impl Choice {
         }
     }
 
-    fn unless(self, problem: Option<Problem>) -> Self {
+    pub fn unless(self, problem: Option<Problem>) -> Self {
         // The row has the name already, and room only for the cause.
         let cause =
             |message| words::summary(message).split_once(": ").map_or(message, |(_, cause)| cause);
@@ -59,122 +60,97 @@ impl Item for Choice {
     }
 }
 
-type Choices = LocalBoxFuture<'static, Result<Vec<Choice>>>;
+pub type Choices = LocalBoxFuture<'static, Result<Vec<Choice>>>;
+type OnChoice = Box<dyn Fn(&DaemonState, &str) -> Step>;
+
+/// Where choices are fetched from.
+pub struct Source {
+    /// Names the parts of the list. Each is fetched on its own, so a slow one holds up no other.
+    pub parts: fn(&DaemonState) -> Vec<String>,
+    pub fetch: fn(Client, String) -> Choices,
+}
 
 pub struct Picker {
     title: &'static str,
     empty: &'static str,
-    /// Names the parts of the list. Each is fetched on its own, so a slow one holds up no other.
-    parts: fn(&World) -> Vec<String>,
-    source: fn(Call, String) -> Choices,
     /// Takes a choice's value, or else what was typed.
-    choose: fn(&mut App, &str),
+    on_choice: OnChoice,
+    /// What Ctrl-S does with a choice instead.
+    on_save: Option<OnChoice>,
+    /// The value that is in use, which is marked.
+    current: Option<String>,
+    source: Option<Source>,
     fetched: HashMap<String, (Fetch<Vec<Choice>>, Vec<Choice>)>,
     list: List<Choice>,
     /// Until the person selects something, the first row is selected, whichever part came first.
     moved: bool,
 }
 
-fn picker(
-    title: &'static str,
-    empty: &'static str,
-    source: fn(Call, String) -> Choices,
-    choose: fn(&mut App, &str),
-) -> Picker {
-    let mut list = List::default();
-    list.start_typing();
-    Picker {
-        title,
-        empty,
-        parts: |_| vec![String::new()],
-        source,
-        choose,
-        fetched: HashMap::new(),
-        list,
-        moved: false,
+impl Picker {
+    pub fn new(
+        title: &'static str,
+        empty: &'static str,
+        on_choice: impl Fn(&DaemonState, &str) -> Step + 'static,
+    ) -> Self {
+        let mut list = List::default();
+        list.start_typing();
+        let (on_save, current, source, fetched) = Default::default();
+        Self {
+            title,
+            empty,
+            on_choice: Box::new(on_choice),
+            on_save,
+            current,
+            source,
+            fetched,
+            list,
+            moved: false,
+        }
     }
-}
 
-pub fn models() -> Picker {
-    let source = |call: Call, provider| -> Choices {
-        Box::pin(async move {
-            let request = ListModelsRequest { session: call.session(), provider };
-            let list = clients::runs(&call.link).list_models(request).await?.into_inner();
-            Ok(list.models.iter().map(|model| Choice::new(model, model, "")).collect())
-        })
-    };
-    let parts = |world: &World| {
-        let providers = world.options.iter().flat_map(|options| &options.providers);
-        providers.map(|provider| provider.name.clone()).collect()
-    };
-    Picker {
-        parts,
-        ..picker("Model: choose one, or type provider/model", "No models.", source, App::use_model)
+    pub fn with_choices(mut self, choices: Vec<Choice>) -> Self {
+        self.list.set(choices);
+        self
     }
-}
 
-pub fn agents() -> Picker {
-    let source = |call: Call, _| -> Choices {
-        Box::pin(async move {
-            let request = RunOptionsRequest { session: call.session() };
-            let agents =
-                clients::runs(&call.link).get_run_options(request).await?.into_inner().agents;
-            let agents = agents.into_iter().map(|agent| {
-                Choice::new(&agent.name, &agent.name, &agent.description).unless(agent.problem)
-            });
-            let about = "Agents are files in agents/, in the Clarvis home or .clarvis/";
-            Ok(agents.chain([Choice::new("", "(none)", about)]).collect())
-        })
-    };
-    picker("Agent", "No agents.", source, App::use_agent)
-}
+    pub fn with_source(self, source: Source, current: Option<&str>) -> Self {
+        Self { source: Some(source), current: current.map(String::from), ..self }
+    }
 
-pub fn conversations() -> Picker {
-    let source = |call: Call, _| -> Choices {
-        Box::pin(async move {
-            let request = ListConversationsRequest { session: call.session() };
-            let list = clients::runs(&call.link).list_conversations(request).await?.into_inner();
-            let now = jiff::Timestamp::now().as_second();
-            let choices = list.conversations.iter().map(|saved| {
-                let age =
-                    words::duration(now.saturating_sub(saved.updated_unix).max(0).unsigned_abs());
-                Choice::new(
-                    &saved.id,
-                    words::summary(&saved.title),
-                    &format!("{age} ago  {}", saved.id),
-                )
-            });
-            Ok(choices.collect())
-        })
-    };
-    picker(
-        "Resume a conversation",
-        "This workspace has no saved conversations.",
-        source,
-        App::load_conversation,
-    )
+    pub fn with_save(self, on_save: impl Fn(&DaemonState, &str) -> Step + 'static) -> Self {
+        Self { on_save: Some(Box::new(on_save)), ..self }
+    }
 }
 
 impl Screen for Picker {
-    fn update(&mut self, world: &World) {
-        let (parts, source) = ((self.parts)(world), self.source);
+    fn update(&mut self, daemon: &DaemonState) {
+        let Some(Source { parts, fetch: source }) = self.source else { return };
+        let parts = parts(daemon);
         let mut changed = false;
         for part in &parts {
             let (fetch, choices) = self.fetched.entry(part.clone()).or_default();
             let name = part.clone();
-            let Some(answer) = fetch.poll(world, (), async move |call| source(call, name).await)
+            let Some(answer) =
+                fetch.poll(daemon, (), async move |client| source(client, name).await)
             else {
                 continue;
             };
             *choices = answer.unwrap_or_else(|failure| {
                 vec![Choice::new(part, part, "").unless(Some(failure.problem().clone()))]
             });
+            for choice in
+                choices.iter_mut().filter(|choice| self.current.as_ref() == Some(&choice.value))
+            {
+                choice.about.insert_str(0, "● in use  ");
+            }
             changed = true;
         }
         if changed {
             let mut choices: Vec<_> =
                 parts.iter().flat_map(|part| self.fetched[part].1.clone()).collect();
-            choices.sort_by_key(|choice| choice.problem.is_some());
+            choices.sort_by_key(|choice| {
+                (choice.problem.is_some(), self.current.as_ref() != Some(&choice.value))
+            });
             if !self.moved {
                 self.list.set(Vec::new());
             }
@@ -186,34 +162,39 @@ impl Screen for Picker {
         Some(self.list.total().clamp(1, MOST_ROWS) as u16 + 3)
     }
 
-    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &World) {
-        let hints = [("↑↓", "move"), ("Enter", "choose"), ("Esc", "back")];
+    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &DaemonState) {
+        let mut hints = vec![("↑↓", "move"), ("Enter", "choose")];
+        hints.extend(self.on_save.is_some().then_some(("Ctrl-S", "save as the default")));
+        hints.push(("Esc", "back"));
         let inner = widgets::boxed(frame, area, self.title, &hints);
         let [list, status] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(inner);
-        let waiting =
-            self.fetched.is_empty() || self.fetched.values().any(|(fetch, _)| fetch.is_waiting());
+        let waiting = self.source.is_some()
+            && (self.fetched.is_empty()
+                || self.fetched.values().any(|(fetch, _)| fetch.is_waiting()));
         self.list.draw(frame, list, if waiting { LOADING } else { self.empty });
         widgets::put(frame, status, [&self.list.status(status.width)]);
     }
 
-    fn key(&mut self, key: KeyEvent, _: &World) -> Step {
-        let choose = self.choose;
-        match (key.code, self.list.selected().cloned()) {
-            (KeyCode::Esc, _) => Step::Close,
-            (KeyCode::Enter, Some(Choice { problem: Some(problem), .. })) => {
-                Step::run(move |app| app.notices.problem(&problem))
-            }
-            (KeyCode::Enter, Some(choice)) => Step::finish(move |app| choose(app, &choice.value)),
-            (KeyCode::Enter, None) => match self.list.filter().trim().to_owned() {
-                typed if typed.is_empty() => Step::Stay,
-                typed => Step::finish(move |app| choose(app, &typed)),
-            },
+    fn key(&mut self, key: KeyEvent, daemon: &DaemonState) -> Step {
+        let action = match (key.code, &self.on_save) {
+            (KeyCode::Esc, _) => return Step::Close,
+            (KeyCode::Enter, _) => &self.on_choice,
+            (_, Some(on_save)) if widgets::is_control(key, 's') => on_save,
             _ => {
                 self.moved |= widgets::motion(key, 1).is_some() && widgets::typed(key).is_none();
                 self.list.key(key);
+                return Step::Stay;
+            }
+        };
+        match (self.list.selected(), self.list.filter().trim()) {
+            (Some(Choice { problem: Some(problem), .. }), _) => {
+                daemon.post(Message::Problem(problem.clone()));
                 Step::Stay
             }
+            (Some(choice), _) => action(daemon, &choice.value),
+            (None, "") => Step::Stay,
+            (None, typed) => action(daemon, typed),
         }
     }
 

@@ -3,17 +3,17 @@
 use clarvis_proto::v1::{ApproveRequest, TrustRequest, TrustReview, TrustState};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::text::{Line, Span};
+use ratatui::layout::Rect;
+use ratatui::text::Line;
 
-use super::{LOADING, Screen, Step};
 use crate::clients;
 use crate::review::{self, Tone};
-use crate::tui::app::App;
-use crate::tui::widgets::buttons::Buttons;
-use crate::tui::widgets::document::Document;
-use crate::tui::widgets::{self, text, theme};
-use crate::tui::world::{Fetch, World};
+use crate::tui::daemon::DaemonState;
+use crate::tui::fetch::Fetch;
+use crate::tui::message::Message;
+use crate::tui::screen::{LOADING, Screen, Step};
+use crate::tui::widgets::dialog::Dialog;
+use crate::tui::widgets::{text, theme};
 
 #[derive(Clone, Copy)]
 enum Decision {
@@ -25,30 +25,30 @@ enum Decision {
 pub struct Trust {
     fetch: Fetch<TrustReview>,
     review: TrustReview,
-    document: Document,
-    /// The first decides nothing, so neither does a stray Enter.
-    buttons: Buttons<Option<Decision>>,
+    dialog: Dialog<Option<Decision>>,
 }
 
 impl Default for Trust {
     fn default() -> Self {
-        Self {
-            fetch: Fetch::default(),
-            review: TrustReview::default(),
-            document: Document::new(vec![Line::styled(LOADING, theme::DIM)]),
-            buttons: buttons(TrustState::Unspecified),
-        }
+        let review = TrustReview::default();
+        let dialog = dialog(&review, vec![Line::styled(LOADING, theme::DIM)]);
+        Self { fetch: Fetch::default(), review, dialog }
     }
 }
 
-fn buttons(state: TrustState) -> Buttons<Option<Decision>> {
-    let approve = (Some(Decision::Approve), "Approve");
-    Buttons::new(match state {
-        TrustState::Pending => vec![(None, "Not now"), approve, (Some(Decision::Deny), "Deny")],
-        TrustState::Denied => vec![(None, "Close"), approve],
-        TrustState::Approved => vec![(None, "Close"), (Some(Decision::Revoke), "Revoke")],
-        TrustState::Empty | TrustState::Unspecified => vec![(None, "Close")],
-    })
+fn dialog(review: &TrustReview, body: Vec<Line<'static>>) -> Dialog<Option<Decision>> {
+    let (approve, close) = ((Some(Decision::Approve), "Approve"), (None, "Close"));
+    let buttons = match review.state() {
+        TrustState::Pending => vec![approve, (None, "Not now"), (Some(Decision::Deny), "Deny")],
+        TrustState::Approved => vec![(Some(Decision::Revoke), "Revoke"), close],
+        _ if review.fingerprint.is_empty() => vec![close],
+        _ => vec![approve, close],
+    };
+    let title = match review.state() {
+        TrustState::Pending => "Trust this workspace?",
+        _ => "Workspace trust",
+    };
+    Dialog::new(title, body, buttons, "close")
 }
 
 fn lines(review: &TrustReview) -> Vec<Line<'static>> {
@@ -76,61 +76,46 @@ fn lines(review: &TrustReview) -> Vec<Line<'static>> {
 }
 
 impl Screen for Trust {
-    fn update(&mut self, world: &World) {
-        let answer = self.fetch.poll(world, world.revision, async |call| {
-            let request = TrustRequest { session: call.session() };
-            Ok(clients::trust(&call.link).show(request).await?.into_inner())
+    fn update(&mut self, daemon: &DaemonState) {
+        let answer = self.fetch.poll(daemon, daemon.revision, async |client| {
+            let request = TrustRequest { session: client.session() };
+            Ok(clients::trust(&client.link).show(request).await?.into_inner())
         });
         match answer {
-            // A review that changes under the person's eyes takes the focus off Approve.
+            // A review that changes while the person reads it takes the focus off Approve.
             Some(Ok(review)) if review != self.review => {
-                self.document = Document::new(lines(&review));
-                self.buttons = buttons(review.state());
+                self.dialog = dialog(&review, lines(&review));
                 self.review = review;
             }
             Some(Err(failure)) => {
-                self.document = Document::new(text::problem(failure.problem()));
-                self.buttons = buttons(TrustState::Unspecified);
                 self.review = TrustReview::default();
+                self.dialog = dialog(&self.review, text::problem(failure.problem()));
             }
             _ => {}
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &World) {
-        let title = match self.review.state() {
-            TrustState::Pending => "Trust this workspace?",
-            _ => "Workspace trust",
-        };
-        let hints = [("←→", "choose"), ("Enter", "confirm"), ("↑↓", "scroll"), ("Esc", "close")];
-        let inner = widgets::boxed(frame, area, title, &hints);
-        let [body, rule, foot] =
-            Layout::vertical([Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)])
-                .areas(inner);
-        self.document.draw(frame, body);
-        let more = Span::styled("↓ there is more ", theme::CAUTION.bold());
-        let more = (!self.document.is_at_end()).then_some(more).into_iter().collect();
-        widgets::put(frame, rule, [&text::rule(more, Line::default(), rule.width.into())]);
-        widgets::put(frame, foot, [&self.buttons.line()]);
+    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &DaemonState) {
+        self.dialog.draw(frame, area);
     }
 
-    fn key(&mut self, key: KeyEvent, _: &World) -> Step {
-        self.document.key(key);
-        match self.buttons.key(key) {
-            Some(Some(decision)) => {
-                let fingerprint = self.review.fingerprint.clone();
-                Step::finish(move |app| decide(app, decision, fingerprint))
-            }
-            Some(None) => Step::Close,
-            None if key.code == KeyCode::Esc => Step::Close,
-            None => Step::Stay,
+    fn key(&mut self, key: KeyEvent, daemon: &DaemonState) -> Step {
+        match self.dialog.key(key) {
+            Some(Some(decision)) => decide(daemon, decision, self.review.fingerprint.clone()),
+            None if key.code != KeyCode::Esc => return Step::Stay,
+            _ => {}
         }
+        Step::Close
+    }
+
+    fn paste(&mut self, _: &str) {
+        self.dialog.paste();
     }
 }
 
-fn decide(app: &mut App, decision: Decision, fingerprint: String) {
-    app.perform(async move |call| {
-        let (session, mut client) = (call.session(), clients::trust(&call.link));
+fn decide(daemon: &DaemonState, decision: Decision, fingerprint: String) {
+    daemon.perform(async move |client| {
+        let (session, mut client) = (client.session(), clients::trust(&client.link));
         let message = match decision {
             Decision::Approve => {
                 client.approve(ApproveRequest { session, fingerprint }).await?;
@@ -145,6 +130,6 @@ fn decide(app: &mut App, decision: Decision, fingerprint: String) {
                 "Revoked. This workspace's servers have stopped."
             }
         };
-        Ok(move |app: &mut App| app.notices.say(message))
+        Ok(Message::Say(message.into()))
     });
 }

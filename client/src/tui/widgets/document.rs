@@ -27,13 +27,14 @@ impl Document {
         (self.lines, self.wrapped) = (lines, None);
     }
 
-    pub fn rows(&mut self, width: u16) -> &[Line<'static>] {
+    /// Wraps the text, unless it has been wrapped for this width.
+    pub fn wrap(&mut self, width: u16) -> &[Line<'static>] {
         self.wrapped.take_if(|(wrapped_for, _)| *wrapped_for != width);
         &self.wrapped.get_or_insert_with(|| (width, text::wrap_all(&self.lines, width.into()))).1
     }
 
     pub fn height(&mut self, width: u16) -> u16 {
-        self.rows(width).len().try_into().unwrap_or(u16::MAX)
+        self.wrap(width).len().try_into().unwrap_or(u16::MAX)
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -42,18 +43,27 @@ impl Document {
             .is_none_or(|(_, rows)| self.top.saturating_add(self.page) >= rows.len())
     }
 
+    pub fn top(&self) -> usize {
+        self.top
+    }
+
+    pub fn scroll_to(&mut self, row: usize) {
+        self.top = row;
+    }
+
     pub fn scroll_to_end(&mut self) {
         self.top = usize::MAX;
     }
 
-    pub fn key(&mut self, key: KeyEvent) {
-        self.top = self.top.saturating_add_signed(motion(key, self.page).unwrap_or(0));
+    /// False for a key that does not scroll.
+    pub fn key(&mut self, key: KeyEvent) -> bool {
+        motion(key, self.page).map(|rows| self.top = self.top.saturating_add_signed(rows)).is_some()
     }
 
     /// Scrolls to the row that holds the focus, with some room around it.
     pub fn reveal_focus(&mut self, area: Rect) {
         let focused = |row: &Line<'_>| row.spans.iter().any(|span| span.style == theme::FOCUS);
-        if let Some(row) = self.rows(area.width).iter().position(focused) {
+        if let Some(row) = self.wrap(area.width).iter().position(focused) {
             let (page, margin) = (usize::from(area.height), usize::from(area.height / 4).min(3));
             self.top = self
                 .top
@@ -65,10 +75,10 @@ impl Document {
     /// A scroll bar goes in the column to the right of `area`.
     pub fn draw(&mut self, frame: &mut Frame<'_>, area: Rect) {
         self.page = area.height.into();
-        let last = self.rows(area.width).len().saturating_sub(area.height.into());
+        let last = self.wrap(area.width).len().saturating_sub(area.height.into());
         self.top = self.top.min(last);
         let top = self.top;
-        put(frame, area, &self.rows(area.width)[top..]);
+        put(frame, area, &self.wrap(area.width)[top..]);
         let bar = Rect { x: area.right(), width: 1, ..area }.intersection(frame.area());
         if last > 0 && !bar.is_empty() {
             let widget = Scrollbar::new(ScrollbarOrientation::VerticalRight)

@@ -2,28 +2,37 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::{Hint, is_control, motion, put, text, theme, typed};
 
 pub trait Item {
-    /// How many of the cells the filter reads.
-    const SEARCHED_CELLS: usize = usize::MAX;
+    /// The titles of the columns, for a list that shows them.
+    const HEADINGS: &[&str] = &[];
 
     /// Keeps the selection on an item while the list changes.
     fn id(&self) -> &str;
     fn cells(&self) -> Vec<Span<'_>>;
+
+    /// What the filter reads.
+    fn searched_text(&self) -> String {
+        self.cells().iter().flat_map(|cell| [&cell.content, "\n"]).collect()
+    }
 }
 
 pub struct List<T> {
     items: Vec<T>,
-    /// Each item's cells in lower case, for the filter.
+    /// Each item's searched text, in lower case.
     words: Vec<Box<str>>,
     widths: Vec<usize>,
     /// The items that pass the filter.
     shown: Vec<usize>,
     filter: String,
+    /// The key that opens the filter.
+    pub filter_key: char,
+    /// The keyboard is elsewhere, so no row is shown as selected.
+    pub is_idle: bool,
     typing: bool,
     selected: usize,
     top: usize,
@@ -33,14 +42,26 @@ pub struct List<T> {
 impl<T> Default for List<T> {
     fn default() -> Self {
         let (items, words, widths, shown, filter) = Default::default();
-        Self { items, words, widths, shown, filter, typing: false, selected: 0, top: 0, page: 0 }
+        Self {
+            items,
+            words,
+            widths,
+            shown,
+            filter,
+            filter_key: '/',
+            is_idle: false,
+            typing: false,
+            selected: 0,
+            top: 0,
+            page: 0,
+        }
     }
 }
 
 impl<T: Item> List<T> {
     pub fn set(&mut self, items: Vec<T>) {
         let selected = self.selected().map(|item| item.id().to_owned());
-        self.widths.clear();
+        self.widths = T::HEADINGS.iter().map(|heading| heading.len()).collect();
         self.words.clear();
         for item in &items {
             let cells = item.cells();
@@ -48,12 +69,7 @@ impl<T: Item> List<T> {
             for (width, cell) in self.widths.iter_mut().zip(&cells) {
                 *width = cell.width().max(*width);
             }
-            let words: String = cells
-                .iter()
-                .take(T::SEARCHED_CELLS)
-                .flat_map(|cell| [&cell.content, "\n"])
-                .collect();
-            self.words.push(words.to_lowercase().into());
+            self.words.push(item.searched_text().to_lowercase().into());
         }
         self.items = items;
         self.refilter();
@@ -68,6 +84,18 @@ impl<T: Item> List<T> {
 
     pub fn selected(&self) -> Option<&T> {
         self.shown.get(self.selected).map(|at| &self.items[*at])
+    }
+
+    pub fn is_at_top(&self) -> bool {
+        self.selected == 0
+    }
+
+    /// Shows these items after those that pass the filter, until the filter changes.
+    pub fn show_also(&mut self, ids: &[String]) {
+        for id in ids {
+            let at = self.items.iter().position(|item| item.id() == id);
+            self.shown.extend(at.filter(|at| !self.shown.contains(at)));
+        }
     }
 
     pub fn total(&self) -> usize {
@@ -118,7 +146,7 @@ impl<T: Item> List<T> {
         }
     }
 
-    /// Moves, and edits the filter that `/` opens. False for a key that is the caller's.
+    /// Moves, and edits the filter that `filter_key` opens. False for a key that is the caller's.
     pub fn key(&mut self, key: KeyEvent) -> bool {
         match (key.code, typed(key)) {
             (_, Some(c)) if self.typing => self.set_filter(&format!("{}{c}", self.filter)),
@@ -132,7 +160,7 @@ impl<T: Item> List<T> {
                 self.typing = false;
                 self.set_filter("");
             }
-            (_, Some('/')) => self.typing = true,
+            (_, Some(c)) if c == self.filter_key => self.typing = true,
             _ => return motion(key, self.page).map(|rows| self.step(rows)).is_some(),
         }
         true
@@ -162,7 +190,9 @@ impl<T: Item> List<T> {
             let why = if self.items.is_empty() { empty } else { "Nothing matches." };
             return put(frame, area, &text::wrap(&Line::styled(why, theme::DIM), width));
         }
-        self.page = area.height.into();
+        let headings = T::HEADINGS.iter().map(|heading| Span::styled(*heading, theme::DIM));
+        let heading = (headings.len() > 0).then(|| self.columns("  ", headings.collect(), width));
+        self.page = usize::from(area.height).saturating_sub(heading.iter().len());
         let last_top = self.shown.len().saturating_sub(self.page);
         self.top = self
             .top
@@ -170,20 +200,49 @@ impl<T: Item> List<T> {
             .min(last_top)
             .max((self.selected + 1).saturating_sub(self.page));
         let visible = (self.top..self.shown.len()).take(self.page);
-        put(frame, area, &visible.map(|at| self.row(at, width)).collect::<Vec<_>>());
+        put(
+            frame,
+            area,
+            &heading.into_iter().chain(visible.map(|at| self.row(at, width))).collect::<Vec<_>>(),
+        );
     }
 
-    fn row(&self, at: usize, width: usize) -> Line<'static> {
-        let selected = at == self.selected;
-        let mut row = Line::raw(if selected { "› " } else { "  " });
-        for (column, cell) in self.items[self.shown[at]].cells().into_iter().enumerate() {
+    /// Draws the list, its status, and below them up to `rows` rows about the selected item.
+    pub fn draw_with_detail(
+        &mut self,
+        frame: &mut Frame<'_>,
+        area: Rect,
+        empty: &str,
+        rows: u16,
+        detail: &[Line<'_>],
+    ) {
+        let heights = [
+            Constraint::Fill(1),
+            Constraint::Length(1),
+            Constraint::Length(rows.min(area.height / 2)),
+        ];
+        let [list, status, below] = Layout::vertical(heights).areas(area);
+        self.draw(frame, list, empty);
+        put(frame, status, [&self.status(status.width)]);
+        put(frame, below, &text::wrap_all(detail, below.width.into()));
+    }
+
+    fn columns(&self, mark: &'static str, cells: Vec<Span<'_>>, width: usize) -> Line<'static> {
+        let mut row = Line::raw(mark);
+        for (column, cell) in cells.into_iter().enumerate() {
             let is_last = column + 1 == self.widths.len();
             let room = if is_last { width } else { self.widths[column].min(width / 2) };
             let cell = text::fit(&cell.into(), room);
             let padding = if is_last { 0 } else { room.saturating_sub(cell.width()) + 2 };
             row.extend(cell.spans.into_iter().chain([Span::raw(" ".repeat(padding))]));
         }
-        let row = text::fit(&row, width);
+        text::fit(&row, width)
+    }
+
+    fn row(&self, at: usize, width: usize) -> Line<'static> {
+        let selected = at == self.selected && !self.is_idle;
+        let cells = self.items[self.shown[at]].cells();
+        let row = self.columns(if selected { "› " } else { "  " }, cells, width);
         if !selected {
             return row;
         }

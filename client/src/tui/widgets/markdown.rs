@@ -4,7 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use tui_markdown::{AlertKind, Options, StyleSheet};
 
-use super::{text, theme};
+use super::{code, text, theme};
 
 /// Stands for a code fence, so that code can be told from prose afterwards. Markdown cannot
 /// produce it: its parser turns the entity `&#0;` into U+FFFD, and we escape the character itself.
@@ -65,11 +65,19 @@ pub fn rows(source: &str, width: usize) -> Vec<Line<'static>> {
     let source = crate::escape::block(source);
     let options = Options::new(Styles).table_width(width.try_into().unwrap_or(u16::MAX));
     let mut rows = Vec::new();
-    let mut in_code = false;
+    // The language and the lines of the code block that is open.
+    let mut block: Option<(String, Vec<String>)> = None;
     for mut line in tui_markdown::from_str_with_options(&source, &options).lines {
         if let Some(language) = line.spans.last().and_then(|span| span.content.strip_prefix(FENCE))
         {
-            in_code = !in_code;
+            match block.take() {
+                Some((language, lines)) if !lines.is_empty() => {
+                    // Code has no gutter, so that it can be selected and copied.
+                    rows.extend(text::wrap_all(&code::lines(&lines.join("\n"), &language), width));
+                }
+                Some(_) => {}
+                None => block = Some((language.to_owned(), Vec::new())),
+            }
             let label =
                 if language.is_empty() { String::new() } else { format!("── {language} ") };
             rows.push(text::rule(
@@ -79,14 +87,15 @@ pub fn rows(source: &str, width: usize) -> Vec<Line<'static>> {
             ));
             continue;
         }
-        if in_code {
-            // Code has no gutter, so that it can be selected and copied.
-            line = Line::styled(line.to_string(), theme::ACCENT);
+        if let Some((_, lines)) = &mut block {
+            lines.push(line.to_string());
         } else {
             restyle_markers(&mut line);
+            rows.extend(text::wrap(&line, width));
         }
-        rows.extend(text::wrap(&line, width));
     }
+    let unclosed = block.into_iter().flat_map(|(_, lines)| lines);
+    rows.extend(unclosed.flat_map(|line| text::wrap(&Line::raw(line), width)));
     rows
 }
 

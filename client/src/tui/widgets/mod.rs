@@ -2,19 +2,27 @@
 
 pub mod arguments;
 pub mod buttons;
+pub mod code;
+pub mod dialog;
+pub mod diff;
 pub mod document;
+pub mod form;
+pub mod input;
+pub mod line_editor;
 pub mod list;
 pub mod markdown;
 pub mod schema;
+pub mod search;
 pub mod text;
 pub mod theme;
+pub mod viewer;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Padding};
+use ratatui::widgets::{Block, BorderType, Borders, Padding};
 use ratatui_textarea::TextArea;
 
 /// The columns that [`boxed`] takes from its area.
@@ -33,6 +41,21 @@ pub fn hints(hints: &[Hint<'_>]) -> Line<'static> {
 
 /// Draws a box with a title above and hints below, and returns the space inside.
 pub fn boxed(frame: &mut Frame<'_>, area: Rect, title: &str, keys: &[Hint<'_>]) -> Rect {
+    bordered(frame, area, Block::bordered().padding(Padding::horizontal(1)), title, keys)
+}
+
+/// Like [`boxed`] without the sides, so that text of several rows can be selected and copied.
+pub fn ruled(frame: &mut Frame<'_>, area: Rect, title: &str, keys: &[Hint<'_>]) -> Rect {
+    bordered(frame, area, Block::new().borders(Borders::TOP | Borders::BOTTOM), title, keys)
+}
+
+fn bordered(
+    frame: &mut Frame<'_>,
+    area: Rect,
+    block: Block<'_>,
+    title: &str,
+    keys: &[Hint<'_>],
+) -> Rect {
     let label = |line: Line<'_>| {
         let mut line = text::fit(&line, usize::from(area.width).saturating_sub(6));
         if line.width() > 0 {
@@ -41,10 +64,9 @@ pub fn boxed(frame: &mut Frame<'_>, area: Rect, title: &str, keys: &[Hint<'_>]) 
         }
         line.style(Style::new().not_dim())
     };
-    let block = Block::bordered()
+    let block = block
         .border_type(BorderType::Rounded)
         .border_style(theme::DIM)
-        .padding(Padding::horizontal(1))
         .title(label(Line::styled(title, theme::BOLD)))
         .title_bottom(label(hints(keys)));
     let inner = block.inner(area);
@@ -52,7 +74,7 @@ pub fn boxed(frame: &mut Frame<'_>, area: Rect, title: &str, keys: &[Hint<'_>]) 
     inner
 }
 
-/// Makes the box that was drawn in `area` call for attention.
+/// Colours the border of the box that was drawn in `area`.
 pub fn emphasize(frame: &mut Frame<'_>, area: Rect) {
     let inside = area.inner(Margin::new(1, 1));
     for position in area.positions().filter(|position| !inside.contains(*position)) {

@@ -1,9 +1,10 @@
 //! A JSON Schema, for people.
 
+use clarvis_proto::json::schema;
 use ratatui::text::{Line, Span};
+use serde_json::Value;
 
 use super::{text, theme};
-use crate::form;
 use crate::json::JsonRef;
 
 /// Ends the walk through a schema that refers to itself. The JSON view has the rest.
@@ -26,51 +27,40 @@ const LIMITS: &[(&str, &str)] = &[
 
 /// Each property with its type, limits and description, and below it those of a nested object.
 pub fn lines(schema: JsonRef<'_>) -> Vec<Line<'static>> {
+    let root = serde_json::from_str(schema.as_str()).unwrap_or_default();
     let mut out = Vec::new();
-    properties(schema, schema, 1, &mut out);
+    properties(&root, &root, 1, &mut out);
     out
 }
 
-fn resolved<'a>(root: JsonRef<'a>, schema: JsonRef<'a>) -> JsonRef<'a> {
-    let target = schema.text_of("$ref");
-    let path = target.strip_prefix("#/").map(|path| path.split('/'));
-    path.and_then(|mut path| path.try_fold(root, JsonRef::get)).unwrap_or(schema)
-}
-
-fn alternatives(schema: JsonRef<'_>) -> impl Iterator<Item = JsonRef<'_>> {
-    ["anyOf", "oneOf", "allOf"]
-        .into_iter()
-        .filter_map(move |key| schema.get(key))
-        .flat_map(JsonRef::elements)
-}
-
-fn properties(root: JsonRef<'_>, schema: JsonRef<'_>, depth: usize, out: &mut Vec<Line<'static>>) {
-    let schema = resolved(root, schema);
-    let schema = resolved(root, schema.get("items").unwrap_or(schema));
+fn properties(root: &Value, parent: &Value, depth: usize, out: &mut Vec<Line<'static>>) {
+    let own = schema::alternatives(root, [parent]);
+    let items = schema::alternatives(root, own.iter().filter_map(|one| one.get("items")));
     let indent = "  ".repeat(depth);
-    for object in [schema].into_iter().chain(alternatives(schema).map(|one| resolved(root, one))) {
-        let required = form::required(object);
-        for (name, property) in object.get("properties").into_iter().flat_map(JsonRef::members) {
+    for object in own.into_iter().chain(items) {
+        let required = object["required"].as_array().map_or(&[][..], Vec::as_slice);
+        for (name, property) in object["properties"].as_object().into_iter().flatten() {
             if out.len() > MOST_LINES {
                 return;
             }
-            let target = resolved(root, property);
+            let target = schema::target(root, property);
+            let keyword = |key| property.get(key).or_else(|| target?.get(key));
             let mut line = Line::from(vec![
                 Span::raw(indent.clone()),
-                Span::styled(name.to_string(), theme::ACCENT),
-                Span::raw(format!("  {}", kind(root, property, 0))),
+                Span::styled(name.clone(), theme::ACCENT),
+                Span::raw(format!("  {}", kind(target.unwrap_or(property), 0))),
             ]);
-            line.extend(required.contains(&*name).then(|| Span::styled(", required", theme::BOLD)));
+            let is_required = required.iter().any(|one| one == name);
+            line.extend(is_required.then(|| Span::styled(", required", theme::BOLD)));
             for (key, label) in LIMITS {
-                let value = property.get(key).or_else(|| target.get(key));
-                line.extend(value.map(|value| {
-                    Span::styled(format!(", {label} {}", value.display()), theme::DIM)
+                line.extend(keyword(*key).map(|value| {
+                    let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+                    Span::styled(format!(", {label} {value}"), theme::DIM)
                 }));
             }
             out.push(line);
-            let description = property.get("description").or_else(|| target.get("description"));
-            let description = description.and_then(JsonRef::text).unwrap_or_default();
-            out.extend(text::lines(&format!("{indent}  "), &description, theme::DIM));
+            let description = keyword("description").and_then(Value::as_str).unwrap_or_default();
+            out.extend(text::lines(&format!("{indent}  "), description, theme::DIM));
             if depth < DEEPEST {
                 properties(root, property, depth + 1, out);
             }
@@ -78,28 +68,26 @@ fn properties(root: JsonRef<'_>, schema: JsonRef<'_>, depth: usize, out: &mut Ve
     }
 }
 
-/// Such as `string`, `array of integer` or `"a" | "b"`.
-fn kind(root: JsonRef<'_>, schema: JsonRef<'_>, depth: usize) -> String {
-    // A reference is followed only from the top, or a web of them would multiply.
-    let schema = if depth == 0 { resolved(root, schema) } else { schema };
-    let values =
-        schema.get("enum").into_iter().flat_map(JsonRef::elements).chain(schema.get("const"));
-    let mut kinds: Vec<String> = values.map(|value| value.as_str().to_owned()).collect();
+/// Such as `string`, `array of integer` or `"a" | "b"`. A `$ref` is shown by its name.
+fn kind(schema: &Value, depth: usize) -> String {
+    let list = |key: &str| schema[key].as_array().into_iter().flatten();
+    let mut kinds: Vec<_> = list("enum").chain(schema.get("const")).map(Value::to_string).collect();
     if kinds.is_empty() && depth < DEEPEST {
-        kinds.extend(alternatives(schema).map(|one| kind(root, one, depth + 1)));
+        let branches = ["anyOf", "oneOf", "allOf"].into_iter().flat_map(list);
+        kinds.extend(branches.map(|one| kind(one, depth + 1)));
     }
     if kinds.is_empty() {
-        let types = schema.get("type").into_iter().flat_map(|one| one.elements().chain([one]));
-        kinds.extend(types.filter_map(JsonRef::text).map(|name| match schema.get("items") {
+        let types = list("type").chain([&schema["type"]]).filter_map(Value::as_str);
+        kinds.extend(types.map(|name| match schema.get("items") {
             Some(items) if name == "array" && depth < DEEPEST => {
-                format!("array of {}", kind(root, items, depth + 1))
+                format!("array of {}", kind(items, depth + 1))
             }
-            _ => name.into_owned(),
+            _ => name.to_owned(),
         }));
     }
     if kinds.is_empty() {
-        let reference = schema.text_of("$ref");
-        return reference.rsplit_once('/').map_or("any", |(_, name)| name).to_owned();
+        let reference = schema["$ref"].as_str().and_then(|reference| reference.rsplit_once('/'));
+        return reference.map_or("any", |(_, name)| name).to_owned();
     }
     kinds.join(" | ")
 }

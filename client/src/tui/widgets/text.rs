@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use clarvis_proto::v1::Problem;
+use clarvis_proto::v1::{Problem, ProblemKind, Resource};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::theme;
+use crate::json::JsonRef;
 use crate::{escape, table, words};
 
 /// One line for each line of `text`, after `indent`.
@@ -36,10 +37,51 @@ pub fn problem(problem: &Problem) -> Vec<Line<'static>> {
     }
     let location = problem.location.as_ref().map(words::location);
     out.extend(location.map(|location| Line::styled(format!("  --> {location}"), theme::DIM)));
-    if !problem.hint.is_empty() {
-        out.extend(lines("  ", &format!("hint: {}", problem.hint), theme::DIM));
+    if let Some(hint) = words::filled(&hint(problem)) {
+        out.extend(lines("  ", &format!("hint: {hint}"), theme::DIM));
     }
     out
+}
+
+/// How to fix a problem. The daemon names shell commands, which are replaced where the TUI has one.
+pub fn hint(problem: &Problem) -> Cow<'_, str> {
+    match (problem.kind(), words::filled(&problem.server)) {
+        (ProblemKind::NeedsTrust, _) => "/workspace-trust shows what to approve".into(),
+        (ProblemKind::NeedsLogin, Some(server)) => format!("/login {server} logs in").into(),
+        _ => problem.hint.as_str().into(),
+    }
+}
+
+/// What a person knows a resource by. Long URIs often differ only at their ends.
+pub fn resource_name(resource: &Resource) -> String {
+    let name = JsonRef::parse(&resource.json).map(|json| json.text_of("name")).unwrap_or_default();
+    keep_end(words::filled(&name).unwrap_or(&resource.uri), 28)
+}
+
+/// The last `characters` of `text`, after an ellipsis if there were more.
+pub fn keep_end(text: &str, characters: usize) -> String {
+    match text.char_indices().rev().nth(characters - 2) {
+        Some((at, _)) if text[..at].chars().nth(1).is_some() => format!("…{}", &text[at..]),
+        _ => text.to_owned(),
+    }
+}
+
+/// "950", "1.2k", "3.4M".
+pub fn amount(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        1000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+/// "12 ms", "3.4s", "5m 3s".
+pub fn elapsed(milliseconds: f64) -> String {
+    match milliseconds {
+        ..1000.0 => format!("{milliseconds:.0} ms"),
+        ..60_000.0 => format!("{:.1}s", milliseconds / 1e3),
+        _ => words::duration(milliseconds as u64 / 1000),
+    }
 }
 
 fn escaped<'a>(line: &'a Line<'_>) -> impl Iterator<Item = (Cow<'a, str>, Style)> {

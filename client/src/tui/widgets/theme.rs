@@ -14,6 +14,8 @@ pub const ACCENT: Style = Style::new().cyan();
 pub const GOOD: Style = Style::new().green();
 pub const CAUTION: Style = Style::new().yellow();
 pub const BAD: Style = Style::new().red();
+/// What a search found.
+pub const MATCH: Style = Style::new().yellow().reversed().not_dim();
 /// Where the keyboard is.
 pub const FOCUS: Style = Style::new().reversed();
 

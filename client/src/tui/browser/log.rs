@@ -1,19 +1,17 @@
 //! A server's log, as it grows.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use clarvis_proto::v1::ServerLogRequest;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::{Screen, Step};
 use crate::clients;
+use crate::tui::daemon::DaemonState;
+use crate::tui::fetch::Fetch;
+use crate::tui::screen::{Screen, Step};
 use crate::tui::widgets::document::Document;
 use crate::tui::widgets::{self, text, theme};
-use crate::tui::world::{Fetch, World};
 
 /// As much as the daemon keeps.
 const MOST_BYTES: usize = 256 << 10;
@@ -26,15 +24,16 @@ struct Tail {
 
 pub struct Log {
     server: String,
-    tail: Rc<RefCell<Tail>>,
-    stream: Fetch<()>,
+    tail: Tail,
+    /// `None` when the log starts again from its beginning, and then its lines.
+    stream: Fetch<Option<String>>,
     document: Document,
 }
 
 impl Log {
     pub fn new(server: String) -> Self {
         let document = Document::new(vec![Line::styled("The log is empty so far.", theme::DIM)]);
-        Self { server, tail: Rc::default(), stream: Fetch::default(), document }
+        Self { server, tail: Tail::default(), stream: Fetch::default(), document }
     }
 }
 
@@ -49,21 +48,24 @@ impl Tail {
 }
 
 impl Screen for Log {
-    fn update(&mut self, world: &World) {
-        let (server, tail) = (self.server.clone(), Rc::clone(&self.tail));
-        let ended = self.stream.poll(world, (), async move |mut call| {
-            let request = ServerLogRequest { session: call.session(), server, follow: true };
-            let mut chunks = clients::mcp(&call.link).server_log(request).await?.into_inner();
-            tail.take();
+    fn update(&mut self, daemon: &DaemonState) {
+        let server = self.server.clone();
+        let chunks = self.stream.poll_stream(daemon, (), async move |client, mut sink| {
+            let request = ServerLogRequest { session: client.session(), server, follow: true };
+            let mut chunks = clients::mcp(&client.link).server_log(request).await?.into_inner();
+            sink.send(None).await;
             while let Some(chunk) = chunks.message().await? {
-                tail.borrow_mut().push(&chunk.text);
-                call.post.send(|_| {}).await;
+                sink.send(Some(chunk.text)).await;
             }
             Ok(())
         });
-        let mut tail = self.tail.borrow_mut();
-        if let Some(Err(failure)) = ended {
-            tail.push(&format!("{failure}\n"));
+        let tail = &mut self.tail;
+        for chunk in chunks {
+            match chunk {
+                Ok(Some(text)) => tail.push(&text),
+                Ok(None) => *tail = Tail::default(),
+                Err(failure) => tail.push(&format!("{failure}\n")),
+            }
         }
         // The text holds still while the person reads further up.
         if tail.changed && self.document.is_at_end() {
@@ -73,7 +75,7 @@ impl Screen for Log {
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &World) {
+    fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, _: &DaemonState) {
         let title = format!("MCP › {} › log", self.server);
         let inner = widgets::boxed(
             frame,
@@ -84,7 +86,7 @@ impl Screen for Log {
         self.document.draw(frame, inner);
     }
 
-    fn key(&mut self, key: KeyEvent, _: &World) -> Step {
+    fn key(&mut self, key: KeyEvent, _: &DaemonState) -> Step {
         if matches!(key.code, KeyCode::Esc | KeyCode::Char('q')) {
             return Step::Close;
         }

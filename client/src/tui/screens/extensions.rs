@@ -7,24 +7,25 @@ use clarvis_proto::v1::{
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Page, Servers};
+use super::page::Page;
 use crate::tui::widgets::{text, theme};
 use crate::{clients, words};
 
 const DETAIL: &str = "    ";
 
-pub fn hub() -> Page {
-    let page = Page::fetched("Extensions", async |call| {
-        let request = ListServersRequest { session: call.session(), check: false };
-        let servers = call.result(clients::mcp(&call.link).list_servers(request)).await?.servers;
-        let mut client = PluginsClient::new(call.link.clone());
-        let plugins = client
-            .list_plugins(ListPluginsRequest { session: call.session() })
+pub fn page() -> Page {
+    let page = Page::fetched("Extensions", async |client| {
+        let request = ListServersRequest { session: client.session(), check: false };
+        let servers =
+            client.result(clients::mcp(&client.link).list_servers(request)).await?.servers;
+        let mut plugins_client = PluginsClient::new(client.link.clone());
+        let plugins = plugins_client
+            .list_plugins(ListPluginsRequest { session: client.session() })
             .await?
             .into_inner()
             .plugins;
-        let hooks = client
-            .list_hooks(ListHooksRequest { session: call.session() })
+        let hooks = plugins_client
+            .list_hooks(ListHooksRequest { session: client.session() })
             .await?
             .into_inner()
             .hooks;
@@ -49,9 +50,9 @@ pub fn hub() -> Page {
         section("Plugins", plugins.len(), "  Add one with `clarvis plugin install`.", rows);
         let rows = hooks.iter().flat_map(|one| hook(one, width)).collect();
         section("Hooks", hooks.len(), "  Add one under \"hooks\" in a settings file.", rows);
-        Ok(lines)
+        Ok(lines.into())
     });
-    page.live().with("c", "MCP browser", |app| app.open(Servers::default()))
+    page.live()
 }
 
 fn row(name: &str, width: usize, state: Span<'static>, about: String) -> Line<'static> {

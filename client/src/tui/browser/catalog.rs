@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use crate::json::{self, JsonRef};
 use crate::tui::widgets::list::Item;
-use crate::tui::widgets::{schema, text, theme};
+use crate::tui::widgets::{code, schema, text, theme};
 use crate::{form, words};
 
 const ANNOTATIONS: [(&str, &str); 4] = [
@@ -36,11 +36,11 @@ fn section(lines: &mut Vec<Line<'static>>, title: &str, body: Vec<Line<'static>>
 }
 
 fn with_json(mut lines: Vec<Line<'static>>, title: &str, source: &[u8]) -> Vec<Line<'static>> {
-    section(&mut lines, title, text::lines("  ", &json::pretty(source), theme::PLAIN));
+    section(&mut lines, title, code::lines(&json::pretty(source), "json"));
     lines
 }
 
-fn member<'a>(descriptor: &'a [u8], name: &str) -> Option<JsonRef<'a>> {
+pub fn member<'a>(descriptor: &'a [u8], name: &str) -> Option<JsonRef<'a>> {
     JsonRef::parse(descriptor).ok()?.get(name)
 }
 
@@ -61,10 +61,7 @@ impl Item for Tool {
 impl Described for Tool {
     fn preview(&self) -> Vec<Line<'static>> {
         let mut lines = introduction(&self.id, &self.description);
-        let annotations = member(&self.json, "annotations");
-        let is_claimed = |key| {
-            annotations.and_then(|all| all.get(key)).is_some_and(|flag| flag.as_str() == "true")
-        };
+        let is_claimed = |key| form::approval::has_annotation(&self.json, key);
         let claims: Vec<_> =
             ANNOTATIONS.iter().filter(|(key, _)| is_claimed(key)).map(|(_, word)| *word).collect();
         if !claims.is_empty() {
@@ -131,7 +128,14 @@ impl Item for Resource {
     }
 
     fn cells(&self) -> Vec<Span<'_>> {
-        vec![self.uri.as_str().into(), Span::styled(words::resource(self), theme::DIM)]
+        vec![
+            text::resource_name(self).into(),
+            Span::styled(text::keep_end(&self.uri, 44), theme::DIM),
+        ]
+    }
+
+    fn searched_text(&self) -> String {
+        format!("{}\n{}\n{}", text::resource_name(self), self.uri, self.description)
     }
 }
 
