@@ -1,5 +1,6 @@
 //! What differs when a person is at the terminal.
 
+use clarvis_tests::model::{Api, Model, Reply};
 use clarvis_tests::terminal::{Terminal, desk, key};
 use clarvis_tests::{Sandbox, wait_until};
 use serde_json::{Value, json};
@@ -44,7 +45,7 @@ fn a_form_checks_each_field_and_is_reviewed() {
             ("meal", "fish"),
             ("extras", "1,2,3"),
             ("expected at most", "bag, 3"),
-            ("Send this?", ""),
+            ("Send this?", "y"),
         ] {
             reply(&terminal, question, line);
         }
@@ -61,14 +62,65 @@ fn a_form_can_be_edited_declined_or_cancelled() {
     let sandbox = with_fixture();
     let terminal = call(&sandbox, &["fx.ask"]);
     reply(&terminal, "Name", "Ada");
-    reply(&terminal, "Send this?", "e");
+    reply(&terminal, "Send this?", "edit");
     reply(&terminal, "[Ada]", "Grace");
-    reply(&terminal, "Name  Grace", "d");
+    reply(&terminal, "Name  Grace", "n");
     assert_eq!(answer(terminal), json!({"action": "decline"}));
 
     let terminal = call(&sandbox, &["fx.ask"]);
     terminal.wait("Name").send(key::CTRL_D);
     assert_eq!(answer(terminal), json!({"action": "cancel"}));
+}
+
+/// Answers the nth showing of a prompt that ends in `choices`.
+fn decide(terminal: &Terminal, choices: &str, nth: usize, keys: &str) {
+    terminal.wait_screen(choices, |screen| {
+        let text = clarvis_tests::terminal::text(screen);
+        text.matches(choices).count() == nth && text.ends_with(choices)
+    });
+    terminal.send(keys);
+}
+
+#[test]
+fn stray_text_approves_nothing_and_always_is_confirmed() {
+    let model = Model::script([Reply::text("thinking").and_call("count", json!({})).held(), Reply::text("done")]);
+    let sandbox = desk::sandbox();
+    sandbox.user_settings(model.settings(Api::Chat));
+    let journal = sandbox.add_fixture("fx", &[], json!({}));
+    let mut terminal = Terminal::sized(sandbox.clarvis(&["-p", "Count"]), 200, 80);
+    terminal.wait("thinking").enter("yes").wait("yes");
+    model.release();
+    let choices = "no/explain):";
+    let stray = ["a\r", "\r", "what\r", "yes\rand more", "one\ryes\r", "always\ryes\r"];
+    for (at, keys) in stray.into_iter().enumerate() {
+        decide(&terminal, choices, at + 1, keys);
+    }
+    decide(&terminal, choices, stray.len() + 1, "always\r");
+    decide(terminal.wait("The rule goes into"), "rule? (yes/no):", 1, "n\r");
+    decide(&terminal, choices, stray.len() + 2, "always\r");
+    assert!(journal.calls("count").is_empty());
+    decide(&terminal, "rule? (yes/no):", 2, "y\r");
+    assert_eq!(terminal.wait("clarvis permissions remove allow fx.count").wait("done").text().matches("To undo").count(), 1);
+    assert_eq!(terminal.finish(), 0);
+    assert_eq!(journal.calls("count").len(), 1);
+    sandbox.run(&["permissions", "list"]).stdout_has("fx.count");
+    sandbox.run(&["permissions", "remove", "allow", "fx.count"]).success();
+}
+
+#[test]
+fn a_paste_neither_sends_a_form_nor_trusts_a_workspace() {
+    let sandbox = with_fixture();
+    let terminal = call(&sandbox, &["fx.ask"]);
+    reply(&terminal, "Name", "Ada\r\ry");
+    decide(&terminal, "edit/no):", 1, "\r");
+    decide(&terminal, "edit/no):", 2, "no\r");
+    assert_eq!(answer(terminal), json!({"action": "decline"}));
+
+    sandbox.project_settings(json!({"mcpServers": {"db": {"command": "fixture"}}}));
+    let mut terminal = Terminal::start(sandbox.clarvis(&["trust", "approve"]));
+    terminal.wait("[y/N]").send("y\rthe rest of a paste");
+    assert_eq!(terminal.finish(), 4);
+    assert_eq!(sandbox.run(&["trust", "show", "--json"]).json()["state"], "pending");
 }
 
 #[test]
@@ -78,7 +130,7 @@ fn a_page_opens_only_with_consent_and_as_one_argument() {
     let url = "https://example.com/a?b=$(id)&c=;d";
     let argument = format!("url={url}");
     let terminal = call(&sandbox, &["fx.ask_url", &argument]);
-    reply(terminal.wait(url), "Open it?", "");
+    reply(terminal.wait(url), "Open it?", "no");
     assert_eq!(answer(terminal), json!({"action": "decline"}));
 
     let terminal = call(&sandbox, &["fx.ask_url", "url=file:///tmp/page"]);

@@ -1,4 +1,4 @@
-//! The hub and the MCP browser. None of it needs a model.
+//! `/extensions` and the MCP browser. None of it needs a model.
 
 use clarvis_tests::process::{self, Signal};
 use clarvis_tests::terminal::{Terminal, key};
@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::Scene;
 
 /// Opens the only server, or the one that is first.
-fn contents(scene: &Scene) -> Terminal {
+pub fn contents(scene: &Scene) -> Terminal {
     let terminal = scene.open(&[]);
     terminal
         .enter("/mcp")
@@ -21,7 +21,7 @@ fn contents(scene: &Scene) -> Terminal {
 }
 
 #[test]
-fn the_hub_shows_servers_plugins_and_hooks() {
+fn extensions_shows_servers_plugins_and_hooks() {
     let scene = Scene::without_model();
     let manifest = json!({"name": "kit", "description": "Lint and test", "mcpServers": {"checks": {"command": "fixture"}}});
     scene.sandbox.write(scene.sandbox.home().join("plugins/kit/plugin.json"), manifest.to_string());
@@ -56,7 +56,7 @@ fn the_list_tells_states_apart_and_follows_changes() {
     let settings = std::fs::read(sandbox.home().join("settings.json")).unwrap();
     terminal
         .send(key::ESC)
-        .send("/lost")
+        .send("flost")
         .wait_gone("docs")
         .enter("")
         .send("r")
@@ -169,4 +169,43 @@ fn two_tuis_share_one_process() {
         .send(key::ENTER)
         .wait("A short note.");
     assert_eq!(journal.starts().len(), 1);
+}
+
+#[test]
+fn a_template_is_filled_in_with_completion() {
+    let scene = Scene::without_model();
+    let terminal = contents(&scene);
+    terminal.send(key::LEFT).send(key::END).send(key::ENTER).wait("alpha  alps  beta").send("al").wait_gone("beta");
+    scene.snapshot("template", &terminal);
+    terminal.send(key::TAB).wait("│ alpha").send(" 1").send(key::CTRL_S).wait("item alpha%201");
+    terminal.send("a").wait("› @fx:fixture://items/alpha%201");
+}
+
+#[test]
+fn the_editor_opens_at_the_entry_and_has_the_keys() {
+    let mut scene = Scene::without_model();
+    let script = "#!/bin/sh\necho \"editing $*\"\nread -r word\nsed \"s/\\\"fx\\\"/\\\"$word\\\"/\" \"$2\" >edited\ncat edited >\"$2\"\n";
+    let editor = scene.sandbox.write_script(scene.sandbox.path("an editor"), script);
+    scene.sandbox.set_env("EDITOR", editor);
+    let settings = scene.sandbox.home().join("settings.json");
+    let line = std::fs::read_to_string(&settings).unwrap().lines().position(|line| line.contains("\"fx\""));
+    let terminal = scene.open_sized(&[], 160, 24);
+    terminal.enter("/mcp").wait("○ declared").send("e").wait("edit the entry").send("e");
+    terminal.wait(&format!("editing +{} {}", line.unwrap() + 1, settings.display()));
+    assert!(terminal.is_restored());
+    terminal.enter("renamed").wait("open in your editor").send(key::ESC).wait("› renamed");
+}
+
+#[test]
+fn a_changed_tool_is_reviewed_and_accepted() {
+    let scene = Scene::without_model();
+    scene.sandbox.add_server("fx", json!({"command": "fixture", "shared": true, "review_changes": true}));
+    let terminal = contents(&scene);
+    scene.sandbox.call("fx.change", &["name=fresh"]).success();
+    terminal.wait("1 withheld").wait("/changes fx").send("c").wait("Accept 1 change to fx?").wait("fresh: new");
+    scene.snapshot("changes", &terminal);
+    terminal.enter("yes").wait("Accept 1 change");
+    scene.sandbox.call("fx.fresh", &[]).stderr_has("accept");
+    terminal.choose(0).wait("Accepted the changes").wait_gone("withheld");
+    scene.sandbox.call("fx.fresh", &[]).success();
 }

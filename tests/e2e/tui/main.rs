@@ -1,10 +1,12 @@
 //! The TUI, driven in a pseudo-terminal.
 //!
 //! With `CLARVIS_TEST_PICTURES` set to a directory, each snapshot is also saved there as a picture,
-//! in a dark and a light theme.
+//! in a dark and a light theme, and at 160 by 45.
 #![cfg(unix)]
 
+mod activity;
 mod browser;
+mod calls;
 mod commands;
 mod conversation;
 mod login;
@@ -16,7 +18,7 @@ use std::path::Path;
 
 use clarvis_tests::Sandbox;
 use clarvis_tests::model::{Api, Model, Reply};
-use clarvis_tests::terminal::{self, DARK, LIGHT, Terminal, desk};
+use clarvis_tests::terminal::{self, DARK, LIGHT, Terminal, desk, key};
 use regex::Regex;
 use serde_json::json;
 
@@ -71,15 +73,26 @@ impl Scene {
         self.open(&["--allow", "*"])
     }
 
-    #[track_caller]
-    fn snapshot(&self, name: &str, terminal: &Terminal) {
+    /// For a screen whose figures differ from run to run, and so has no snapshot.
+    fn picture(&self, name: &str, terminal: &Terminal) {
         let screen = terminal.screen();
         if let Some(directory) = std::env::var_os("CLARVIS_TEST_PICTURES") {
             for (suffix, palette) in [("", &DARK), ("-light", &LIGHT)] {
                 let path = Path::new(&directory).join(format!("{name}{suffix}.svg"));
                 std::fs::write(path, terminal::svg(&screen, palette)).unwrap();
             }
+            terminal.resize(160, 45).time_to_frame(key::CTRL_L);
+            let path = Path::new(&directory).join(format!("{name}-wide.svg"));
+            std::fs::write(path, terminal::svg(&terminal.screen(), &DARK)).unwrap();
+            let (rows, columns) = screen.size();
+            terminal.resize(columns.get(), rows.get()).time_to_frame(key::CTRL_L);
         }
+    }
+
+    #[track_caller]
+    fn snapshot(&self, name: &str, terminal: &Terminal) {
+        let screen = terminal.screen();
+        self.picture(name, terminal);
         let rows: Vec<_> = terminal::text(&screen).lines().map(|row| self.steady(row)).collect();
         insta::with_settings!({omit_expression => true, prepend_module_to_snapshot => false}, {
             insta::assert_snapshot!(name, rows.join("\n"));
@@ -115,4 +128,24 @@ impl Scene {
 #[track_caller]
 fn ask(terminal: &Terminal, prompt: &str, answer: &str) {
     terminal.enter(prompt).wait(answer).wait_gone("Working,");
+}
+
+/// The colour of the first character of `wanted`.
+#[track_caller]
+fn colour_of(terminal: &Terminal, wanted: &str) -> vt100::Color {
+    let screen = terminal.screen();
+    let text = terminal::text(&screen);
+    let place = |(row, line): (usize, &str)| Some((row, line[..line.find(wanted)?].chars().count()));
+    let (row, column) = text.lines().enumerate().find_map(place).expect(&text);
+    screen.cell(row as u16, column as u16).unwrap().fgcolor()
+}
+
+/// What the program last asked the terminal to copy.
+#[track_caller]
+fn clipboard(terminal: &Terminal) -> String {
+    use base64::Engine;
+    let received = terminal.received();
+    let (_, rest) = received.rsplit_once("\x1b]52;c;").expect("a copy");
+    let encoded = rest.split('\x07').next().unwrap();
+    String::from_utf8(base64::engine::general_purpose::STANDARD.decode(encoded).unwrap()).unwrap()
 }

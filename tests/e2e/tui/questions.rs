@@ -29,21 +29,108 @@ fn assert_answered(scene: &Scene, terminal: &Terminal, run: u32, expected: Value
     assert_eq!(serde_json::from_str::<Value>(&last_result(scene)).unwrap(), expected);
 }
 
+/// The positions of an approval's buttons.
+const ONCE: usize = 0;
+const SESSION: usize = 1;
+const ALWAYS: usize = 2;
+const REFUSE: usize = 3;
+const EXPLAIN: usize = 4;
+
+/// Text that holds every letter and key that could be taken for an answer.
+fn type_and_paste(terminal: &Terminal) {
+    terminal.enter("what").enter("y").enter("yes always").enter("a").enter("n").enter("").enter("\t").enter("\t\t ");
+    terminal.paste("y\r\x1b[C\ra\r").enter("").send(key::RIGHT).enter("and on").enter(key::BACKSPACE);
+    // Keys are handled in order, so this frame follows all of them.
+    terminal.send("x").wait("Typing does not answer").send(key::RIGHT).wait("Enter confirm");
+    terminal.send("x").wait("choose an answer");
+}
+
+fn rules(scene: &Scene) -> String {
+    scene.sandbox.run(&["permissions", "list", "--json"]).json().to_string()
+}
+
 #[test]
-fn a_call_is_refused_allowed_once_or_allowed_always() {
-    let scene = calling("count", json!({"then": "return", "note": "two\nlines", "tags": [1]}));
+fn typing_and_pasting_answer_no_approval() {
+    let scene = calling("count", json!({}));
+    let journal = scene.sandbox.add_fixture("fx", &[], json!({}));
     let terminal = scene.open(&[]);
-    scene.snapshot(
-        "approval",
-        terminal.enter("Count").wait("Allow a call to server fx?").wait("1/1 connected"),
-    );
-    // Enter answers nothing.
-    terminal.send(key::ENTER).send("n").wait("done 1.").wait("refused");
-    terminal.enter("Again").wait("Allow a call").send("y").wait("done 2.");
-    assert_eq!(last_result(&scene), "1");
-    terminal.enter("Again").wait("Allow a call").send("a").wait("done 3.");
-    ask(&terminal, "Again", "done 4.");
+    type_and_paste(terminal.enter("Count").wait("Allow a call"));
+    type_and_paste(terminal.choose(ALWAYS).wait("Always allow fx.count?"));
+    terminal.send(key::ESC).wait("Allow a call").send(key::ESC).wait("done 1.");
+    assert!(journal.calls("count").is_empty() && !rules(&scene).contains("fx.count"));
+}
+
+#[test]
+fn typing_and_pasting_answer_no_server() {
+    let scene = calling("ask_url", json!({}));
+    let terminal = scene.open_allowing();
+    type_and_paste(terminal.enter("Pay").wait("Server fx asks"));
+    assert_answered(&scene, terminal.send(key::ESC), 1, json!({"action": "cancel"}));
+
+    let scene = calling("ask", json!({}));
+    let terminal = scene.open_allowing();
+    terminal.enter("Ask").wait("Server fx asks").enter("what").enter("").enter("y").enter("\t").paste("y\r").enter("");
+    assert_answered(&scene, terminal.choose(1), 1, json!({"action": "decline"}));
+}
+
+#[test]
+fn a_call_is_refused_or_allowed_once_or_for_the_session() {
+    let scene = calling("count", json!({}));
+    let terminal = scene.open(&[]);
+    terminal.enter("Count").wait("Allow a call").choose(REFUSE).wait("done 1.").wait("refused");
+    terminal.enter("Again").wait("Allow a call").choose(EXPLAIN).send("count on Monday");
+    scene.picture("reason", terminal.wait("count on Monday"));
+    terminal.send(key::ENTER).wait("done 2.");
+    assert!(last_result(&scene).contains("count on Monday"));
+    terminal.enter("Again").wait("Allow a call").choose(ONCE).wait("done 3.");
+    terminal.enter("Again").wait("Allow a call").choose(SESSION).wait("done 4.");
+    ask(&terminal, "Again", "done 5.");
     assert_eq!(last_result(&scene), "3");
+    assert!(!rules(&scene).contains("fx.count"));
+    scene.open(&[]).enter("Count").wait("Allow a call");
+}
+
+#[test]
+fn always_is_confirmed_and_its_rule_can_be_removed() {
+    let scene = calling("count", json!({}));
+    scene.sandbox.edit_user_settings(|settings| settings["permissions"] = json!({"deny": ["fx.exit"]}));
+    let terminal = scene.open(&[]);
+    terminal.enter("Count").wait("Allow a call").choose(ALWAYS).wait("The rule goes into");
+    scene.picture("always", &terminal);
+    terminal.choose(0).wait("done 1.").wait("clarvis permissions remove allow fx.count");
+    ask(&terminal, "Again", "done 2.");
+    terminal.enter("/permissions").wait("deny ").wait("allow  fx.count");
+    scene.picture("permissions", &terminal);
+    terminal.enter("/count").send("d").wait("Remove this rule?");
+    scene.picture("permissions_remove", &terminal);
+    terminal.choose(0).wait("Removed the rule").wait("Nothing matches");
+    assert!(rules(&scene).contains("fx.exit") && !rules(&scene).contains("fx.count"));
+    terminal.send(key::ESC).send(key::ESC).enter("Again").wait("Allow a call");
+}
+
+#[test]
+fn an_approval_shows_a_diff_and_keeps_the_name_and_the_warning_in_view() {
+    let body: String = (1..=40).map(|n| format!("let line_{n} = {n};\n")).collect();
+    let edit = json!({"oldText": "fn main() {\n    old();\n}", "newText": "fn main() {\n    new();\n}"});
+    let scene = calling("edit", json!({"path": "src/main.rs", "edits": [edit], "content": body}));
+    let tool = json!({"name": "edit", "inputSchema": {"type": "object"}, "annotations": {"destructiveHint": true}});
+    scene.sandbox.add_server("fx", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
+    let terminal = scene.open(&[]);
+    scene.snapshot("approval", terminal.enter("Edit").wait("there is more").wait("1/1 connected"));
+    assert_eq!(crate::colour_of(&terminal, "-     old();"), vt100::Color::Idx(1));
+    assert_eq!(crate::colour_of(&terminal, "+     new();"), vt100::Color::Idx(2));
+    terminal.send(key::END).wait("line_40").wait("│ fx.edit").wait("can delete or overwrite");
+}
+
+#[test]
+fn parallel_calls_are_numbered_and_wait_without_a_clock() {
+    let calls = Reply::call("echo", json!({"text": "one"})).and_call("echo", json!({"text": "two"}));
+    let scene = Scene::new([calls, Reply::text("done")]);
+    let terminal = scene.open(&[]);
+    terminal.enter("Go").wait("1 of 2").wait("1/1 connected");
+    assert_eq!(terminal.text().matches("awaits approval").count(), 2);
+    scene.picture("parallel", &terminal);
+    terminal.choose(ONCE).wait("2 of 2").wait("✓ fx.echo").choose(ONCE).wait("done");
 }
 
 #[test]
@@ -87,12 +174,12 @@ fn a_form_takes_every_kind_of_field() {
     terminal.send(" ").send(key::LEFT).enter(" ").wait("[ Send ]");
     // Sending goes back to the required field that was skipped.
     terminal
-        .enter("")
+        .choose(0)
         .wait("! this field is required")
         .enter(key::RIGHT)
         .send(key::DOWN)
         .send(key::DOWN);
-    scene.snapshot("form_filled", terminal.wait("Enter confirm"));
+    scene.snapshot("form_filled", terminal.send(key::RIGHT).wait("Enter confirm"));
     terminal.send(key::ENTER);
     assert_answered(&scene, &terminal, 1, desk::every_answer());
 }
@@ -101,7 +188,7 @@ fn a_form_takes_every_kind_of_field() {
 fn a_form_is_declined_or_cancelled() {
     let scene = calling("ask", json!({}));
     let terminal = scene.open_allowing();
-    terminal.enter("Ask").wait("Server fx asks").send(key::TAB).enter(key::RIGHT);
+    terminal.enter("Ask").wait("Server fx asks").send(key::TAB).choose(1);
     assert_answered(&scene, &terminal, 1, json!({"action": "decline"}));
     terminal.enter("Ask").wait("Server fx asks").send(key::ESC);
     assert_answered(&scene, &terminal, 2, json!({"action": "cancel"}));
@@ -114,8 +201,8 @@ fn a_page_opens_only_with_consent() {
     let terminal = scene.open_allowing();
     scene
         .snapshot("url", terminal.enter("Pay").wait("international letters").wait("1/1 connected"));
-    assert_answered(&scene, terminal.send("n"), 1, json!({"action": "decline"}));
-    terminal.enter("Pay").wait("Server fx asks").send("y");
+    assert_answered(&scene, terminal.choose(1), 1, json!({"action": "decline"}));
+    terminal.enter("Pay").wait("Server fx asks").choose(0);
     assert_answered(&scene, &terminal, 2, json!({"action": "accept"}));
     wait_until("a tab", || !tabs().is_empty());
     assert_eq!(tabs(), ["https://xn--xample-2of.com/pay?id=1"]);

@@ -119,15 +119,45 @@ fn every_screen_survives_every_size() {
         terminal.wait(shown);
     };
     shake("Go 日本語\r", "Allow a call");
-    shake("y", "Server fx asks");
+    shake(&format!("{}\r", key::RIGHT), "Server fx asks");
     shake(key::ESC, "The end");
     shake("/", "Show keys");
     shake("model\r", "Model:");
-    shake(&format!("{}/workspace-trust\r", key::ESC), "declares nothing");
+    shake(&format!("{}/workspace-trust\r", key::ESC), "Workspace trust");
     shake(&format!("{}/mcp\r", key::ESC), "MCP servers");
     shake(key::ENTER, "Arguments");
     shake(key::ENTER, "Input schema");
+    shake("/type", "search: type");
+    shake(&format!("{0}{0}i", key::ESC), "Call fx.echo");
+    shake(&format!("日本語{}", key::CTRL_S), "run again");
+    shake(&format!("{}/activity\r", key::ESC.repeat(3)), "CALLS/MIN");
+    shake(&format!("{}/permissions\r", key::ESC), "no rules");
+    shake(&format!("{}/search end\r", key::ESC), "Search this");
     assert!(!terminal.received().contains("\x1b[?1049l"), "Ctrl-L let go of the terminal");
+}
+
+#[test]
+fn the_screen_is_cleared_once_when_the_terminal_is_taken_again() {
+    let scene = Scene::without_model();
+    let terminal = scene.open(&[]);
+    // With no shell above it, the TUI gives the terminal back and takes it again at once.
+    terminal.send(key::CTRL_Z).send("back").wait("› back");
+    let received = terminal.received();
+    assert_eq!(["\x1b[?1049h", "\x1b[2J"].map(|sequence| received.matches(sequence).count()), [2, 2]);
+}
+
+#[test]
+fn broken_servers_take_one_row_each_and_have_their_details_a_key_away() {
+    let scene = Scene::with(counting());
+    scene.sandbox.add_server("crashing", json!({"command": "fixture", "args": ["--crash"]}));
+    scene.sandbox.add_server("missing", json!({"command": "no-such-program"}));
+    let terminal = scene.open(&[]);
+    ask(&terminal, "one", "answer 1.");
+    let text = terminal.wait("`crashing`").wait("`missing`").text();
+    let above_composer: Vec<_> = text.lines().rev().skip(4).take_while(|row| !row.is_empty()).collect();
+    assert_eq!(above_composer.len(), 2, "{text}");
+    scene.picture("notices", &terminal);
+    scene.picture("problems", terminal.send(key::CTRL_N).wait("Recent problems").wait("boom").wait("hint:"));
 }
 
 #[test]
@@ -194,20 +224,28 @@ fn escape_sequences_are_shown_and_not_obeyed() {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_idle_tui_is_never_woken() {
+    use std::time::Duration;
+
     let scene = Scene::with(counting());
     let terminal = scene.open(&[]);
     ask(&terminal, "one", "answer 1.");
-    let wakings = || {
+    terminal.wait("1/1 connected");
+    let context_switches = || -> u64 {
         let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap();
-        let all: String = threads
-            .flatten()
-            .flat_map(|thread| std::fs::read_to_string(thread.path().join("status")))
-            .collect();
-        all.lines().filter(|line| line.contains("ctxt_switches")).collect::<String>()
+        let status = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("status")).unwrap();
+        let all: String = threads.map(Result::unwrap).map(status).collect();
+        let counts = all.lines().filter_map(|line| line.split_once("ctxt_switches:"));
+        counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum()
     };
-    wait_until("two quiet seconds", || {
-        let before = wakings();
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        wakings() == before
-    });
+    let wakings_in = |time| {
+        let before = context_switches();
+        std::thread::sleep(time);
+        context_switches() - before
+    };
+    wait_until("the run's last frame", || wakings_in(Duration::from_secs(1)) == 0);
+    // One measurement, which is not repeated until it passes.
+    assert_eq!(wakings_in(Duration::from_secs(6)), 0);
+    let before = context_switches();
+    terminal.send("a").wait("› a");
+    wait_until("a key to count as a waking", || context_switches() > before);
 }

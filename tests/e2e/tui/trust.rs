@@ -48,7 +48,8 @@ fn a_workspace_is_approved_reviewed_after_a_change_and_revoked() {
 fn typing_approves_nothing_and_ones_own_servers_still_work() {
     let scene = Scene::without_model();
     let terminal = asked(&scene);
-    terminal.enter("yes, a prompt").wait("Ask anything").enter("/mcp").wait("MCP servers");
+    terminal.enter("yes, a prompt").enter("\t").enter("y").paste("y\r").enter("").wait("Trust this");
+    terminal.send(key::ESC).wait("Ask anything").enter("/mcp").wait("MCP servers");
     terminal.send(key::DOWN).send(key::ENTER).wait("Returns the text");
     assert_eq!(review(&scene)["state"], "pending");
 }
@@ -67,6 +68,16 @@ fn a_change_during_the_review_is_shown_and_not_approved() {
     let terminal = asked(&scene);
     terminal.time_to_frame(key::RIGHT);
     declare(&scene, "production");
-    terminal.wait("production").enter("").wait("Ask anything");
+    terminal.wait("production").enter("").send(key::ESC).wait("Ask anything");
     assert_eq!(review(&scene)["state"], "pending");
+}
+
+#[test]
+fn reconnecting_a_server_that_awaits_trust_says_what_to_do() {
+    let scene = Scene::without_model();
+    let terminal = asked(&scene);
+    terminal.send(key::ESC).enter("/mcp").enter("fdb");
+    for _ in 0..2 {
+        terminal.send("r").wait("Ctrl-N more").wait("hint: /workspace-trust").wait_gone("Reconnecting");
+    }
 }

@@ -35,8 +35,13 @@ pub mod key {
     pub const CTRL_END: &str = "\x1b[1;5F";
     pub const CTRL_C: &str = "\x03";
     pub const CTRL_D: &str = "\x04";
+    pub const CTRL_F: &str = "\x06";
+    pub const CTRL_L: &str = "\x0c";
+    pub const CTRL_N: &str = "\x0e";
     pub const CTRL_O: &str = "\x0f";
+    pub const CTRL_S: &str = "\x13";
     pub const CTRL_U: &str = "\x15";
+    pub const CTRL_Y: &str = "\x19";
     pub const CTRL_Z: &str = "\x1a";
 }
 
@@ -139,6 +144,11 @@ impl Terminal {
     /// Types a line, and Enter.
     pub fn enter(&self, line: &str) -> &Self {
         self.send(&format!("{line}{}", key::ENTER))
+    }
+
+    /// Presses the button at this position of a question, in which none has the focus at first.
+    pub fn choose(&self, position: usize) -> &Self {
+        self.enter(&key::RIGHT.repeat(position + 1))
     }
 
     pub fn paste(&self, text: &str) -> &Self {
