@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use super::chat::conversation::Conversation;
 use super::daemon::DaemonState;
 use super::widgets::{text, theme};
+use crate::words;
 
 pub fn line(chat: &Conversation, daemon: &DaemonState, width: usize) -> Line<'static> {
     let model = match chat.model(daemon) {
@@ -14,11 +15,11 @@ pub fn line(chat: &Conversation, daemon: &DaemonState, width: usize) -> Line<'st
         None => Span::default(),
     };
     let agent = chat.agent().map(|agent| Span::raw(format!("agent {agent}")));
-    let profile =
-        crate::words::filled(&daemon.profile).map(|name| Span::raw(format!("profile {name}")));
+    let profile = words::filled(&daemon.profile).map(|name| Span::raw(format!("profile {name}")));
     let usage = chat.usage();
     let tokens = (usage.input_tokens + usage.output_tokens > 0).then(|| {
-        let (input, output) = (text::amount(usage.input_tokens), text::amount(usage.output_tokens));
+        let (input, output) =
+            (words::tokens(usage.input_tokens), words::tokens(usage.output_tokens));
         Span::styled(format!("↑{input} ↓{output} tokens"), theme::DIM)
     });
     text::spread(joined([Some(model), agent, profile, tokens]), servers(daemon), width)

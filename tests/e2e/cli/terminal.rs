@@ -83,7 +83,10 @@ fn decide(terminal: &Terminal, choices: &str, nth: usize, keys: &str) {
 
 #[test]
 fn stray_text_approves_nothing_and_always_is_confirmed() {
-    let model = Model::script([Reply::text("thinking").and_call("count", json!({})).held(), Reply::text("done")]);
+    let model = Model::script([
+        Reply::text("thinking").and_call("count", json!({})).held(),
+        Reply::text("done"),
+    ]);
     let sandbox = desk::sandbox();
     sandbox.user_settings(model.settings(Api::Chat));
     let journal = sandbox.add_fixture("fx", &[], json!({}));
@@ -100,7 +103,15 @@ fn stray_text_approves_nothing_and_always_is_confirmed() {
     decide(&terminal, choices, stray.len() + 2, "always\r");
     assert!(journal.calls("count").is_empty());
     decide(&terminal, "rule? (yes/no):", 2, "y\r");
-    assert_eq!(terminal.wait("clarvis permissions remove allow fx.count").wait("done").text().matches("To undo").count(), 1);
+    assert_eq!(
+        terminal
+            .wait("clarvis permissions remove allow fx.count")
+            .wait("done")
+            .text()
+            .matches("To undo")
+            .count(),
+        1
+    );
     assert_eq!(terminal.finish(), 0);
     assert_eq!(journal.calls("count").len(), 1);
     sandbox.run(&["permissions", "list"]).stdout_has("fx.count");

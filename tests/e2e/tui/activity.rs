@@ -18,13 +18,32 @@ fn other_frontends_calls_show_with_filters_details_and_each_servers_load() {
     sandbox.call("fx.fail", &[]).exits(1);
     terminal.wait("other.echo").wait("fx.fail");
     // Two calls in ten minutes, one failure, two latencies, the memory and the context cost.
-    let load = regex::Regex::new(r"fx +0\.2 +1 +\S+( ms)? +\S+( ms)? +[\d.]+ MiB +\d").unwrap();
-    terminal.wait_screen("the load of fx", |screen| load.is_match(&clarvis_tests::terminal::text(screen)));
+    let load = regex::Regex::new(r"fx +0\.2 +1 +\S+ m?s +\S+ m?s +[\d.]+ MiB +\d").unwrap();
+    terminal.wait_screen("the load of fx", |screen| {
+        load.is_match(&clarvis_tests::terminal::text(screen))
+    });
     scene.picture("activity", &terminal);
 
-    terminal.send("f").wait("failed only").wait_gone("fx.add").wait("fx.fail").send("f").wait("fx.add");
+    terminal
+        .send("f")
+        .wait("failed only")
+        .wait_gone("fx.add")
+        .wait("fx.fail")
+        .send("f")
+        .wait("fx.add");
     terminal.send(key::TAB).wait("its calls");
-    terminal.send("g").enter("").wait("server fx").wait_gone("other.echo").send(key::ESC).wait("other.echo");
-    terminal.enter("/other.echo").wait_gone("fx.add").enter("").wait("Activity › other.echo").wait("kept words");
+    terminal
+        .send("g")
+        .enter("")
+        .wait("server fx")
+        .wait_gone("other.echo")
+        .send(key::ESC)
+        .wait("other.echo");
+    terminal
+        .enter("/other.echo")
+        .wait_gone("fx.add")
+        .enter("")
+        .wait("Activity › other.echo")
+        .wait("kept words");
     scene.picture("activity_details", &terminal);
 }

@@ -175,7 +175,13 @@ fn two_tuis_share_one_process() {
 fn a_template_is_filled_in_with_completion() {
     let scene = Scene::without_model();
     let terminal = contents(&scene);
-    terminal.send(key::LEFT).send(key::END).send(key::ENTER).wait("alpha  alps  beta").send("al").wait_gone("beta");
+    terminal
+        .send(key::LEFT)
+        .send(key::END)
+        .send(key::ENTER)
+        .wait("alpha  alps  beta")
+        .send("al")
+        .wait_gone("beta");
     scene.snapshot("template", &terminal);
     terminal.send(key::TAB).wait("│ alpha").send(" 1").send(key::CTRL_S).wait("item alpha%201");
     terminal.send("a").wait("› @fx:fixture://items/alpha%201");
@@ -188,7 +194,10 @@ fn the_editor_opens_at_the_entry_and_has_the_keys() {
     let editor = scene.sandbox.write_script(scene.sandbox.path("an editor"), script);
     scene.sandbox.set_env("EDITOR", editor);
     let settings = scene.sandbox.home().join("settings.json");
-    let line = std::fs::read_to_string(&settings).unwrap().lines().position(|line| line.contains("\"fx\""));
+    let line = std::fs::read_to_string(&settings)
+        .unwrap()
+        .lines()
+        .position(|line| line.contains("\"fx\""));
     let terminal = scene.open_sized(&[], 160, 24);
     terminal.enter("/mcp").wait("○ declared").send("e").wait("edit the entry").send("e");
     terminal.wait(&format!("editing +{} {}", line.unwrap() + 1, settings.display()));
@@ -199,10 +208,17 @@ fn the_editor_opens_at_the_entry_and_has_the_keys() {
 #[test]
 fn a_changed_tool_is_reviewed_and_accepted() {
     let scene = Scene::without_model();
-    scene.sandbox.add_server("fx", json!({"command": "fixture", "shared": true, "review_changes": true}));
+    scene
+        .sandbox
+        .add_server("fx", json!({"command": "fixture", "shared": true, "review_changes": true}));
     let terminal = contents(&scene);
     scene.sandbox.call("fx.change", &["name=fresh"]).success();
-    terminal.wait("1 withheld").wait("/changes fx").send("c").wait("Accept 1 change to fx?").wait("fresh: new");
+    terminal
+        .wait("1 withheld")
+        .wait("/changes fx")
+        .send("c")
+        .wait("Accept 1 change to fx?")
+        .wait("fresh: new");
     scene.snapshot("changes", &terminal);
     terminal.enter("yes").wait("Accept 1 change");
     scene.sandbox.call("fx.fresh", &[]).stderr_has("accept");

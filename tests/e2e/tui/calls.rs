@@ -19,30 +19,50 @@ fn a_form_from_the_schema_calls_a_tool_with_typed_values() {
         },
         "$defs": {"sort order": {"enum": ["new", "best"], "default": "best"}},
     });
-    let tool = json!({"name": "search", "description": "Searches the manual", "inputSchema": schema});
+    let tool =
+        json!({"name": "search", "description": "Searches the manual", "inputSchema": schema});
     let journal = scene.sandbox.add_fixture("fx", &["--tool-json", &tool.to_string()], json!({}));
     let terminal = scene.open(&[]);
-    terminal.enter("/mcp fx").wait("i call").wait("Searches the manual").send("i").wait("Call fx.search");
+    terminal
+        .enter("/mcp fx")
+        .wait("i call")
+        .wait("Searches the manual")
+        .send("i")
+        .wait("Call fx.search");
     terminal.enter("007").enter("").enter("99").wait("! expected a whole number");
     scene.snapshot("call_form", terminal.wait("1/1 connected"));
     terminal.send(key::BACKSPACE).enter("").enter(r#"["a"]"#).enter("").wait("run again");
-    terminal.send("e").wait("│ 007").send("x").send(key::CTRL_S).wait("007x").wait("run again").send("r");
+    terminal
+        .send("e")
+        .wait("│ 007")
+        .send("x")
+        .send(key::CTRL_S)
+        .wait("007x")
+        .wait("run again")
+        .send("r");
     let sent = |query| json!({"query": query, "order": "best", "limit": 9, "labels": ["a"]});
     journal.wait_call("search", 3);
-    let arguments: Vec<Value> = journal.calls("search").iter().map(|call| call["params"]["arguments"].clone()).collect();
+    let arguments: Vec<Value> =
+        journal.calls("search").iter().map(|call| call["params"]["arguments"].clone()).collect();
     assert_eq!(arguments, [sent("007"), sent("007x"), sent("007x")]);
 }
 
 #[test]
 fn a_result_is_searched_copied_and_paged() {
     let mut scene = Scene::without_model();
-    let script = "#!/bin/sh\ntrap 'exit 0' INT\ncat >paged\necho paging\nwhile :; do sleep 0.1; done\n";
+    let script =
+        "#!/bin/sh\ntrap 'exit 0' INT\ncat >paged\necho paging\nwhile :; do sleep 0.1; done\n";
     let pager = scene.sandbox.write_script(scene.sandbox.path("pager"), script);
     scene.sandbox.set_env("PAGER", pager);
     let rows: Vec<_> = (1..=200).map(|n| json!({"id": n, "name": format!("row {n}")})).collect();
     let text = Value::from(rows).to_string();
     let terminal = scene.open(&[]);
-    terminal.enter("/tools fx.echo").wait("Returns the text").send("i").paste(&text).send(key::CTRL_S);
+    terminal
+        .enter("/tools fx.echo")
+        .wait("Returns the text")
+        .send("i")
+        .paste(&text)
+        .send(key::CTRL_S);
     scene.picture("call_result", terminal.wait("run again"));
     terminal.enter("/ROW 15").wait("match 1 of 11").send("n").wait("\"row 150\"");
     scene.picture("call_search", &terminal);
@@ -58,15 +78,31 @@ fn a_result_is_searched_copied_and_paged() {
 fn a_call_meets_the_guards_shows_progress_and_is_cancelled() {
     let scene = Scene::without_model();
     let journal = scene.sandbox.add_fixture("fx", &[], json!({}));
-    let guard = scene.sandbox.write_script("guard", "#!/bin/sh\necho '{\"kind\":\"deny\",\"message\":\"not today\"}'\n");
+    let guard = scene
+        .sandbox
+        .write_script("guard", "#!/bin/sh\necho '{\"kind\":\"deny\",\"message\":\"not today\"}'\n");
     scene.sandbox.edit_user_settings(|settings| {
-        settings["hooks"] = json!([{"event": "pre_tool_use", "match": {"tool": "fx.count"}, "command": guard}]);
+        settings["hooks"] =
+            json!([{"event": "pre_tool_use", "match": {"tool": "fx.count"}, "command": guard}]);
     });
     let terminal = scene.open(&[]);
-    terminal.enter("/tools fx.count").wait("Adds one").send("i").send(key::CTRL_S).wait("not today");
+    terminal
+        .enter("/tools fx.count")
+        .wait("Adds one")
+        .send("i")
+        .send(key::CTRL_S)
+        .wait("not today");
     assert!(journal.calls("count").is_empty());
-    terminal.send(key::ESC).send(key::ESC).enter("/tools fx.progress").wait("Reports progress").send("i");
-    scene.picture("call_running", terminal.enter("4").enter("600000").send(key::CTRL_S).wait("1/4 step 1"));
+    terminal
+        .send(key::ESC)
+        .send(key::ESC)
+        .enter("/tools fx.progress")
+        .wait("Reports progress")
+        .send("i");
+    scene.picture(
+        "call_running",
+        terminal.enter("4").enter("600000").send(key::CTRL_S).wait("1/4 step 1"),
+    );
     terminal.send(key::ESC).wait("Cancelled the call");
     journal.wait_received("notifications/cancelled", 1);
 }
@@ -78,7 +114,10 @@ fn a_call_is_not_sent_again_when_the_daemon_comes_back() {
     let terminal = scene.open(&[]);
     terminal.enter("/tools fx.hang").wait("until it is cancelled").send("i").send(key::CTRL_S);
     journal.wait_call("hang", 1);
-    clarvis_tests::process::signal(scene.sandbox.daemon_pid(), clarvis_tests::process::Signal::Kill);
+    clarvis_tests::process::signal(
+        scene.sandbox.daemon_pid(),
+        clarvis_tests::process::Signal::Kill,
+    );
     terminal.wait("no result").wait("Reconnected to the daemon").send(key::ESC).wait("i call");
     assert_eq!(journal.calls("hang").len(), 1);
 }
@@ -87,7 +126,10 @@ fn a_call_is_not_sent_again_when_the_daemon_comes_back() {
 fn tools_are_searched_across_servers() {
     let scene = Scene::without_model();
     let tool = json!({"name": "find", "description": "Searches open issues", "inputSchema": {"type": "object"}});
-    scene.sandbox.add_server("tracker", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
+    scene.sandbox.add_server(
+        "tracker",
+        json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}),
+    );
     let terminal = scene.open(&[]);
     terminal.enter("/mcp").wait("find a tool").send("/").wait("fx.echo").wait("2/2 connected");
     // No tool holds all of these words, so only the daemon's ranking finds it.

@@ -109,7 +109,11 @@ fn a_resource_is_attached_with_at() {
 #[test]
 fn a_mention_of_no_server_is_pointed_out() {
     let scene = Scene::with(counting());
-    scene.open(&[]).enter("Read @fz:fixture://note now").wait("no server `fz`").wait("did you mean @fx?");
+    scene
+        .open(&[])
+        .enter("Read @fz:fixture://note now")
+        .wait("no server `fz`")
+        .wait("did you mean @fx?");
 }
 
 #[test]
@@ -127,13 +131,18 @@ fn the_first_screen_offers_setup_when_another_host_has_servers() {
     assert!(!scene.open(&[]).text().contains("clarvis setup"));
     let entries = json!({"mcpServers": {"docs": {"command": "fixture"}}});
     scene.sandbox.write(scene.sandbox.user_home().join(".cursor/mcp.json"), entries.to_string());
-    scene.snapshot("welcome_setup", scene.open(&[]).wait("Found 1 MCP server in Cursor").wait("clarvis setup"));
+    scene.snapshot(
+        "welcome_setup",
+        scene.open(&[]).wait("Found 1 MCP server in Cursor").wait("clarvis setup"),
+    );
 }
 
 #[test]
 fn a_profile_narrows_the_browser_and_the_model() {
     let scene = Scene::with(counting());
-    scene.sandbox.edit_user_settings(|settings| settings["profiles"] = json!({"review": {"tools": ["fx.echo"]}}));
+    scene.sandbox.edit_user_settings(|settings| {
+        settings["profiles"] = json!({"review": {"tools": ["fx.echo"]}})
+    });
     let terminal = scene.open(&["--profile", "review"]);
     ask(terminal.wait("profile review"), "one", "answer 1.");
     let request = &scene.model.requests()[0];

@@ -135,25 +135,44 @@ fn a_provider_error_stays_in_the_transcript() {
 #[test]
 fn a_long_result_has_its_true_count_and_can_be_read_to_its_end() {
     let rows: Vec<_> = (1..=5000).map(|n| format!("row {n} of a long listing")).collect();
-    let scene = Scene::new([Reply::call("echo", json!({"text": rows.join("\n")})), Reply::text("done")]);
+    let scene =
+        Scene::new([Reply::call("echo", json!({"text": rows.join("\n")})), Reply::text("done")]);
     let terminal = scene.open_allowing();
     ask(&terminal, "Go", "done");
     terminal.wait("5000 lines in all").enter("/results").wait("the latest first");
     scene.picture("results", &terminal);
-    terminal.enter("").wait("Result of fx.echo").wait("row 9 of").send(key::END).wait("row 5000 of");
+    terminal
+        .enter("")
+        .wait("Result of fx.echo")
+        .wait("row 9 of")
+        .send(key::END)
+        .wait("row 5000 of");
 }
 
 #[test]
 fn a_search_finds_earlier_text_and_unfolds_a_result() {
-    let rows: Vec<_> = (1..=30).map(|n| if n == 20 { "a Needle".into() } else { format!("row {n}") }).collect();
+    let rows: Vec<_> =
+        (1..=30).map(|n| if n == 20 { "a Needle".into() } else { format!("row {n}") }).collect();
     let paragraphs: Vec<_> = (0..100).map(|n| format!("Paragraph {n}.")).collect();
     let answer = format!("{}\n\nThe last needle.", paragraphs.join("\n\n"));
-    let scene = Scene::new([Reply::call("echo", json!({"text": rows.join("\n")})), Reply::text(answer)]);
+    let scene =
+        Scene::new([Reply::call("echo", json!({"text": rows.join("\n")})), Reply::text(answer)]);
     let terminal = scene.open_allowing();
     ask(&terminal, "Go", "The last needle.");
-    terminal.send("draft").send(key::CTRL_F).send("needle").wait("Search this").send(key::UP).wait("row 21");
+    terminal
+        .send("draft")
+        .send(key::CTRL_F)
+        .send("needle")
+        .wait("Search this")
+        .send(key::UP)
+        .wait("row 21");
     scene.picture("search", &terminal);
     assert_eq!(crate::colour_of(&terminal, "Needle"), vt100::Color::Idx(3));
     terminal.send(key::UP).send(key::UP).wait("no further match");
-    terminal.send(key::DOWN).send(key::DOWN).wait("The last needle.").send(key::ESC).wait("› draft");
+    terminal
+        .send(key::DOWN)
+        .send(key::DOWN)
+        .wait("The last needle.")
+        .send(key::ESC)
+        .wait("› draft");
 }

@@ -26,7 +26,11 @@ fn runs_go_on_while_a_login_is_unfinished_and_have_the_server_after_it() {
     scene.snapshot("login", terminal.wait("finish it in your browser").wait("1 unavailable · 1/2"));
     terminal.send(key::ESC).wait_gone("login");
     ask(&terminal, "two", "answer 2.");
-    assert!(!terminal.text().contains("needs a login"), "the notice came again:\n{}", terminal.text());
+    assert!(
+        !terminal.text().contains("needs a login"),
+        "the notice came again:\n{}",
+        terminal.text()
+    );
 
     let tab = wait_for("a tab", || tabs().pop());
     visit(&visit(&tab).location);
@@ -78,7 +82,11 @@ fn a_redirect_is_pasted_without_a_browser_and_the_login_is_forgotten() {
     let address = copied_address(terminal.enter("/login").wait("Log in to").enter(""));
     scene.picture("login_address", &terminal);
     terminal.paste("nonsense").enter("").wait("Ctrl-N more");
-    terminal.paste(&visit(&address).location).enter("").wait("Logged in to wiki").wait("Ask anything");
+    terminal
+        .paste(&visit(&address).location)
+        .enter("")
+        .wait("Logged in to wiki")
+        .wait("Ask anything");
     scene.sandbox.call("wiki.secret_plan", &[]).success();
     terminal.enter("/logout wiki").wait("Logged out of wiki");
     assert!(scene.sandbox.server("wiki")["login"].is_null());

@@ -107,7 +107,7 @@ impl Scene {
             ("[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]", "*"),
             (r"ago  \S+", "ago  [ID]"),
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[CLOCK]"),
-            (r"\b(\d+m )?\d+(\.\d)?( ms|s)\b", "[TIME]"),
+            (r"\b(\d+m )?\d+(\.\d+)?( ms| ?s)\b", "[TIME]"),
             (r"process \d+", "process [PID]"),
             ("[0-9a-f]{32,}", "[FINGERPRINT]"),
         ] {
@@ -135,7 +135,8 @@ fn ask(terminal: &Terminal, prompt: &str, answer: &str) {
 fn colour_of(terminal: &Terminal, wanted: &str) -> vt100::Color {
     let screen = terminal.screen();
     let text = terminal::text(&screen);
-    let place = |(row, line): (usize, &str)| Some((row, line[..line.find(wanted)?].chars().count()));
+    let place =
+        |(row, line): (usize, &str)| Some((row, line[..line.find(wanted)?].chars().count()));
     let (row, column) = text.lines().enumerate().find_map(place).expect(&text);
     screen.cell(row as u16, column as u16).unwrap().fgcolor()
 }

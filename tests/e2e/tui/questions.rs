@@ -38,8 +38,21 @@ const EXPLAIN: usize = 4;
 
 /// Text that holds every letter and key that could be taken for an answer.
 fn type_and_paste(terminal: &Terminal) {
-    terminal.enter("what").enter("y").enter("yes always").enter("a").enter("n").enter("").enter("\t").enter("\t\t ");
-    terminal.paste("y\r\x1b[C\ra\r").enter("").send(key::RIGHT).enter("and on").enter(key::BACKSPACE);
+    terminal
+        .enter("what")
+        .enter("y")
+        .enter("yes always")
+        .enter("a")
+        .enter("n")
+        .enter("")
+        .enter("\t")
+        .enter("\t\t ");
+    terminal
+        .paste("y\r\x1b[C\ra\r")
+        .enter("")
+        .send(key::RIGHT)
+        .enter("and on")
+        .enter(key::BACKSPACE);
     // Keys are handled in order, so this frame follows all of them.
     terminal.send("x").wait("Typing does not answer").send(key::RIGHT).wait("Enter confirm");
     terminal.send("x").wait("choose an answer");
@@ -69,7 +82,15 @@ fn typing_and_pasting_answer_no_server() {
 
     let scene = calling("ask", json!({}));
     let terminal = scene.open_allowing();
-    terminal.enter("Ask").wait("Server fx asks").enter("what").enter("").enter("y").enter("\t").paste("y\r").enter("");
+    terminal
+        .enter("Ask")
+        .wait("Server fx asks")
+        .enter("what")
+        .enter("")
+        .enter("y")
+        .enter("\t")
+        .paste("y\r")
+        .enter("");
     assert_answered(&scene, terminal.choose(1), 1, json!({"action": "decline"}));
 }
 
@@ -93,7 +114,9 @@ fn a_call_is_refused_or_allowed_once_or_for_the_session() {
 #[test]
 fn always_is_confirmed_and_its_rule_can_be_removed() {
     let scene = calling("count", json!({}));
-    scene.sandbox.edit_user_settings(|settings| settings["permissions"] = json!({"deny": ["fx.exit"]}));
+    scene
+        .sandbox
+        .edit_user_settings(|settings| settings["permissions"] = json!({"deny": ["fx.exit"]}));
     let terminal = scene.open(&[]);
     terminal.enter("Count").wait("Allow a call").choose(ALWAYS).wait("The rule goes into");
     scene.picture("always", &terminal);
@@ -111,10 +134,13 @@ fn always_is_confirmed_and_its_rule_can_be_removed() {
 #[test]
 fn an_approval_shows_a_diff_and_keeps_the_name_and_the_warning_in_view() {
     let body: String = (1..=40).map(|n| format!("let line_{n} = {n};\n")).collect();
-    let edit = json!({"oldText": "fn main() {\n    old();\n}", "newText": "fn main() {\n    new();\n}"});
+    let edit =
+        json!({"oldText": "fn main() {\n    old();\n}", "newText": "fn main() {\n    new();\n}"});
     let scene = calling("edit", json!({"path": "src/main.rs", "edits": [edit], "content": body}));
     let tool = json!({"name": "edit", "inputSchema": {"type": "object"}, "annotations": {"destructiveHint": true}});
-    scene.sandbox.add_server("fx", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
+    scene
+        .sandbox
+        .add_server("fx", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
     let terminal = scene.open(&[]);
     scene.snapshot("approval", terminal.enter("Edit").wait("there is more").wait("1/1 connected"));
     assert_eq!(crate::colour_of(&terminal, "-     old();"), vt100::Color::Idx(1));
@@ -124,7 +150,8 @@ fn an_approval_shows_a_diff_and_keeps_the_name_and_the_warning_in_view() {
 
 #[test]
 fn parallel_calls_are_numbered_and_wait_without_a_clock() {
-    let calls = Reply::call("echo", json!({"text": "one"})).and_call("echo", json!({"text": "two"}));
+    let calls =
+        Reply::call("echo", json!({"text": "one"})).and_call("echo", json!({"text": "two"}));
     let scene = Scene::new([calls, Reply::text("done")]);
     let terminal = scene.open(&[]);
     terminal.enter("Go").wait("1 of 2").wait("1/1 connected");

@@ -143,7 +143,10 @@ fn the_screen_is_cleared_once_when_the_terminal_is_taken_again() {
     // With no shell above it, the TUI gives the terminal back and takes it again at once.
     terminal.send(key::CTRL_Z).send("back").wait("› back");
     let received = terminal.received();
-    assert_eq!(["\x1b[?1049h", "\x1b[2J"].map(|sequence| received.matches(sequence).count()), [2, 2]);
+    assert_eq!(
+        ["\x1b[?1049h", "\x1b[2J"].map(|sequence| received.matches(sequence).count()),
+        [2, 2]
+    );
 }
 
 #[test]
@@ -154,10 +157,14 @@ fn broken_servers_take_one_row_each_and_have_their_details_a_key_away() {
     let terminal = scene.open(&[]);
     ask(&terminal, "one", "answer 1.");
     let text = terminal.wait("`crashing`").wait("`missing`").text();
-    let above_composer: Vec<_> = text.lines().rev().skip(4).take_while(|row| !row.is_empty()).collect();
+    let above_composer: Vec<_> =
+        text.lines().rev().skip(4).take_while(|row| !row.is_empty()).collect();
     assert_eq!(above_composer.len(), 2, "{text}");
     scene.picture("notices", &terminal);
-    scene.picture("problems", terminal.send(key::CTRL_N).wait("Recent problems").wait("boom").wait("hint:"));
+    scene.picture(
+        "problems",
+        terminal.send(key::CTRL_N).wait("Recent problems").wait("boom").wait("hint:"),
+    );
 }
 
 #[test]
@@ -232,7 +239,9 @@ fn an_idle_tui_is_never_woken() {
     terminal.wait("1/1 connected");
     let context_switches = || -> u64 {
         let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap();
-        let status = |thread: std::fs::DirEntry| std::fs::read_to_string(thread.path().join("status")).unwrap();
+        let status = |thread: std::fs::DirEntry| {
+            std::fs::read_to_string(thread.path().join("status")).unwrap()
+        };
         let all: String = threads.map(Result::unwrap).map(status).collect();
         let counts = all.lines().filter_map(|line| line.split_once("ctxt_switches:"));
         counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum()

@@ -48,7 +48,13 @@ fn a_workspace_is_approved_reviewed_after_a_change_and_revoked() {
 fn typing_approves_nothing_and_ones_own_servers_still_work() {
     let scene = Scene::without_model();
     let terminal = asked(&scene);
-    terminal.enter("yes, a prompt").enter("\t").enter("y").paste("y\r").enter("").wait("Trust this");
+    terminal
+        .enter("yes, a prompt")
+        .enter("\t")
+        .enter("y")
+        .paste("y\r")
+        .enter("")
+        .wait("Trust this");
     terminal.send(key::ESC).wait("Ask anything").enter("/mcp").wait("MCP servers");
     terminal.send(key::DOWN).send(key::ENTER).wait("Returns the text");
     assert_eq!(review(&scene)["state"], "pending");
@@ -78,6 +84,10 @@ fn reconnecting_a_server_that_awaits_trust_says_what_to_do() {
     let terminal = asked(&scene);
     terminal.send(key::ESC).enter("/mcp").enter("fdb");
     for _ in 0..2 {
-        terminal.send("r").wait("Ctrl-N more").wait("hint: /workspace-trust").wait_gone("Reconnecting");
+        terminal
+            .send("r")
+            .wait("Ctrl-N more")
+            .wait("hint: /workspace-trust")
+            .wait_gone("Reconnecting");
     }
 }

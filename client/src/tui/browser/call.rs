@@ -75,7 +75,7 @@ impl ToolCallScreen {
             ..CallToolRequest::default()
         };
         // A call must never be sent again by itself, as a fetch is after a reconnection.
-        let events = Fetch::once(daemon, async |mut client, mut sink| {
+        let events = Fetch::once(daemon, async move |mut client, mut sink| {
             let request = CallToolRequest { session: client.session(), ..request };
             let events = clients::mcp(&client.link).call_tool(request).await?;
             let result = clients::result(events, async |activity| match activity.kind {
@@ -103,7 +103,7 @@ impl ToolCallScreen {
 }
 
 fn result_page(tool: &str, outcome: Result<RawResult, Failure>, began: Instant) -> Page {
-    let took = text::elapsed(began.elapsed().as_secs_f64() * 1e3);
+    let took = words::latency(began.elapsed().as_secs_f64() * 1e3);
     match outcome {
         Ok(RawResult { json, is_error }) => {
             let status = if is_error { "✗ the tool reported an error" } else { "✓" };

@@ -92,12 +92,8 @@ impl Card {
             CardState::Done(result) => {
                 match result.problem.as_ref().map(|problem| problem.kind()) {
                     Some(ProblemKind::Denied) => ('⊘', theme::CAUTION, "refused".to_owned()),
-                    _ if result.is_error => (
-                        '✗',
-                        theme::BAD,
-                        format!("failed, {}", text::elapsed(result.duration_ms as f64)),
-                    ),
-                    _ => ('✓', theme::GOOD, text::elapsed(result.duration_ms as f64)),
+                    _ if result.is_error => ('✗', theme::BAD, format!("failed, {}", took(result))),
+                    _ => ('✓', theme::GOOD, took(result)),
                 }
             }
         };
@@ -171,4 +167,12 @@ fn bar(progress: &Progress) -> Line<'static> {
     }
     line.push_span(words::progress(progress));
     line
+}
+
+/// The daemon counts whole milliseconds, so no fraction of one is shown.
+fn took(result: &ToolResult) -> String {
+    match result.duration_ms {
+        short @ ..10 => format!("{short} ms"),
+        long => words::latency(long as f64),
+    }
 }

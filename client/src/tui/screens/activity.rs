@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use clarvis_proto::MAX_GRPC_MESSAGE;
-use clarvis_proto::v1::activity_log_client::ActivityLogClient;
 use clarvis_proto::v1::{ActivityQuery, ActivityRecord, ActivityRecords, GetActivityRequest};
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::Frame;
@@ -17,7 +15,7 @@ use crate::tui::fetch::Fetch;
 use crate::tui::screen::{LOADING, Screen, Step};
 use crate::tui::widgets::list::{Item, List};
 use crate::tui::widgets::{self, arguments, code, text, theme};
-use crate::{json, words};
+use crate::{clients, json, words};
 
 const MOST_RECORDS: usize = 1000;
 const DETAIL_ROWS: u16 = 2;
@@ -27,18 +25,6 @@ struct Row {
     id: String,
     time: String,
     record: ActivityRecord,
-}
-
-fn local_time(record: &ActivityRecord, format: &str) -> String {
-    let time = jiff::Timestamp::from_microsecond(record.time_micros).unwrap_or_default();
-    time.to_zoned(jiff::tz::TimeZone::system()).strftime(format).to_string()
-}
-
-fn subject(record: &ActivityRecord) -> String {
-    match words::filled(&record.tool) {
-        Some(tool) => tool.to_owned(),
-        None => format!("{} {}", record.server, record.method).trim().to_owned(),
-    }
 }
 
 fn outcome(record: &ActivityRecord) -> Span<'static> {
@@ -62,11 +48,14 @@ impl Item for Row {
         let record = &self.record;
         // What a server did by itself has no client and took no time.
         let is_request = !record.client.is_empty();
-        let took = if is_request { text::elapsed(record.duration_ms) } else { String::new() };
+        let took = if is_request { words::latency(record.duration_ms) } else { String::new() };
         vec![
             Span::styled(&self.time, theme::DIM),
             record.client.as_str().into(),
-            Span::styled(subject(record), if is_request { theme::ACCENT } else { theme::DIM }),
+            Span::styled(
+                words::activity_subject(record),
+                if is_request { theme::ACCENT } else { theme::DIM },
+            ),
             outcome(record),
             format!("{took:>7}").into(),
             Span::styled(words::summary(&record.reason), theme::DIM),
@@ -114,9 +103,7 @@ impl ActivityView {
             ..Default::default()
         };
         let batches = self.stream.poll_stream(daemon, &self.filter, async |client, mut sink| {
-            let mut service =
-                ActivityLogClient::new(client.link).max_decoding_message_size(MAX_GRPC_MESSAGE);
-            let mut batches = service.follow(query).await?.into_inner();
+            let mut batches = clients::activity(&client.link).follow(query).await?.into_inner();
             let mut is_first = true;
             while let Some(batch) = batches.message().await? {
                 sink.send((std::mem::take(&mut is_first), batch)).await;
@@ -135,7 +122,7 @@ impl ActivityView {
                 self.rows.clear();
             }
             for record in std::mem::take(&mut batch.records) {
-                let time = local_time(&record, "%H:%M:%S");
+                let time = words::clock(record.time_micros);
                 self.rows.push_front(Row { id: record.id.to_string(), time, record });
             }
             self.rows.truncate(MOST_RECORDS);
@@ -258,30 +245,15 @@ impl Screen for ActivityView {
 
 fn details(record: &ActivityRecord) -> Page {
     let id = record.id;
-    Page::fetched(format!("Activity › {}", subject(record)), async move |client| {
-        let mut service =
-            ActivityLogClient::new(client.link).max_decoding_message_size(MAX_GRPC_MESSAGE);
-        let record = service.get(GetActivityRequest { id }).await?.into_inner();
-        let facts = [
-            ("id", id.to_string().into()),
-            ("time", local_time(&record, "%Y-%m-%d %H:%M:%S").into()),
-            ("outcome", outcome(&record)),
-            ("reason", record.reason.replace('\n', " ").into()),
-            ("took", text::elapsed(record.duration_ms).into()),
-            ("method", record.method.into()),
-            ("server", record.server.into()),
-            ("client", record.client.into()),
-            ("workspace", record.workspace.into()),
-            ("profile", record.profile.into()),
-            ("token", record.token.into()),
-            ("sent", words::bytes(record.request_bytes).into()),
-            ("got", words::bytes(record.result_bytes).into()),
-        ];
+    Page::fetched(format!("Activity › {}", words::activity_subject(record)), async move |client| {
+        let record =
+            clients::activity(&client.link).get(GetActivityRequest { id }).await?.into_inner();
         let facts =
-            facts.into_iter().filter(|(_, value): &(_, Span<'_>)| !value.content.is_empty());
-        let mut lines: Vec<_> = facts
-            .map(|(label, value)| text::labelled(Span::styled(label, theme::DIM), 9, value))
-            .collect();
+            words::activity_facts(&record).into_iter().filter(|(_, value)| !value.is_empty());
+        let fact = |(label, value): (_, String)| {
+            text::labelled(Span::styled(label, theme::DIM), 9, value.replace('\n', " "))
+        };
+        let mut lines: Vec<_> = facts.map(fact).collect();
         if let Some(sent) = &record.arguments {
             lines.extend([Line::default(), text::heading("Arguments")]);
             lines.extend(arguments::lines("  ", sent.as_bytes()));

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use clarvis_proto::MAX_GRPC_MESSAGE;
-use clarvis_proto::v1::activity_log_client::ActivityLogClient;
 use clarvis_proto::v1::cost_client::CostClient;
 use clarvis_proto::v1::daemon_client::DaemonClient;
 use clarvis_proto::v1::{
@@ -17,8 +16,8 @@ use crate::failure::Result;
 use crate::tui::fetch::Sink;
 use crate::tui::tasks::Client;
 use crate::tui::widgets::list::Item;
-use crate::tui::widgets::{text, theme};
-use crate::words;
+use crate::tui::widgets::theme;
+use crate::{clients, words};
 
 pub const WINDOW_MINUTES: u64 = 10;
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
@@ -46,10 +45,10 @@ impl Item for ServerLoad {
         let figures = [
             calls.map(|group| format!("{:.1}", group.calls as f64 / WINDOW_MINUTES as f64)),
             calls.map(|group| group.failures.to_string()),
-            calls.map(|group| text::elapsed(group.p50_ms)),
-            calls.map(|group| text::elapsed(group.p95_ms)),
+            calls.map(|group| words::latency(group.p50_ms)),
+            calls.map(|group| words::latency(group.p95_ms)),
             self.memory_bytes.map(words::bytes),
-            self.context_tokens.map(text::amount),
+            self.context_tokens.map(words::tokens),
         ];
         let figures = figures.into_iter().zip(&Self::HEADINGS[1..]).map(|(figure, heading)| {
             let style = if figure.is_some() { theme::PLAIN } else { theme::DIM };
@@ -84,7 +83,7 @@ pub async fn follow(
     let request = ActivityStatsRequest { query: Some(query), by: ActivityGrouping::Server.into() };
     loop {
         let mut servers = known.clone();
-        let stats = ActivityLogClient::new(client.link.clone()).stats(request.clone()).await?;
+        let stats = clients::activity(&client.link).stats(request.clone()).await?;
         for group in stats.into_inner().groups {
             let load = servers.entry(group.name.clone()).or_default();
             load.calls = Some(group);

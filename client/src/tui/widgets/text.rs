@@ -66,24 +66,6 @@ pub fn keep_end(text: &str, characters: usize) -> String {
     }
 }
 
-/// "950", "1.2k", "3.4M".
-pub fn amount(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        1000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
-        _ => format!("{:.1}M", number as f64 / 1e6),
-    }
-}
-
-/// "12 ms", "3.4s", "5m 3s".
-pub fn elapsed(milliseconds: f64) -> String {
-    match milliseconds {
-        ..1000.0 => format!("{milliseconds:.0} ms"),
-        ..60_000.0 => format!("{:.1}s", milliseconds / 1e3),
-        _ => words::duration(milliseconds as u64 / 1000),
-    }
-}
-
 fn escaped<'a>(line: &'a Line<'_>) -> impl Iterator<Item = (Cow<'a, str>, Style)> {
     line.spans.iter().map(|span| {
         let text = match span.content.contains('\t') {
