@@ -1,6 +1,6 @@
 //! The TUI in a pseudo-terminal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clarvis_proto::v1::RunRequest;
 use clarvis_proto::v1::runs_client::RunsClient;
@@ -14,6 +14,7 @@ use crate::measure::{MIB, median, memory, race, run_true, wakeups};
 use crate::report::{Figure, Goal, Report};
 
 const FLAT: Goal = Goal::Within(1.5);
+const LINEAR: Goal = Goal::Within(10.0);
 const READY: &str = "Ask anything";
 
 fn with_model(model: &Model) -> Sandbox {
@@ -58,6 +59,28 @@ fn browser(sandbox: &Sandbox, tools: usize) -> Terminal {
     terminal
 }
 
+/// The TUI, with a search of this many tools begun.
+fn tool_search(sandbox: &Sandbox, tools: usize) -> Terminal {
+    let terminal = browser(sandbox, tools);
+    terminal.send(key::ESC).send("/").wait("many.tool_0").send("tool_").wait("filter: tool_");
+    terminal
+}
+
+/// From a search, calls `echo` with this many lines. Returns the time until the result shows.
+fn show_result((terminal, lines): (&Terminal, usize)) -> Duration {
+    let text: String = (0..lines).map(|line| format!("row {line}\n")).collect();
+    terminal
+        .send(key::CTRL_U)
+        .enter("many.echo")
+        .wait("› many.echo")
+        .send("i")
+        .wait("Call many.echo");
+    terminal.paste(&text).wait(&format!("row {}", lines - 1));
+    let sent = Instant::now();
+    terminal.send(key::CTRL_S).wait("run again");
+    sent.elapsed()
+}
+
 /// The median time to a frame while two keys that undo each other are pressed in turn.
 fn key_to_frame(terminals: &[Terminal; 2], keys: [&str; 2]) -> [Duration; 2] {
     let press = |terminal: &Terminal| {
@@ -94,4 +117,14 @@ pub fn screens(report: &mut Report) {
     let terminals = [browser(&one, 10_000), browser(&other, 100)];
     let [many, few] = key_to_frame(&terminals, [key::DOWN, key::UP]);
     report.compare("TUI, key to frame, 10000 tools", many, "100 tools", few, FLAT);
+    drop(terminals);
+
+    let terminals = [tool_search(&one, 10_000), tool_search(&other, 1000)];
+    let [many, few] = key_to_frame(&terminals, ["7", key::BACKSPACE]);
+    report.compare("TUI, key to frame, searching 10000 tools", many, "1000 tools", few, LINEAR);
+
+    let [long, short] = [(&terminals[0], 50_000), (&terminals[1], 5000)].map(show_result);
+    report.compare("TUI, showing a result of 50000 lines", long, "5000 lines", short, LINEAR);
+    let [long, short] = key_to_frame(&terminals, [key::PAGE_DOWN, key::PAGE_UP]);
+    report.compare("TUI, key to frame, result of 50000 lines", long, "5000 lines", short, FLAT);
 }

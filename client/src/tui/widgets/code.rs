@@ -7,7 +7,7 @@ use synoptic::TokOpt;
 use super::{diff, theme};
 
 /// Longer code is shown plain, so that a frame never waits for its colours.
-const MOST_BYTES: usize = 32 << 10;
+const MOST_BYTES: usize = 16 << 10;
 const TAB_WIDTH: usize = 4;
 
 /// The file extension by which the highlighter knows a language that a code fence names.
