@@ -14,8 +14,7 @@ pub fn contents(scene: &Scene) -> Terminal {
         .wait("MCP servers")
         .send(key::ENTER)
         .wait("Prompts 2")
-        .wait("Resources 4")
-        .wait("● connected");
+        .wait("Resources 4");
     terminal.wait_gone("Loading");
     terminal
 }
@@ -159,8 +158,9 @@ fn two_tuis_share_one_process() {
     let second = scene.open(&[]);
     second.enter("/mcp").wait("○ declared");
     let mut first = contents(&scene);
+    first.send(key::LEFT).send(key::ENTER).wait("A short note.");
     second.wait("● connected");
-    first.send(key::ESC).send(key::ESC).send(key::CTRL_D);
+    first.send(key::ESC).send(key::ESC).send(key::ESC).send(key::CTRL_D);
     assert_eq!(first.finish(), 0);
     second
         .send(key::ENTER)

@@ -30,7 +30,7 @@ fn a_form_from_the_schema_calls_a_tool_with_typed_values() {
         .send("i")
         .wait("Call fx.search");
     terminal.enter("007").enter("").enter("99").wait("! expected a whole number");
-    scene.snapshot("call_form", terminal.wait("1/1 connected"));
+    scene.snapshot("call_form", &terminal);
     terminal.send(key::BACKSPACE).enter("").enter(r#"["a"]"#).enter("").wait("run again");
     terminal
         .send("e")
@@ -131,7 +131,7 @@ fn tools_are_searched_across_servers() {
         json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}),
     );
     let terminal = scene.open(&[]);
-    terminal.enter("/mcp").wait("find a tool").send("/").wait("fx.echo").wait("2/2 connected");
+    terminal.enter("/mcp").wait("find a tool").send("/").wait("fx.echo");
     // No tool holds all of these words, so only the daemon's ranking finds it.
     terminal.send("issues zebra").wait("filter: issues zebra").wait("› tracker.find");
     scene.snapshot("tool_search", terminal.enter("").wait("i call"));

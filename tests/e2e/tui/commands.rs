@@ -95,10 +95,7 @@ fn a_prompt_is_a_command() {
 fn a_resource_is_attached_with_at() {
     let scene = Scene::with(counting());
     let terminal = scene.open(&[]);
-    scene.snapshot(
-        "resources_menu",
-        terminal.send("Compare @").wait("fx: note").wait("1/1 connected"),
-    );
+    scene.snapshot("resources_menu", terminal.send("Compare @").wait("fx: note"));
     terminal.enter("note").send("with @items").send(key::TAB);
     ask(&terminal, "7, please", "answer 1.");
     terminal.wait("+ fixture://items/7 from fx");

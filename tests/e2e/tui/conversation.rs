@@ -41,7 +41,7 @@ fn markdown_is_rendered_as_it_streams() {
         .wait("Working,")
         .enter("And then?")
         .wait("next: And then?");
-    scene.snapshot("markdown", terminal.wait("1/1 connected"));
+    scene.snapshot("markdown", &terminal);
 }
 
 #[test]
@@ -52,12 +52,7 @@ fn a_card_shows_progress_failure_and_a_result_that_expands() {
         .and_call("progress", json!({"steps": 4, "ms": 600_000}));
     let scene = Scene::new([calls]);
     let terminal = scene.open_allowing();
-    terminal
-        .enter("Go")
-        .wait("1/4 step 1")
-        .wait("8 lines in all")
-        .wait("it failed")
-        .wait("1/1 connected");
+    terminal.enter("Go").wait("1/4 step 1").wait("8 lines in all").wait("it failed");
     scene.snapshot("cards", &terminal);
     terminal.send(key::ESC).wait("Cancelled.").wait("no result");
     terminal.send(key::CTRL_O).send(key::CTRL_HOME).wait("│   row 8").wait("back to the latest");

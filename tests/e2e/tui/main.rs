@@ -109,6 +109,9 @@ impl Scene {
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[CLOCK]"),
             (r"\b(\d+m )?\d+(\.\d+)?( ms| ?s)\b", "[TIME]"),
             (r"process \d+", "process [PID]"),
+            // A server that was only listed stops after a while.
+            (r"\d+(/\d+ connected)$", "n$1"),
+            (r"(Tab switch) +(● connected|○ declared)", "$1"),
             ("[0-9a-f]{32,}", "[FINGERPRINT]"),
         ] {
             steady = Regex::new(pattern).unwrap().replace_all(&steady, stand_in).into_owned();

@@ -142,7 +142,7 @@ fn an_approval_shows_a_diff_and_keeps_the_name_and_the_warning_in_view() {
         .sandbox
         .add_server("fx", json!({"command": "fixture", "args": ["--tool-json", tool.to_string()]}));
     let terminal = scene.open(&[]);
-    scene.snapshot("approval", terminal.enter("Edit").wait("there is more").wait("1/1 connected"));
+    scene.snapshot("approval", terminal.enter("Edit").wait("there is more"));
     assert_eq!(crate::colour_of(&terminal, "-     old();"), vt100::Color::Idx(1));
     assert_eq!(crate::colour_of(&terminal, "+     new();"), vt100::Color::Idx(2));
     terminal.send(key::END).wait("line_40").wait("│ fx.edit").wait("can delete or overwrite");
@@ -154,7 +154,7 @@ fn parallel_calls_are_numbered_and_wait_without_a_clock() {
         Reply::call("echo", json!({"text": "one"})).and_call("echo", json!({"text": "two"}));
     let scene = Scene::new([calls, Reply::text("done")]);
     let terminal = scene.open(&[]);
-    terminal.enter("Go").wait("1 of 2").wait("1/1 connected");
+    terminal.enter("Go").wait("1 of 2");
     assert_eq!(terminal.text().matches("awaits approval").count(), 2);
     scene.picture("parallel", &terminal);
     terminal.choose(ONCE).wait("2 of 2").wait("✓ fx.echo").choose(ONCE).wait("done");
@@ -188,7 +188,7 @@ fn a_form_takes_every_kind_of_field() {
     let scene = calling("ask", json!({"schema": desk::every_field()}));
     let terminal = scene.open_sized(&["--allow", "*"], 80, 32);
     terminal.enter("Book it").wait("Server fx asks").enter("nobody").wait("! expected an email");
-    scene.snapshot("form", terminal.wait("1/1 connected"));
+    scene.snapshot("form", &terminal);
     terminal
         .resize(80, 24)
         .send(key::CTRL_U)
@@ -226,8 +226,7 @@ fn a_page_opens_only_with_consent() {
     let mut scene = calling("ask_url", json!({"url": "https://еxample.com/pay?id=1"}));
     let tabs = desk::browser(&mut scene.sandbox);
     let terminal = scene.open_allowing();
-    scene
-        .snapshot("url", terminal.enter("Pay").wait("international letters").wait("1/1 connected"));
+    scene.snapshot("url", terminal.enter("Pay").wait("international letters"));
     assert_answered(&scene, terminal.choose(1), 1, json!({"action": "decline"}));
     terminal.enter("Pay").wait("Server fx asks").choose(0);
     assert_answered(&scene, &terminal, 2, json!({"action": "accept"}));

@@ -221,7 +221,7 @@ fn escape_sequences_are_shown_and_not_obeyed() {
     ]);
     let terminal = scene.open_allowing();
     ask(&terminal, "Go", "end");
-    scene.snapshot("escapes", terminal.wait("1/1 connected"));
+    scene.snapshot("escapes", &terminal);
     assert!(
         !terminal.received().contains("\x1b]")
             && !terminal.received().contains(['\x07', '\u{202e}'])
@@ -234,9 +234,10 @@ fn an_idle_tui_is_never_woken() {
     use std::time::Duration;
 
     let scene = Scene::with(counting());
+    // A server that stops when it is idle would be news for the TUI.
+    scene.sandbox.add_server("fx", json!({"command": "fixture", "enabled": false}));
     let terminal = scene.open(&[]);
     ask(&terminal, "one", "answer 1.");
-    terminal.wait("1/1 connected");
     let context_switches = || -> u64 {
         let threads = std::fs::read_dir(format!("/proc/{}/task", terminal.pid())).unwrap();
         let status = |thread: std::fs::DirEntry| {

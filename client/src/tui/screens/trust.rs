@@ -40,8 +40,10 @@ fn dialog(review: &TrustReview, body: Vec<Line<'static>>) -> Dialog<Option<Decis
     let (approve, close) = ((Some(Decision::Approve), "Approve"), (None, "Close"));
     let buttons = match review.state() {
         TrustState::Pending => vec![approve, (None, "Not now"), (Some(Decision::Deny), "Deny")],
-        TrustState::Approved => vec![(Some(Decision::Revoke), "Revoke"), close],
-        _ if review.fingerprint.is_empty() => vec![close],
+        TrustState::Unspecified => vec![close],
+        state if state == TrustState::Approved || review.allows_code => {
+            vec![(Some(Decision::Revoke), "Revoke"), close]
+        }
         _ => vec![approve, close],
     };
     let title = match review.state() {
