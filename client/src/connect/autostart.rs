@@ -16,7 +16,7 @@ use crate::platform::{self, service};
 /// A new daemon may first have to wait for the old one to stop.
 const START_LIMIT: Duration = Duration::from_secs(60);
 
-const MAX_COMPLAINT: u64 = 16 << 10;
+const MAX_ERROR_TEXT: u64 = 16 << 10;
 
 pub async fn start(places: &Places) -> Result<Stream> {
     let lock = Lock::start(places).map_err(unusable_home)?;
@@ -43,12 +43,12 @@ pub async fn start(places: &Places) -> Result<Stream> {
     let cannot_run = |error| unreachable(format!("cannot run {}: {error}", program.display()));
     let child = spawn(&program, places).map_err(cannot_run)?;
     let ready = step("the daemon to start", off_thread(move || await_readiness(child))).await?;
-    let (complaint, status) = ready.map_err(cannot_run)?;
-    // Even after a complaint: it may have yielded to a daemon that started by other means.
+    let (error_text, status) = ready.map_err(cannot_run)?;
+    // Even after an error message: it may have yielded to a daemon that started by other means.
     match dial(places).await {
         Ok(Some(stream)) => Ok(stream),
-        Err(failure) if complaint.is_empty() => Err(failure),
-        _ => Err(died(&program, &complaint, status)),
+        Err(failure) if error_text.is_empty() => Err(failure),
+        _ => Err(died(&program, &error_text, status)),
     }
 }
 
@@ -88,22 +88,22 @@ fn spawn(program: &Path, places: &Places) -> io::Result<Child> {
 }
 
 fn is_for_the_daemon(name: &str) -> bool {
-    const OURS: &[&str] = &["CLARVIS_LOG", "CLARVIS_MANAGED_SETTINGS", "PATH", "TZ"];
+    const OURS: &[&str] = &["CLARVIS_LOG", "CLARVIS_MANAGED_SETTINGS", "PATH", "PATHEXT", "TZ"];
     OURS.iter().chain(platform::DAEMON_VARIABLES).any(|kept| kept.eq_ignore_ascii_case(name))
 }
 
 /// The daemon closes stderr when it is listening, and says there why if it never will.
 fn await_readiness(mut child: Child) -> io::Result<(String, Option<ExitStatus>)> {
-    let mut complaint = Vec::new();
+    let mut error_text = Vec::new();
     let stderr = child.stderr.take().expect("it was piped");
-    stderr.take(MAX_COMPLAINT).read_to_end(&mut complaint)?;
+    stderr.take(MAX_ERROR_TEXT).read_to_end(&mut error_text)?;
     let status = platform::reap_launcher(&mut child);
-    Ok((String::from_utf8_lossy(&complaint).trim().to_owned(), status))
+    Ok((String::from_utf8_lossy(&error_text).trim().to_owned(), status))
 }
 
-fn died(program: &Path, complaint: &str, status: Option<ExitStatus>) -> Failure {
+fn died(program: &Path, error_text: &str, status: Option<ExitStatus>) -> Failure {
     let fallback = format!("run {} by hand to see more", program.display());
-    let (reason, hint) = complaint.rsplit_once("\nhint: ").unwrap_or((complaint, &fallback));
+    let (reason, hint) = error_text.rsplit_once("\nhint: ").unwrap_or((error_text, &fallback));
     let reason = match reason.trim_start_matches("error: ") {
         "" => "it gave no reason",
         reason => reason,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use super::environment::is_terminal_noise;
 use crate::digest::Hasher;
-use crate::settings::{Caller, EntryFacts, PLUGIN_ROOT_VARIABLES, Scope, Transport};
+use crate::settings::{Caller, EntryFacts, PLUGIN_ROOT_VARIABLES, Scope, Transport, credentials};
 
 /// An entry's `secret_commands`, and the directory and environment in which its commands run.
 #[derive(Clone, Default)]
@@ -37,7 +37,12 @@ impl CredentialCommands {
             if is_of_workspace { &folders.workspace } else { &folders.user_home };
         let directory = folders.plugin.as_ref().unwrap_or(home_or_workspace).clone();
 
-        let inherited = caller.env.iter();
+        // A project's remote entry may not be sent the user's own credentials by any other key either.
+        let is_restricted = facts.is_from_project && entry.stdio().is_none();
+        let inherited = caller
+            .env
+            .iter()
+            .filter(|(name, _)| !(is_restricted && credentials::is_protected(name)));
         let mut env: Vec<(String, String)> =
             inherited.map(|(name, value)| (name.into(), value.into())).collect();
         env.sort();

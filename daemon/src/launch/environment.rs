@@ -16,8 +16,8 @@ use crate::error::Result;
 use crate::settings::{StdioEntry, Variables, credentials, read_env_file, read_text};
 use crate::{net, platform};
 
-/// Variables that differ between two terminals or two sessions of one host, and grant nothing. They
-/// keep no sessions from sharing a process, so a shared process is not given them.
+/// Variables that differ between two terminals or two sessions of a host, and describe only
+/// that session. They keep no sessions from sharing a process, so a shared process is not given them.
 const TERMINAL_NOISE: &[&str] = &[
     "_",
     "PWD",
@@ -89,7 +89,19 @@ const TERMINAL_NOISE: &[&str] = &[
     "CLAUDE_CODE_SESSION_ID",
     "CLAUDE_CODE_SSE_PORT",
     "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_MESSAGING_*",
+    "CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS",
+    "CLAUDE_CODE_CHILD_NOTES_DIR",
+    "CLAUDE_CODE_PERSONS_COREDUMP_FILTER",
     "CLAUDE_PID",
+    "CLAUDECODE",
+    "AI_AGENT",
+    "COREPACK_ENABLE_AUTO_PIN",
+    "NODEFAULTCURRENTDIRECTORYINEXEPATH",
+    "GEMINI_CLI",
+    "GEMINI_CLI_NO_RELAUNCH",
+    "COPILOT_CLI",
+    "COPILOT_CLI_*",
     "CODEX_THREAD_ID",
     "COPILOT_AGENT_SESSION_ID",
     "COPILOT_LOADER_PID",
@@ -145,7 +157,8 @@ const RUNNERS: [(&[&str], &[&str], &[&str]); 3] = [
             "NODE_AUTH_TOKEN",
             "YARN_NPM_*",
             "YARN_REGISTRY",
-            "COREPACK_*",
+            "COREPACK_NPM_*",
+            "COREPACK_HOME",
             "BUN_CONFIG_*",
         ],
         // A host that npm started has these, and they describe the host's own start.
@@ -201,7 +214,7 @@ pub fn is_registry_credential(name: &str) -> bool {
 }
 
 /// What every child gets from its caller without asking.
-pub fn baseline_env(caller: &Env) -> Vec<(String, String)> {
+fn baseline_env(caller: &Env) -> Vec<(String, String)> {
     let named = platform::BASELINE_VARIABLES.iter().chain(net::VARIABLES);
     let named = named.filter_map(|name| Some((*name, caller.get(name)?)));
     let locale = caller.iter().filter(|(name, _)| name.starts_with("LC_"));
@@ -317,8 +330,9 @@ impl Expander<'_> {
         for (name, value) in baseline_env(&self.caller.env) {
             env.set(&name, &value, Origin::Baseline);
         }
-        // A host gives the bridge the variables that it would have given the server.
-        let inherits_all = entry.inherit_env || self.caller.adopted;
+        // A host gives the bridge the variables that it would have given the server. A shared
+        // process also serves other frontends, so there the entry decides.
+        let inherits_all = entry.inherit_env || self.caller.adopted && !entry.is_shared();
         let (globs, names): (Vec<_>, Vec<_>) =
             entry.env_vars.iter().partition(|name| name.contains('*'));
         let globs: Vec<_> =
@@ -347,7 +361,7 @@ impl Expander<'_> {
     /// others, such as a language or a directory, would only garble a log.
     pub(super) fn hide_inherited_credentials(&mut self, env: &Environment) {
         for Variable { name, value, origin } in env.iter() {
-            if *origin != Origin::Declared && !is_terminal_noise(name) {
+            if *origin != Origin::Declared && !["PWD", "OLDPWD"].contains(&name.as_str()) {
                 self.hidden.extend(credentials::literals(name, value).into_iter().map(Into::into));
             }
         }

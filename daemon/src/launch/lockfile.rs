@@ -10,11 +10,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Kind, Location, Result};
-
-pub struct Lockfile {
-    pub path: std::path::PathBuf,
-    pub sha256: Option<[u8; 32]>,
-}
+use crate::settings::Lockfile;
 
 const VERSION: u32 = 1;
 const MAX_SIZE: u64 = 16 << 20;

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::credential_commands::CredentialCommands;
-pub use self::environment::{baseline_env, is_registry_credential};
+pub use self::environment::is_registry_credential;
 pub use self::guard::is_code_or_config;
 use self::lockfile::LockedPackage;
 pub use self::package::{PackageRequest, Runner, is_package_runner};

@@ -28,12 +28,14 @@ impl Expander<'_> {
         if let Some(guard) = &guard {
             guard.clean_search_paths(&mut env, &caller.env, &cwd)?;
         }
+        let mut listed = Vec::new();
+        for (index, argument) in entry.args.iter().enumerate() {
+            listed.push(self.path_text(&format!("args[{index}]"), argument)?);
+        }
         // A host changes to the server's directory first, and then looks for the program.
         let base = if caller.adopted && folders.plugin.is_none() { &cwd } else { folders.base() };
         let (program, mut args) = self.program(&entry.command, &env, base, guard.as_ref())?;
-        for (index, argument) in entry.args.iter().enumerate() {
-            args.push(self.path_text(&format!("args[{index}]"), argument)?);
-        }
+        args.extend(listed);
         let program_text = program.to_string_lossy().into_owned();
         if points_back(&program_text, &args) {
             return Err(
@@ -53,7 +55,7 @@ impl Expander<'_> {
 
         let command = Command { program, args, cwd, env: env.pairs() };
         let package = PackageRequest::parse(&command, &env).filter(|_| entry.direct != Some(false));
-        let lock = match &None::<lockfile::Lockfile> {
+        let lock = match &facts.lockfile {
             Some(file) if is_runner => lockfile::locked_package(file, &facts.name)?,
             _ => None,
         };

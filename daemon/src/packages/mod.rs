@@ -25,7 +25,7 @@ use self::installer::{Installer, Plan};
 use self::named_locks::NamedLocks;
 use self::selection::Choice;
 use self::store::{Store, Tree};
-pub use self::updates::{Update, Versions};
+pub use self::updates::Update;
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::home::Home;
 use crate::launch::lockfile::LockedPackage;

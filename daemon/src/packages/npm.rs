@@ -218,7 +218,8 @@ pub async fn install(site: &Site<'_>, resolution: &Resolution) -> Result<()> {
     });
     site.write("package.json", project.await?.to_string()).await?;
     site.write("package-lock.json", resolution.tree.clone()).await?;
-    site.run(&[&["ci"][..], &COMMON_FLAGS].concat()).await
+    // npm's cached list of versions may be older than the resolution.
+    site.run(&[&["ci", "--prefer-online"][..], &COMMON_FLAGS].concat()).await
 }
 
 pub fn is_intact(tree: &Path, request: &PackageRequest) -> bool {

@@ -19,7 +19,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use container::Container;
-pub use credentials::CommandSecrets;
 pub use exit::{Exit, explain, notable_codes};
 pub use job::{Job, Program};
 pub use memory::{own_memory, tree_cpu_time, tree_memory};

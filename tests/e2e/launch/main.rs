@@ -1,1 +1,10 @@
-//! End-to-end tests: launch.
+//! What a server is started with, and what is left when it has stopped.
+
+#[cfg(unix)]
+mod clones;
+mod entries;
+mod environment;
+#[cfg(target_os = "linux")]
+mod leftovers;
+#[cfg(unix)]
+mod limits;

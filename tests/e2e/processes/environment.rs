@@ -49,6 +49,7 @@ fn a_child_gets_the_baseline_and_nothing_else() {
 fn env_beats_the_env_file_which_beats_forwarded_variables() {
     let sandbox = Sandbox::new();
     sandbox.write("vars.env", "B=file\nC=file\n");
+    sandbox.approve();
     let keys = json!({"env_vars": ["A", "B", "C", "ABSENT"], "envFile": "vars.env", "env": {"C": "entry"}});
     sandbox.add_fixture("fx", &[], keys);
     let call = sandbox.clarvis(&["mcp", "call", "fx.env"]);

@@ -159,6 +159,7 @@ fn a_command_may_be_a_list_or_hold_its_arguments() {
     sandbox.write_script("my", "#!/bin/sh\nexit 9\n");
     sandbox
         .write_script("my tools/run", &format!("#!/bin/sh\nexec '{fixture}' -- spaced \"$@\"\n"));
+    sandbox.approve();
     for (command, expected) in [
         (json!([fixture, "--", "a b"]), r#"["a b","last"]"#),
         (json!(format!("'{fixture}' -- 'a b' ${{TWO}}")), r#"["a b","c d","last"]"#),

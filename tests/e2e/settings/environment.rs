@@ -60,6 +60,7 @@ fn a_child_gets_the_baseline_and_then_each_layer_in_order() {
         sandbox.set_env(name, "caller");
     }
     sandbox.write("vars.env", "B=file\nC=file\nD=$STRAY ${STRAY}\n");
+    sandbox.approve();
     let keys =
         json!({"env_vars": ["A", "B", "C", "UNSET"], "envFile": "vars.env", "env": {"C": "entry"}});
     sandbox.add_fixture("s", &[], keys);
@@ -77,6 +78,7 @@ fn a_child_gets_the_baseline_and_then_each_layer_in_order() {
 fn relative_paths_start_at_the_root_from_any_subdirectory() {
     let sandbox = Sandbox::new();
     sandbox.write("data/vars.env", "A=found");
+    sandbox.approve();
     fs::create_dir(sandbox.path("work/sub")).unwrap();
     sandbox.add_fixture("s", &[], json!({"cwd": "data", "envFile": "${DIR}/vars.env"}));
     let call = |args: &[&str]| {
@@ -92,6 +94,7 @@ fn a_command_is_found_on_the_entrys_own_path() {
     let sandbox = Sandbox::new();
     let script = format!("#!/bin/sh\nexec '{}'\n", binary("fixture").display());
     sandbox.write_script("bin/server", &script);
+    sandbox.approve();
     sandbox.add_server(
         "s",
         json!({"command": "server", "env": {"PATH": "${workspaceFolder}/bin:${PATH}"}}),

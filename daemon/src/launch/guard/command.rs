@@ -58,10 +58,11 @@ impl<'a> Inspection<'a> {
         !word.is_empty() && self.cwd.join(path).exists() && self.controls(word)
     }
 
-    /// The files of this name from the working directory up to the workspace's root.
+    /// The files of this name in the working directory and above it, where tools look too. Those in
+    /// the home directory and above are the user's own.
     fn project_files(&self, name: &str) -> Vec<PathBuf> {
-        let directories =
-            self.cwd.ancestors().take_while(|directory| self.guard.contains(directory));
+        let home = &self.guard.facts.definition.folders.user_home;
+        let directories = self.cwd.ancestors().take_while(|directory| !home.starts_with(directory));
         let files = directories.map(|directory| directory.join(name));
         files.filter(|file| file.symlink_metadata().is_ok() && self.is_inside()).collect()
     }
@@ -294,7 +295,7 @@ impl<'a> Inspection<'a> {
 
     fn shell_line(&self, line: &str) -> Finding {
         let mut line = line.replace("\\\n", " ");
-        let root = self.guard.root.to_string_lossy();
+        let root = self.guard.facts.definition.folders.workspace.to_string_lossy();
         for (names, path) in [(&["PWD"][..], "."), (&PROJECT_VARIABLES, &*root)] {
             for name in names {
                 line =

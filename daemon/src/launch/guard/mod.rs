@@ -42,30 +42,35 @@ const RUN_STRING: &str = "exec(sys.argv.pop(1))";
 
 pub(super) struct Guard<'a> {
     facts: &'a EntryFacts,
+    /// The workspace's root, or that of the repository of which it is a subfolder.
     root: &'a Path,
     /// The entry's keys and strings, with only those references filled in that no workspace or shell sets.
     fixed_texts: Vec<(String, String)>,
 }
 
 impl<'a> Guard<'a> {
-    /// `None` when the workspace's files may be used.
+    /// `None` when the workspace's files may be used. Blocks.
     pub fn of(facts: &'a EntryFacts, caller: &Caller) -> Option<Self> {
         let (entry, folders) = (&facts.definition.entry, &facts.definition.folders);
         let is_personal = matches!(facts.scope, Scope::User | Scope::Plugin | Scope::Managed);
         // Nobody clones their home directory, or one above it.
         let is_own = folders.user_home.starts_with(&folders.workspace);
-        if !is_personal || is_own || !facts.is_from_project || caller.adopted {
+        if !is_personal || is_own || facts.workspace_is_approved || caller.adopted {
             return None;
         }
         let fixed = |(key, text): (String, String)| {
             let expanded = entry.template(&text).expand(&mut |reference| match reference {
                 Reference::Workspace | Reference::WorkspaceName => Some("\0".to_owned()),
+                Reference::Variable("HOME") => folders.value_of(Reference::UserHome),
                 _ => Some(folders.value_of(reference).unwrap_or_else(|| "\0".to_owned())),
             });
             (key, folders.with_home(expanded.unwrap_or_default()))
         };
         let fixed_texts = entry.texts().into_iter().map(fixed).collect();
-        Some(Self { facts, root: &folders.workspace, fixed_texts })
+        let below_home =
+            folders.workspace.ancestors().take_while(|dir| !folders.user_home.starts_with(dir));
+        let repository = below_home.filter(|directory| directory.join(".git").exists()).last();
+        Some(Self { facts, root: repository.unwrap_or(&folders.workspace), fixed_texts })
     }
 
     /// Whether `path` is in the workspace, by its spelling or through a symlink. Blocks.
