@@ -36,8 +36,6 @@ impl InstanceLock {
             Start::Foreground | Start::Detached => None,
         };
         let lock = wait_for_predecessor(places).await?;
-        private::remove_drafts(&home.state());
-        crate::plugins::clear_staging(home);
         let presence = Presence {
             pid: std::process::id(),
             version: VERSION.into(),

@@ -21,7 +21,7 @@ use crate::session::Core;
 
 /// After this long a connection takes no new request, and after the grace period it is cut.
 const MAX_AGE: Duration = Duration::from_millis(250);
-const GRACE: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Serves the connections that are sent to the result.
 pub fn serve(core: &Arc<Core>) -> mpsc::UnboundedSender<Connection> {

@@ -20,7 +20,7 @@ use crate::platform::{self, News, StopRequests};
 use crate::rpc::daemon::Control;
 use crate::session::Core;
 use crate::store::private;
-use crate::work::Work;
+use crate::work::{Work, blocking};
 
 /// How long running calls get to finish. `TimeoutStopSec` in the systemd unit allows for this.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,6 +57,11 @@ pub async fn serve(home: Home, start: Start, log: &Log) -> Result<()> {
             .add_routes(crate::rpc::routes(&core))
             .serve_with_incoming_shutdown(connections, closing.clone().cancelled_owned()),
     );
+    let swept = home.clone();
+    tokio::spawn(blocking(move || {
+        private::remove_drafts_in_home(&swept);
+        Ok(())
+    }));
     tokio::spawn(report_liveness());
     #[cfg(target_os = "linux")]
     tokio::spawn(super::trim::trim_when_idle(work.clone()));

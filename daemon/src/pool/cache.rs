@@ -4,7 +4,7 @@
 //! that cannot be read or written costs a start, and nothing else.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use jiff::{SignedDuration, Timestamp};
@@ -106,6 +106,24 @@ pub fn completed(mut catalog: Arc<Catalog>, older: &Catalog) -> Arc<Catalog> {
     catalog
 }
 
+/// Blocks.
+fn files_in(directory: &Path) -> impl Iterator<Item = fs_err::DirEntry> {
+    let files = fs_err::read_dir(directory).into_iter().flatten().flatten();
+    files.filter(|file| file.file_name() != SALT_FILE)
+}
+
+/// Makes room in a directory of cache files once it is full. Blocks.
+pub fn remove_oldest_files(directory: &Path) -> Result<()> {
+    let mut files: Vec<_> = files_in(directory).collect();
+    if files.len() > MAX_FILES {
+        files.sort_by_cached_key(|file| file.metadata().and_then(|it| it.modified()).ok());
+        for file in &files[..MAX_FILES / 4] {
+            fs_err::remove_file(file.path())?;
+        }
+    }
+    Ok(())
+}
+
 impl Memory {
     fn insert(&mut self, key: CacheKey, cached: Cached) {
         let bytes = cached.catalog.bytes();
@@ -152,7 +170,8 @@ impl Store {
         }
         let is_new = !path.exists();
         private::write_cache(&path, text.as_bytes())?;
-        if is_new { self.prune() } else { Ok(()) }
+        // The oldest go first, so an invalidation outlasts the catalogs that it invalidated.
+        if is_new { remove_oldest_files(&self.directory) } else { Ok(()) }
     }
 
     fn write_catalog(&self, key: &CacheKey, redactor: &Redactor) -> Result<()> {
@@ -165,23 +184,6 @@ impl Store {
             return Ok(());
         }
         self.write(self.catalog_path(key), &serde_json::to_string(&cached).expect("plain data"))
-    }
-
-    fn files(&self) -> Result<impl Iterator<Item = fs_err::DirEntry>> {
-        let files = fs_err::read_dir(&self.directory)?.flatten();
-        Ok(files.filter(|file| file.file_name() != SALT_FILE))
-    }
-
-    /// Removes the oldest files, so an invalidation outlasts the catalogs that it invalidated.
-    fn prune(&self) -> Result<()> {
-        let mut files: Vec<_> = self.files()?.collect();
-        if files.len() > MAX_FILES {
-            files.sort_by_cached_key(|file| file.metadata().and_then(|it| it.modified()).ok());
-            for file in &files[..MAX_FILES / 4] {
-                fs_err::remove_file(file.path())?;
-            }
-        }
-        Ok(())
     }
 }
 
@@ -275,7 +277,7 @@ impl Cache {
         };
         forget(&store, &login);
         self.writer.queue("drop a cached catalog", move || {
-            for file in store.files().into_iter().flatten() {
+            for file in files_in(&store.directory) {
                 if file.file_name().to_string_lossy().starts_with(&format!("{login}.")) {
                     fs_err::remove_file(file.path())?;
                 }

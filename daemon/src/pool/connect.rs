@@ -52,6 +52,11 @@ impl Attempt<'_> {
             return remote::connect(launch, &services.clients, &services.oauth, inbox).await;
         }
         self.instance.set_origin(current_origin(spec).await?);
+        #[cfg(test)]
+        if let Some(server) = context.fake_server.get() {
+            self.stamp = context.stamp(spec).await;
+            return super::tests::start_fake(server, inbox);
+        }
         let (log, progress) = (self.setup.log.clone(), self.instance.progress.clone());
         let report = Arc::new(move |line: &str| {
             log.note(line);

@@ -53,6 +53,9 @@ pub struct PoolContext {
     pub supervisors: TaskTracker,
     /// Fires when a cached catalog or a login changes.
     pub changed: watch::Sender<()>,
+    /// Stands in for every process.
+    #[cfg(test)]
+    pub fake_server: std::sync::OnceLock<Arc<Mutex<super::tests::FakeServer>>>,
 }
 
 /// What a request gets once the daemon is shutting down.
@@ -77,6 +80,8 @@ impl PoolContext {
             writer,
             supervisors: TaskTracker::new(),
             changed: watch::Sender::default(),
+            #[cfg(test)]
+            fake_server: Default::default(),
         }
     }
 
@@ -91,6 +96,9 @@ impl PoolContext {
         spec: &Arc<ServerSpec>,
         catalog: &Arc<Catalog>,
     ) -> Result<Arc<Catalog>> {
+        if spec.is_trial() {
+            return Ok(catalog.clone());
+        }
         let login = async { Box::pin(self.cache_key(spec)).await.login };
         self.tool_changes.review(spec, catalog, login).await
     }

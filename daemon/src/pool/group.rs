@@ -55,7 +55,10 @@ impl LeaseGroup {
     /// Where the crashes of its instances are counted. A private process may have crashed on its
     /// own session's input, which says nothing about another session's process.
     pub fn crash_key(&self, spec: &ServerSpec) -> FailureKey {
-        FailureKey { launch: self.key, group: spec.is_private_process().then_some(self.id) }
+        FailureKey {
+            launch: self.key,
+            group: (spec.is_private_process() || spec.is_trial()).then_some(self.id),
+        }
     }
 
     pub fn specs(&self) -> Vec<Arc<ServerSpec>> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::cache::remove_oldest_files;
 use super::spec::ServerSpec;
 use crate::digest::Hasher;
 use crate::store::private;
@@ -63,8 +64,10 @@ impl Habits {
 
     /// Adds the session to its history, or changes what that says of it.
     pub fn record(&self, habit: SessionHabit, called: bool) {
+        let directory = self.directory.clone();
         self.writer.queue("record which servers are used", move || {
             let mut sessions = History::read(&habit.path).sessions;
+            let is_new = sessions.is_empty();
             match sessions.iter_mut().find(|(id, _)| *id == habit.session) {
                 Some(session) => session.1 |= called,
                 None => sessions.push((habit.session, called)),
@@ -76,7 +79,8 @@ impl Habits {
                 return Ok(());
             }
             let text = serde_json::to_vec(&History { version: VERSION, sessions });
-            private::write_cache(&habit.path, &text.expect("plain data"))
+            private::write_cache(&habit.path, &text.expect("plain data"))?;
+            if is_new { remove_oldest_files(&directory) } else { Ok(()) }
         });
     }
 }

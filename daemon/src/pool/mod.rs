@@ -20,6 +20,8 @@ mod restart;
 mod settings;
 mod spec;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::path::PathBuf;

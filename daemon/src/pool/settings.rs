@@ -21,6 +21,9 @@ enum Standing {
 }
 
 async fn standing(services: &PoolServices, spec: &ServerSpec) -> Standing {
+    if spec.is_trial() {
+        return Standing::Wanted;
+    }
     // Settings that cannot be read at the moment stop nothing.
     let Ok(settings) = services.settings_store.load(&spec.caller.workspace).await else {
         return Standing::Wanted;

@@ -62,6 +62,11 @@ impl ServerSpec {
         self.declared.options.shared && !self.is_remote()
     }
 
+    /// True for the unsaved server of `mcp try`, of which nothing is remembered.
+    pub(super) fn is_trial(&self) -> bool {
+        self.declared.scope == Scope::User && self.declared.source.is_none()
+    }
+
     pub(super) fn is_remote(&self) -> bool {
         matches!(self.launch.target, Target::Remote(_))
     }

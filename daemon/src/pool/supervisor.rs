@@ -124,10 +124,12 @@ impl Supervisor<'_> {
             let cause = error.message.lines().next().unwrap_or_default();
             context.logs.of(&spec.launch).note(&format!("cannot connect: {cause}"));
             self.publish(ServerChange::Started, cause, true);
-            if error.kind != Kind::NeedsLogin {
-                context.cache.invalidate(spec.launch.catalog_identity);
+            if !spec.is_trial() {
+                key = key.for_all_groups();
+                if error.kind != Kind::NeedsLogin {
+                    context.cache.invalidate(spec.launch.catalog_identity);
+                }
             }
-            key = key.for_all_groups();
         }
         context.failures.record(key, stage, error.clone());
         error
@@ -204,7 +206,9 @@ impl Supervisor<'_> {
         }
         self.instance.set_login(key.login.clone());
         let catalog = connection.catalog();
-        if context.cache.put(key, catalog.clone(), stamp, &self.spec.launch.redactor) {
+        if !self.spec.is_trial()
+            && context.cache.put(key, catalog.clone(), stamp, &self.spec.launch.redactor)
+        {
             context.changed.send_replace(());
         }
         // A failure shows when a session lists the tools.

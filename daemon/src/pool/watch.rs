@@ -216,3 +216,34 @@ impl FileWatch {
         Self { _task: AbortOnDropHandle::new(tokio::spawn(task)) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn globs_match_as_in_a_shell_and_skip_what_runtimes_write() {
+        let scratch = tempfile::tempdir().unwrap();
+        let base = scratch.path();
+        let all =
+            [".env", "a.py", "src/.b.py.swp", "src/__pycache__/b.py", "src/b.py", "src/c/d.js"];
+        for file in all.map(|file| base.join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        for (glob, expected) in [
+            ("*.py", &["a.py"][..]),
+            ("**/*.py", &["a.py", "src/b.py"]),
+            ("./src/**/*.{py,js}", &["src/b.py", "src/c/d.js"]),
+            ("src", &["src/b.py", "src/c/d.js"]),
+            (".env", &[".env"]),
+            (".env*", &[".env"]),
+            ("missing/*", &[]),
+        ] {
+            let found = WatchedFiles(vec![Pattern::new(base, glob)]).scan().unwrap().files;
+            assert_eq!(found, expected.iter().map(|file| base.join(file)).collect(), "{glob}");
+        }
+        let invalid = WatchedFiles(vec![Pattern::new(base, "[a")]).scan();
+        assert!(invalid.is_err_and(|error| error.message.contains("`watch`")));
+    }
+}

@@ -89,6 +89,7 @@ fn a_lapsed_ttl_refreshes_a_connected_server_and_a_live_one_does_not() {
         let sandbox = Sandbox::new();
         let switches = ["--only-tools", "--tools", "0", "--tools-file", "more", "--ttl-ms", ttl];
         sandbox.add_fixture("fx", &switches, json!({"shared": true}));
+        sandbox.run(&["mcp", "list", "--check"]).success();
         assert!(ids(tools(&sandbox)).is_empty());
         sandbox.write("more", "added\n");
         assert_eq!(ids(tools(&sandbox)), expected, "ttlMs {ttl}");
@@ -139,4 +140,53 @@ fn a_disabled_server_is_neither_listed_from_the_cache_nor_started() {
     sandbox.run(&["mcp", "list", "--check"]).success();
     assert_eq!(sandbox.server("fx")["state"], "declared");
     assert_eq!(journal.starts().len(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_edited_script_is_started_and_asked_again() {
+    let sandbox = Sandbox::new();
+    let fixture = clarvis_tests::binary("fixture");
+    let script = |line: &str| sandbox.write(sandbox.path("server.sh"), line);
+    let offering =
+        |tool| script(&format!("exec '{}' --only-tools --tool {tool}", fixture.display()));
+    sandbox.add_server("fx", json!({"command": "sh", "args": [offering("old")]}));
+    assert_eq!(ids(tools(&sandbox)), ["fx.old"]);
+    offering("new");
+    assert_eq!(ids(tools(&sandbox)), ["fx.new"]);
+    sandbox.stop_daemon();
+    script("if then");
+    sandbox.run(&["mcp", "tools", "fx"]).exits(3);
+}
+
+#[test]
+fn after_a_failed_start_nothing_is_listed_from_the_cache() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &["--crash-if", "broken"], json!({}));
+    sandbox.run(&["mcp", "tools", "fx"]).success();
+    sandbox.write("broken", "");
+    sandbox.call("fx.pid", &[]).exits(3);
+    sandbox.stop_daemon();
+    sandbox.run(&["mcp", "tools", "fx"]).exits(3).stderr_has("boom");
+}
+
+#[test]
+fn an_old_catalog_is_served_and_checked_in_the_background() {
+    let sandbox = Sandbox::new();
+    let switches = ["--only-tools", "--tool", "pid", "--tools-file", "more", "--start-gate", "go"];
+    sandbox.add_fixture("fx", &switches, json!({}));
+    let gate = sandbox.write("go", "");
+    assert_eq!(ids(tools(&sandbox)), ["fx.pid"]);
+    sandbox.stop_daemon();
+    let mut files = crate::files_in(&sandbox.home().join("state/catalogs"));
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+    assert_eq!(files.len(), 1);
+    // Version 0.1.0 wrote this for the same server, with no stamp and no date.
+    std::fs::write(&files[0], include_str!("catalog-0.1.0.json")).unwrap();
+
+    std::fs::remove_file(gate).unwrap();
+    sandbox.write("more", "added\n");
+    assert_eq!(ids(tools(&sandbox)), ["fx.pid"]);
+    sandbox.write("go", "");
+    clarvis_tests::wait_until("the check", || ids(tools(&sandbox)) == ["fx.pid", "fx.added"]);
 }

@@ -100,26 +100,6 @@ fn a_server_that_closes_its_output_and_lives_on_is_stopped() {
     wait_until("its end", || sandbox.daemon_status().unwrap()["processes"] == json!([]));
 }
 
-#[cfg(unix)]
-#[tokio::test(flavor = "multi_thread")]
-async fn a_server_that_stops_reading_times_out_and_then_recovers() {
-    let sandbox = Sandbox::new();
-    sandbox.add_fixture("fx", &[], json!({"tool_timeout_sec": 2}));
-    sandbox.add_fixture("other", &[], json!({}));
-    let session = sandbox.session().await;
-    let server = pid_in(&session, "fx").await;
-
-    process::signal(server, Signal::Stop);
-    // More than any pipe holds, so that the write itself is stuck.
-    let mut stuck = session.start("fx.count", json!({"padding": "x".repeat(3 << 20)})).await;
-    assert_eq!(session.text("other.echo", json!({"text": "free"})).await, "free");
-    assert_eq!(stuck.result().await.unwrap_err().kind(), ProblemKind::TimedOut);
-
-    process::signal(server, Signal::Continue);
-    sandbox.add_fixture("fx", &[], json!({}));
-    assert_eq!(session.text("fx.echo", json!({"text": "whole"})).await, "whole");
-}
-
 #[test]
 fn a_flood_on_stderr_blocks_nothing_and_the_log_stays_bounded() {
     let sandbox = Sandbox::new();

@@ -27,7 +27,7 @@ fn when_no_file_can_grow_calls_work_and_edits_lose_nothing() {
     let settings = || std::fs::read(sandbox.home().join("settings.json")).unwrap();
     let before = settings();
     // Every write to a file then fails, as on a full disk.
-    let _daemon = daemon_after(&sandbox, "trap '' XFSZ && ulimit -f 0");
+    let _daemon = daemon_after(&sandbox, "trap '' XFSZ && ulimit -S -f 0");
 
     assert_eq!(sandbox.call("fx.echo", &["text=hi"]).text(), "hi");
     sandbox.run(&["mcp", "tools"]).success().stdout_has("fx.echo");
@@ -93,4 +93,18 @@ fn a_home_that_cannot_be_made_is_named() {
     let home = sandbox.write("a-file", "").join("home");
     let call = sandbox.clarvis(&["mcp", "call", "sample.explain_exit_code", "code=1"]);
     call.env("CLARVIS_HOME", &home).run().exits(3).stderr_has("a-file");
+}
+
+#[test]
+fn out_of_descriptors_a_new_command_is_refused_and_a_stop_works() {
+    let sandbox = Sandbox::new();
+    let daemon = daemon_after(&sandbox, "ulimit -n 48");
+    let socket = sandbox.home().join("run/clarvisd.sock");
+    let mut crowd = Vec::new();
+    wait_until("a refusal", || {
+        crowd.push(UnixStream::connect(&socket).unwrap());
+        sandbox.run(&["mcp", "list"]).stderr.contains("to take another client")
+    });
+    sandbox.run(&["daemon", "stop"]).success();
+    daemon.finish().success();
 }

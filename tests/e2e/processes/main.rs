@@ -1,14 +1,19 @@
 //! Stdio server processes: who owns them, what they inherit, and how they start and end.
 
 mod cache;
+mod changes;
 mod edits;
 mod environment;
 mod failures;
 #[cfg(unix)]
 mod hardship;
+#[path = "../bridge/host.rs"]
+#[allow(dead_code, reason = "the bridge's own tests use the rest")]
+mod host;
 mod limits;
 #[cfg(unix)]
 mod orphans;
+mod replacing;
 mod roots;
 mod sessions;
 mod sharing;

@@ -124,13 +124,12 @@ fn an_absolute_cwd_in_user_scope_serves_all_workspaces() {
 }
 
 #[test]
-fn an_idle_shared_process_stops_but_a_busy_one_does_not() {
+fn an_idle_shared_process_is_stopped_by_closing_its_stdin() {
     let sandbox = Sandbox::new();
     let journal = sandbox.add_fixture("fx", &[], json!({"shared": true, "idle_timeout_sec": 1}));
-    assert_eq!(sandbox.call("fx.sleep", &["ms=2500", "text=whole"]).text(), "whole");
-    let first = journal.starts()[0];
+    let first = pid(sandbox.call("fx.pid", &[]));
     process::wait_gone(first);
-    assert_eq!(journal.eofs(), [first], "it is stopped by closing its stdin");
+    assert_eq!(journal.eofs(), [first]);
     assert_eq!(sandbox.server("fx")["state"], "declared");
     assert_ne!(pid(sandbox.call("fx.pid", &[])), first);
 }

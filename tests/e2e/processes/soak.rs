@@ -1,9 +1,11 @@
-//! Many sessions at once, while servers, clients, settings, tokens and the daemon give way.
+//! Many sessions at once, while servers, clients, settings, tokens and the daemon fail. A
+//! bystander in another workspace makes calls throughout, and none of those may fail.
 //!
 //! It takes seconds by default. `CLARVIS_SOAK_SECONDS=1200` runs it that long with 200 sessions,
 //! and `CLARVIS_SOAK_SEED` picks other operations; the scheduler still decides their order.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use clarvis_proto::v1::{Problem, ProblemKind};
@@ -17,31 +19,44 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use tonic::transport::Channel;
 
+use crate::host::{Era, Host};
+
 const STDIO: [&str; 4] = ["shared-old", "shared-new", "private", "project"];
 const SERVERS: [&str; 5] = ["shared-old", "shared-new", "private", "project", "remote"];
+
+/// At most one write in this many may fail while the daemon itself is left alone.
+const WRITES_PER_FAILURE: usize = 10;
+/// Only the long run checks the bystander's latency, since that needs a quiet machine.
+const MAX_BYSTANDER_P99: Duration = Duration::from_millis(20);
+const MAX_PEAK_KIB: u64 = 512 << 10;
+/// How much private memory at rest may grow over the second half.
+const MAX_GROWTH_KIB: u64 = 4 << 10;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().expect(name))
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Holdings {
+struct Resources {
     descriptors: usize,
     tasks: u64,
 }
 
-struct World {
+struct Soak {
     sandbox: Sandbox,
     remote: Remote,
     issuer: Issuer,
 }
 
-impl World {
+impl Soak {
     fn new() -> Self {
         let sandbox = Sandbox::new();
         sandbox.add_fixture("shared-old", &["--protocol", "2025-06-18"], json!({"shared": true}));
         sandbox.add_fixture("shared-new", &["--noise"], json!({"shared": true}));
         sandbox.add_fixture("private", &["--stderr-bytes", "4096"], json!({}));
+        sandbox.add_fixture("bystander", &[], json!({}));
+        sandbox.add_fixture("flooding", &["--tool", "flood", "--list-loop"], json!({}));
+        sandbox.add_fixture("hanging", &[], json!({"tool_timeout_sec": 1}));
         let project = sandbox.fixture_entry("project", &[], json!({"shared": true}));
         sandbox.project_settings(json!({"mcpServers": {"project": project}}));
         sandbox.approve();
@@ -55,8 +70,9 @@ impl World {
         Self { sandbox, remote, issuer }
     }
 
-    /// Does one kind of harm to something other than the daemon.
-    fn harm(&self, random: &mut Rng) {
+    /// Does one kind of harm to something other than the daemon. A host that it returns is to be
+    /// kept for the rest of the round.
+    fn harm(&self, kind: usize, random: &mut Rng) -> Option<Host> {
         let sandbox = &self.sandbox;
         let server = random.choice(STDIO).unwrap();
         // From the daemon's own tree, since an old pid may belong to a stranger by now.
@@ -64,10 +80,10 @@ impl World {
             let tree = process::tree(sandbox.daemon_pid());
             sandbox.journal(server).starts().into_iter().rfind(|pid| tree.contains(pid))
         };
-        match random.u8(..7) {
+        match kind % 11 {
             0 => drop(victim().map(|pid| process::signal(pid, Signal::Kill))),
             1 => {
-                let Some(pid) = victim() else { return };
+                let pid = victim()?;
                 process::signal(pid, Signal::Stop);
                 std::thread::sleep(Duration::from_millis(300));
                 process::signal(pid, Signal::Continue);
@@ -82,8 +98,47 @@ impl World {
             }
             4 => self.issuer.ledger().access.clear(),
             5 => self.remote.forget_sessions(),
-            _ => self.remote.cut_streams(),
+            6 => self.remote.cut_streams(),
+            7 => {
+                // An editor that saves in place leaves the file empty, and then half written.
+                let path = sandbox.home().join("settings.json");
+                let text = std::fs::read(&path).unwrap();
+                let mut file = std::fs::File::create(path).unwrap();
+                for half in text.chunks(text.len().div_ceil(2)) {
+                    std::thread::sleep(Duration::from_millis(random.u64(..10)));
+                    std::io::Write::write_all(&mut file, half).unwrap();
+                }
+            }
+            8 => {
+                let flood = r#"{"bytes": 8000000, "lines": 50000}"#;
+                assert_eq!(sandbox.call("flooding.flood", &["--args", flood]).text(), "flooded");
+            }
+            9 => {
+                let mut host = Host::start(sandbox, Era::Handshake, &["hanging"]);
+                // Its one-second timeout may pass on a loaded machine, and then nothing hangs.
+                let pid = host.request("tools/call", json!({"name": "pid"}));
+                process::signal(
+                    pid["result"]["content"][0]["text"].as_str()?.parse().ok()?,
+                    Signal::Stop,
+                );
+                host.send("tools/call", json!({"name": "pid"}));
+                return Some(host);
+            }
+            _ => {
+                let mut host = Host::start(sandbox, Era::Handshake, &["shared-old"]);
+                for _ in 0..8 {
+                    let slow = json!({"steps": 100, "ms": 2, "text": "p".repeat(10_000)});
+                    host.send("tools/call", json!({"name": "progress", "arguments": slow, "_meta": {"progressToken": 1}}));
+                    host.send(
+                        "tools/call",
+                        json!({"name": "text", "arguments": {"bytes": 1 << 20}}),
+                    );
+                }
+                process::signal(host.bridge.pid(), Signal::Stop);
+                return Some(host);
+            }
         }
+        None
     }
 
     /// Checks that each server ran each write at most once, and every confirmed one.
@@ -101,7 +156,7 @@ impl World {
 
     /// Waits until nothing is in use, checks that all still works, and returns what the daemon
     /// holds.
-    fn rest(&self) -> Holdings {
+    fn settle(&self, runtime: &tokio::runtime::Runtime) -> Resources {
         let sandbox = &self.sandbox;
         for server in SERVERS {
             wait_until(server, || {
@@ -110,49 +165,97 @@ impl World {
                 output.stdout == "well\n"
             });
         }
+        // These sessions name no umask, so they have shared processes apart from the commands'.
+        runtime.block_on(async {
+            let session = sandbox.session().await;
+            for echo in STDIO.map(|server| format!("{server}.echo")) {
+                let answered = async {
+                    while session.call(&echo, json!({"text": "well"})).await.is_err() {
+                        sleep(Duration::from_millis(50)).await;
+                    }
+                };
+                clarvis_tests::within(&echo, answered).await;
+            }
+        });
         let daemon = sandbox.daemon_pid();
-        wait_until("the end of all but the three shared servers", || {
+        wait_until("the end of all but the shared servers", || {
             let status = sandbox.daemon_status().unwrap();
             let mut running = process::working_in(&sandbox.workspace());
             running.retain(|&pid| pid != daemon);
-            status["processes"].as_array().unwrap().len() == 3 && running.len() == 3
+            let listed = status["processes"].as_array().unwrap();
+            listed.iter().all(|process| process["shared"] == true)
+                && listed.len() <= 6
+                && running.len() == listed.len()
         });
-        self.holdings()
+        self.resources()
     }
 
-    fn holdings(&self) -> Holdings {
+    fn resources(&self) -> Resources {
         let (daemon, status) = (self.sandbox.daemon_pid(), self.sandbox.daemon_status().unwrap());
-        Holdings {
+        Resources {
             descriptors: process::open_files(daemon),
             tasks: status["tasks"].as_u64().unwrap(),
         }
     }
 }
 
-/// The daemon's private memory in KiB, once it has given back what it kept for the burst. It shows
-/// that by unmapping its code.
-#[cfg(target_os = "linux")]
-fn resting_memory(daemon: u32) -> u64 {
-    let field = |name: &str| -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        line.trim_end_matches("kB").trim().parse().unwrap()
+/// One field of a file under `/proc`, in KiB. Other systems report resident memory instead.
+fn memory(daemon: u32, file: &str, fields: &[&str]) -> u64 {
+    let Ok(text) = std::fs::read_to_string(format!("/proc/{daemon}/{file}")) else {
+        return process::memory(daemon) >> 10;
     };
-    wait_until("the daemon's rest", || field("RssFile:") + field("RssShmem:") < 10 << 10);
-    field("RssAnon:")
+    let lines = text.lines().filter_map(|line| line.split_once(':'));
+    let values = lines.filter(|(name, _)| fields.contains(name)).map(|(_, value)| value);
+    values.map(|value| value.trim_end_matches("kB").trim().parse::<u64>().unwrap()).sum()
 }
 
-#[cfg(not(target_os = "linux"))]
+fn private_memory(daemon: u32) -> u64 {
+    memory(daemon, "smaps_rollup", &["Anonymous", "Swap"])
+}
+
+/// The least private memory over a time in which the daemon is left to return its free heap.
 fn resting_memory(daemon: u32) -> u64 {
-    process::memory(daemon) >> 10
+    let samples = (0..25).map(|_| {
+        std::thread::sleep(Duration::from_millis(200));
+        private_memory(daemon)
+    });
+    samples.min().unwrap()
+}
+
+/// Calls a server of its own until `done`, and returns how long each call took.
+fn bystander(
+    sandbox: &Sandbox,
+    ready: std::sync::mpsc::Sender<()>,
+    done: &AtomicBool,
+) -> Vec<Duration> {
+    let serve = crate::host::serve(sandbox, &["bystander"]).cwd(sandbox.new_workspace("calm"));
+    let mut host = Host::unmet(serve, Era::Handshake, json!({})).greeted();
+    assert_eq!(host.text("count", json!({})), "1");
+    drop(ready);
+    let mut times = Vec::new();
+    while !done.load(Relaxed) {
+        let began = Instant::now();
+        let count = host.text("count", json!({}));
+        times.push(began.elapsed());
+        assert_eq!(count, (times.len() + 1).to_string(), "its server was restarted");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    times
 }
 
 fn forget(journal: &Journal) {
     std::fs::write(journal.path(), "").unwrap();
 }
 
-/// One operation. Returns the token of a write that the server confirmed.
-async fn operate(session: &Session, random: &mut Rng) -> Result<Option<String>, Problem> {
+/// The ordinary writes of one round.
+#[derive(Default)]
+struct Writes {
+    tried: usize,
+    /// The token of each one that its server confirmed.
+    confirmed: Vec<String>,
+}
+
+async fn operate(session: &Session, random: &mut Rng, writes: &mut Writes) -> Result<(), Problem> {
     let server = random.choice(SERVERS).unwrap();
     let token = format!("{:x}", random.u128(..));
     let start = async |tool: &str, arguments: Value| {
@@ -178,8 +281,9 @@ async fn operate(session: &Session, random: &mut Rng) -> Result<Option<String>, 
         }
         40..60 => drop(session.tools().await?),
         60..200 => {
+            writes.tried += 1;
             start("count", json!({"token": token})).await.result().await?;
-            return Ok(Some(token));
+            writes.confirmed.push(token);
         }
         _ => {
             let arguments = json!({"ms": random.u8(..20), "text": token});
@@ -187,25 +291,25 @@ async fn operate(session: &Session, random: &mut Rng) -> Result<Option<String>, 
             assert_eq!(result["content"][0]["text"], token, "another caller's reply");
         }
     }
-    Ok(None)
+    Ok(())
 }
 
-/// Opens one session after another until `end`, and returns the writes that were confirmed.
+/// Opens one session after another until `end`.
 async fn user(
     sandbox: &Sandbox,
     channel: Channel,
     mut random: Rng,
     end: Instant,
     pace: u64,
-) -> Vec<String> {
+) -> Writes {
     use ProblemKind::{NeedsLogin, OutcomeUnknown, TimedOut, Unreachable, Unspecified};
-    let mut confirmed = Vec::new();
+    let mut writes = Writes::default();
     while Instant::now() < end {
         sleep(Duration::from_millis(random.u64(..pace))).await;
         let Ok(session) = Session::open(channel.clone(), sandbox.options()).await else { continue };
         for _ in 0..random.u8(1..40) {
-            match operate(&session, &mut random).await {
-                Ok(token) => confirmed.extend(token),
+            match operate(&session, &mut random, &mut writes).await {
+                Ok(()) => {}
                 // The daemon has gone, and this session with it.
                 Err(problem) if problem.kind() == Unspecified => break,
                 Err(problem) if problem.message.contains("no session") => break,
@@ -221,7 +325,7 @@ async fn user(
             sleep(Duration::from_millis(random.u64(..pace))).await;
         }
     }
-    confirmed
+    writes
 }
 
 #[test]
@@ -231,52 +335,94 @@ fn nothing_is_misdelivered_repeated_lost_or_leaked() {
     let rounds = (seconds / 20).max(4);
     let mut random = Rng::with_seed(setting("CLARVIS_SOAK_SEED").unwrap_or(1));
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let world = World::new();
-    let sandbox = &world.sandbox;
+    let soak = Soak::new();
+    let sandbox = &soak.sandbox;
 
-    let (mut baseline, mut writes) = (None, 0);
+    let (mut baseline, mut resting, mut latencies) = (None, Vec::new(), Vec::new());
+    let (mut tried, mut failed, mut harms) = (0, 0, 0..);
     for round in 0..rounds {
-        // The daemon is killed in the first rounds only, so that the rest can show a leak.
-        let deadly = round < rounds / 4;
+        // The daemon is killed or stopped in the first rounds only, so the rest can show a leak.
+        let ends_daemon = round < (rounds / 4).max(2);
         let channels: Vec<_> = (0..4).map(|_| runtime.block_on(sandbox.channel())).collect();
         let length = Duration::from_secs(seconds) / rounds as u32;
-        let end = Instant::now() + length;
-        let users = channels.into_iter().cycle().take(sessions);
-        let pace = 5 * sessions as u64;
-        let users: Vec<_> =
-            users.map(|channel| user(sandbox, channel, random.fork(), end, pace)).collect();
-        let confirmed = std::thread::scope(|scope| {
-            let users = scope.spawn(|| runtime.block_on(join_all(users)).concat());
-            if deadly {
-                // No token has expired since the last rest. An issuer that has rotated a refresh
+        let done = AtomicBool::new(false);
+        let (confirmed, tried_now) = std::thread::scope(|scope| {
+            let (ready, is_ready) = std::sync::mpsc::channel();
+            let bystander =
+                (!ends_daemon).then(|| scope.spawn(|| bystander(sandbox, ready, &done)));
+            let _ = bystander.as_ref().map(|_| is_ready.recv());
+            let _done = SetOnDrop(&done);
+
+            let (end, pace) = (Instant::now() + length, 5 * sessions as u64);
+            let users = channels.into_iter().cycle().take(sessions);
+            let users: Vec<_> =
+                users.map(|channel| user(sandbox, channel, random.fork(), end, pace)).collect();
+            let users = scope.spawn(|| runtime.block_on(join_all(users)));
+            if ends_daemon {
+                // No token has expired since the last round. An issuer that has rotated a refresh
                 // token which the daemon had no time to save would end the login through no fault.
                 std::thread::sleep(length / 4);
-                process::signal(sandbox.daemon_pid(), Signal::Kill);
+                let daemon = sandbox.daemon_pid();
+                match round % 2 {
+                    0 => drop(process::signal(daemon, Signal::Kill)),
+                    _ => drop(sandbox.run(&["daemon", "stop", "--force"]).success()),
+                }
+                process::wait_gone(daemon);
                 wait_until("a new daemon", || sandbox.run(&["mcp", "list"]).code == Some(0));
             }
-            while Instant::now() < end {
-                world.harm(&mut random);
-                std::thread::sleep(Duration::from_millis(
-                    random.u64(..length.as_millis() as u64 / 8),
-                ));
+            // However slow the machine is, two rounds go through every kind of harm.
+            let (mut hosts, mut count) = (Vec::new(), 0);
+            while Instant::now() < end || (count < 6 && !ends_daemon) {
+                hosts.extend(soak.harm(harms.next().unwrap(), &mut random));
+                count += 1;
+                let pause = random.u64(..length.as_millis() as u64 / 8);
+                std::thread::sleep(Duration::from_millis(pause));
             }
-            users.join().unwrap()
+            let writes = users.join().unwrap();
+            done.store(true, Relaxed);
+            latencies.extend(bystander.into_iter().flat_map(|thread| thread.join().unwrap()));
+            let tried: usize = writes.iter().map(|writes| writes.tried).sum();
+            (writes.into_iter().flat_map(|writes| writes.confirmed).collect::<Vec<_>>(), tried)
         });
 
-        let held = world.rest();
-        let kib = resting_memory(sandbox.daemon_pid());
-        world.audit(&confirmed);
-        writes += confirmed.len();
-        println!("round {round}: {} writes, {kib} KiB, {held:?}", confirmed.len());
-        if !deadly {
-            let (first, first_kib) = *baseline.get_or_insert((held, kib));
-            assert!(kib <= first_kib + (16 << 10), "it has grown from {first_kib} KiB");
+        let held = soak.settle(&runtime);
+        soak.audit(&confirmed);
+        println!("round {round}: {} of {tried_now} writes, {held:?}", confirmed.len());
+        if !ends_daemon {
+            (tried, failed) = (tried + tried_now, failed + tried_now - confirmed.len());
+            let first = *baseline.get_or_insert(held);
             // Pooled HTTP connections are closed a little later.
             wait_until(&format!("no more than {first:?}"), || {
-                let now = world.holdings();
+                let now = soak.resources();
                 now.descriptors <= first.descriptors + 16 && now.tasks <= first.tasks + 16
             });
         }
+        if long.is_some() && round >= rounds / 2 {
+            resting.push(resting_memory(sandbox.daemon_pid()));
+        }
     }
-    assert!(writes > 0);
+
+    latencies.sort();
+    let p99 = latencies[latencies.len() * 99 / 100];
+    let peak = memory(sandbox.daemon_pid(), "status", &["VmHWM"]);
+    println!("{failed} of {tried} writes failed; bystander p99 {p99:?} of {}", latencies.len());
+    println!("peak {peak} KiB; private memory at rest over the second half, KiB: {resting:?}");
+    assert!(
+        tried > 0 && failed <= tried.div_ceil(WRITES_PER_FAILURE),
+        "{failed} of {tried} writes failed"
+    );
+    assert!(peak <= MAX_PEAK_KIB, "a peak of {peak} KiB");
+    if long.is_some() {
+        assert!(p99 <= MAX_BYSTANDER_P99, "{p99:?}");
+        assert!(resting.iter().all(|kib| *kib <= resting[0] + MAX_GROWTH_KIB), "{resting:?}");
+    }
+}
+
+/// Ends the bystander also when the test fails.
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
 }

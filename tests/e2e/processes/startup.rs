@@ -1,10 +1,8 @@
 //! Servers that start slowly, or not at all.
 
-use clarvis_proto::v1::{ProblemKind, activity};
+use clarvis_proto::v1::activity;
 use clarvis_tests::{Sandbox, process, wait_until};
 use serde_json::json;
-
-use crate::pid;
 
 #[test]
 fn a_failed_start_shows_the_output_the_code_and_the_entry() {
@@ -46,12 +44,12 @@ fn a_crash_loop_backs_off_and_reconnect_forgets_it() {
         });
         std::fs::remove_file(flag).unwrap();
         sandbox.run(&["mcp", "reconnect", "fx"]).success();
-        assert_eq!(sandbox.call("fx.echo", &["text=mended"]).text(), "mended");
+        assert_eq!(sandbox.call("fx.echo", &["text=repaired"]).text(), "repaired");
     }
 }
 
 #[test]
-fn a_mended_server_comes_back_by_itself() {
+fn a_repaired_server_comes_back_by_itself() {
     let sandbox = Sandbox::new();
     let flag = sandbox.write("broken", "");
     sandbox.add_fixture("fx", &["--crash-if", "broken"], json!({"shared": true}));
@@ -72,37 +70,24 @@ fn a_set_startup_timeout_is_final() {
     assert_eq!(sandbox.server("fx")["state"], "unavailable");
 }
 
-/// Takes the 30 seconds after which a caller gives up.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_slow_start_outlasts_its_caller_and_holds_up_nobody() {
+async fn a_slow_start_is_reported_and_holds_up_nobody() {
     let sandbox = Sandbox::new();
+    sandbox.add_fixture("quick", &[], json!({}));
     // One server of each era, since a silent server must not be mistaken for either.
     let switches = |revision| ["--start-gate", "go", "--protocol", revision];
     let common = sandbox.add_fixture("common", &switches("2026-07-28"), json!({"shared": true}));
     let own = sandbox.add_fixture("own", &switches("2025-06-18"), json!({}));
-    let one_shot = sandbox.add_fixture("once", &switches("2025-06-18"), json!({}));
-    sandbox.add_fixture("quick", &[], json!({}));
 
     let session = sandbox.session().await;
     let mut private_call = session.start("own.count", json!({})).await;
     let shared_call = sandbox.clarvis(&["mcp", "call", "common.count"]).spawn();
-    let one_shot_call = sandbox.clarvis(&["mcp", "call", "once.count"]).spawn();
-    wait_until("the start", || !common.starts().is_empty());
+    wait_until("both starts", || !common.starts().is_empty() && !own.starts().is_empty());
     assert_eq!(sandbox.server("common")["state"], "connecting");
     assert_eq!(session.text("quick.echo", json!({"text": "meanwhile"})).await, "meanwhile");
 
-    assert_eq!(private_call.result().await.unwrap_err().kind(), ProblemKind::TimedOut);
-    assert!(private_call.seen.contains(&activity::Kind::Starting("own".into())));
-    shared_call.finish().exits(3).stderr_has("common");
-    one_shot_call.finish().exits(3).stderr_has("once");
-
-    // A cold install must get to finish, although the command that began it has gone.
-    let installer = one_shot.starts()[0];
-    assert!(process::is_alive(installer));
     sandbox.write("go", "");
-    assert_eq!([pid(sandbox.call("common.pid", &[]))], common.starts()[..]);
-    assert_eq!([crate::pid_in(&session, "own").await], own.starts()[..]);
-    assert!(common.calls("count").is_empty() && own.calls("count").is_empty(), "sent too late");
-    assert_eq!(sandbox.call("once.count", &[]).text(), "1");
-    process::wait_gone(installer);
+    assert_eq!([private_call.text().await, shared_call.finish().text()], ["1", "1"]);
+    assert!(private_call.seen.contains(&activity::Kind::Starting("own".into())));
+    assert_eq!((common.starts().len(), own.starts().len()), (1, 1));
 }

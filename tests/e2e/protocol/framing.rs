@@ -129,3 +129,19 @@ fn deep_nesting_does_not_bring_the_daemon_down() {
     }
     assert_eq!(sandbox.daemon_pid(), daemon);
 }
+
+#[test]
+fn content_length_headers_are_understood() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &["--content-length"], json!({}));
+    let text = "é".repeat(20_000);
+    assert_eq!(sandbox.call("fx.echo", &[&format!("text={text}")]).text(), text);
+}
+
+#[test]
+fn a_printed_table_goes_to_the_log() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &["--tool", "flood"], json!({}));
+    assert_eq!(sandbox.call("fx.flood", &["--args", r#"{"bytes": 4000000}"#]).text(), "flooded");
+    sandbox.run(&["mcp", "logs", "fx"]).success().stdout_has(r#"[{"id":12345"#);
+}

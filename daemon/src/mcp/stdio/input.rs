@@ -145,3 +145,38 @@ fn withdrawn_ending(unwritten: &[u8]) -> Vec<u8> {
     let continuation = unwritten.iter().take_while(|byte| **byte & 0xC0 == 0x80);
     continuation.copied().chain(*b"!").collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::io::AsyncReadExt;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_that_is_given_up_never_arrives_whole() {
+        let request = r#"{"a":"éééé"}"#;
+        for capacity in 1..=request.len() {
+            let (pipe, mut server) = tokio::io::duplex(capacity);
+            let (sender, writer) = channel();
+            tokio::spawn(writer.run(pipe, |_| ()));
+            let give_up = |body: &'static str| {
+                timeout(Duration::from_secs(1), sender.send_request(body.into()))
+            };
+            let (begun, queued) = tokio::join!(give_up(request), give_up(r#"{"queued":1}"#));
+            assert!(begun.is_err() && queued.is_err());
+
+            let sending = async move {
+                sender.send_message("{\"kept\":\n1}".into()).await;
+                sender.send_request(r#"{"later":2}"#.into()).await;
+            };
+            let mut text = String::new();
+            tokio::join!(sending, server.read_to_string(&mut text)).1.unwrap();
+            let mut valid: Vec<_> = text.lines().collect();
+            valid.retain(|line| serde_json::from_str::<serde_json::Value>(line).is_ok());
+            assert_eq!(valid, [r#"{"kept":1}"#, r#"{"later":2}"#], "{text:?}");
+        }
+    }
+}

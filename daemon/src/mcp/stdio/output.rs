@@ -89,9 +89,12 @@ fn log_noise(inbox: &Inbox, line: &[u8]) {
 }
 
 /// True for a printed array, such as a table's rows, which would be costly to try as a batch.
+/// A real batch has a `jsonrpc` member near one of its ends.
 fn is_stray_array(line: &[u8]) -> bool {
+    let length = line.len().min(BYTES_PER_TURN);
+    let ends = [&line[..length], &line[line.len() - length..]];
     line.trim_ascii_start().starts_with(b"[")
-        && memchr::memmem::find(line, br#""jsonrpc""#).is_none()
+        && ends.iter().all(|end| memchr::memmem::find(end, br#""jsonrpc""#).is_none())
 }
 
 async fn is_whole_object(line: &Bytes) -> bool {

@@ -77,3 +77,48 @@ fn canonical(json: &Json, depth: usize, is_set: bool) -> String {
     }
     format!("{open}\n{indent}  {}\n{indent}{close}", items.join(&format!(",\n{indent}  ")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(tool: &str) -> String {
+        Definition::of_tool("t", &Json::new(tool.to_owned()).unwrap()).digest
+    }
+
+    #[test]
+    fn spelling_and_order_make_no_difference() {
+        assert_eq!(
+            digest(r#"{"description":"é","inputSchema":{"required":["a","b"],"type":"object"}}"#),
+            digest(
+                r#"{ "_meta": {"at": 1}, "inputSchema": {"type": "object", "required": ["b", "a"]},
+                     "description": "\u00e9" }"#
+            ),
+        );
+    }
+
+    #[test]
+    fn every_difference_in_meaning_does() {
+        let tools = [
+            r#"{"description":"a"}"#,
+            r#"{"description":"a "}"#,
+            r#"{"description":"b","description":"a"}"#,
+            r#"{"description":"\ud800"}"#,
+            r#"{"description":"\ud801"}"#,
+            r#"{"description":"a","annotations":{"destructiveHint":false}}"#,
+            r#"{"inputSchema":{"default":[1,2]}}"#,
+            r#"{"inputSchema":{"default":[2,1]}}"#,
+            r#"{"inputSchema":{"default":"1"}}"#,
+            r#"{"inputSchema":{"default":1}}"#,
+        ];
+        let digests: std::collections::HashSet<_> = tools.map(digest).into();
+        assert_eq!(digests.len(), tools.len());
+    }
+
+    #[test]
+    fn deep_nesting_does_not_overflow_the_stack() {
+        let nested =
+            |core| format!(r#"{{"a":{}{core}{}}}"#, "[".repeat(50_000), "]".repeat(50_000));
+        assert_ne!(digest(&nested(1)), digest(&nested(2)));
+    }
+}

@@ -22,6 +22,9 @@ impl Lease {
     /// The cached catalog, if the server's files are still those that it was fetched from. They
     /// are looked at again unless the catalog matches what this lease last saw of them.
     async fn cached(&self) -> Option<Cached> {
+        if self.spec.is_trial() {
+            return None;
+        }
         let context = &self.group.context;
         let cached = context.cache.get(&context.cache_key(&self.spec).await).await?;
         if self.seen.lock().stamp.is_some_and(|stamp| cached.has_stamp(stamp)) {

@@ -198,8 +198,13 @@ impl Lease {
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
         let current = self.group.current().filter(|_| !self.spec.is_shared());
         // A start may be installing something, so it goes on and the next session can join it.
-        let is_unfinished = |it: &Arc<Instance>| {
-            (it.is_starting() && !it.spec.is_remote()) || it.usage().purpose == Purpose::Retry
+        let is_unfinished = |instance: &Instance| {
+            let is_overdue = instance.usage().purpose == Purpose::Retry;
+            match instance.spec.is_remote() {
+                _ if instance.spec.is_trial() => false,
+                true => instance.is_starting() && is_overdue,
+                false => instance.is_starting() || is_overdue,
+            }
         };
         let ending = current.filter(|instance| {
             !(is_unfinished(instance) && self.groups.leave_for_next_session(&self.group))

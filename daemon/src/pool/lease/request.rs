@@ -76,7 +76,7 @@ impl Lease {
         match error.kind {
             // The server is working, so neither its entry nor its log is the place to look.
             Kind::Failed if wire::error_code(&error).is_some() => {
-                error.context(format_args!("server `{server}` answered")).about(server)
+                error.of_server(server, "answered")
             }
             Kind::TimedOut if effect == Effect::MaybeWrite => self.with_context(
                 "left a call unanswered (outcome unknown)",

@@ -154,7 +154,7 @@ impl Lease {
         let server = self.server();
         // The login's errors name the server themselves.
         if error.server.is_none() {
-            error = error.context(format_args!("server `{server}` {what_happened}")).about(server);
+            error = error.of_server(server, what_happened);
         }
         error.location = error.location.or_else(|| self.spec.declared.source.clone().map(Box::new));
         error.hint.get_or_insert_with(|| log_hint(server));
