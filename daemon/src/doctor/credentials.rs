@@ -4,13 +4,13 @@ use super::Verdict;
 use crate::error::{Error, Kind};
 use crate::session::Session;
 use crate::settings::{Server, Sources};
-use crate::store::vault::{Inspection, KeyringState, Mode, Shelf};
+use crate::store::vault::{Inspection, KeyringState, Mode, RecordFile};
 
 pub async fn check(session: &Session) -> Vec<Verdict> {
     let core = session.core();
     let mut verdicts = vec![keyring(session).await];
-    verdicts.extend(stored(core.oauth.shelf(), "logins").await);
-    verdicts.extend(stored(core.secrets.shelf(), "secrets").await);
+    verdicts.extend(stored(core.oauth.file(), "logins").await);
+    verdicts.extend(stored(core.secrets.file(), "secrets").await);
     let literals = core.settings_store.inspect(&session.caller().workspace, written_out);
     verdicts.extend(literals.into_iter().map(Verdict::Warning));
     verdicts
@@ -47,8 +47,8 @@ async fn keyring(session: &Session) -> Verdict {
     }
 }
 
-async fn stored(shelf: &Shelf, what: &str) -> Option<Verdict> {
-    match shelf.inspect().await {
+async fn stored(file: &RecordFile, what: &str) -> Option<Verdict> {
+    match file.inspect().await {
         Err(error) => Some(Verdict::Error(error)),
         Ok(Inspection { records: 0, .. }) => None,
         Ok(Inspection { path, records, sealed }) => {

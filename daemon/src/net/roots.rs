@@ -5,14 +5,15 @@ use std::time::SystemTime;
 
 use reqwest::Certificate;
 
-use super::NetworkSettings;
+use super::settings::NetworkSettings;
 use crate::error::{Kind, Result};
+use crate::work::blocking;
 
 const FILE_VARIABLES: &[&str] =
     &["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
 /// When each bundle was last changed, so that an edit counts without a restart.
-pub(super) type Stamp = Vec<Option<SystemTime>>;
+pub(super) type ModificationTimes = Vec<Option<SystemTime>>;
 
 fn files(settings: &NetworkSettings) -> impl Iterator<Item = (&'static str, PathBuf)> {
     let set = FILE_VARIABLES.iter().filter_map(|name| settings.get(name));
@@ -24,9 +25,13 @@ fn directories(settings: &NetworkSettings) -> impl Iterator<Item = PathBuf> {
     lists.flat_map(|(_, list)| std::env::split_paths(list)).filter(|path| path.is_absolute())
 }
 
-pub(super) fn stamp(settings: &NetworkSettings) -> Stamp {
-    let paths = files(settings).map(|(_, path)| path).chain(directories(settings));
-    paths.map(|path| path.metadata().and_then(|file| file.modified()).ok()).collect()
+pub(super) async fn modification_times(settings: &NetworkSettings) -> Result<ModificationTimes> {
+    let paths = Vec::from_iter(files(settings).map(|(_, path)| path).chain(directories(settings)));
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let modified = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+    blocking(move || Ok(paths.iter().map(modified).collect())).await
 }
 
 /// Blocks. A directory may hold anything, so what is unreadable there is passed over.

@@ -1,20 +1,50 @@
-//! Whose login to which server.
+//! Whose login to which server, and the errors that say how to get one.
 
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
+use serde_json::Value;
 use url::{Position, Url};
 
+use crate::digest::Hasher;
 use crate::error::{Error, Kind, shell_word};
-use crate::launch::Launch;
-use crate::launch::Remote;
-use crate::launch::Target;
+use crate::launch::{Launch, Remote, Target};
 use crate::secret::Redactor;
-use crate::settings::{Grant, TransportKind};
+use crate::settings::TransportKind;
 
+/// The name of a login's record. It is a digest, since the URL may hold a secret.
+#[derive(Clone)]
+pub struct LoginKey {
+    pub name: String,
+    /// The name that Clarvis 0.1 gave the record, when all entries on one URL shared a login.
+    pub without_account: String,
+}
+
+impl LoginKey {
+    /// `None` for a transport without OAuth.
+    pub fn of(launch: &Launch) -> Option<Self> {
+        let Target::Remote(remote) = &launch.target else { return None };
+        if remote.kind == TransportKind::Ws {
+            return None;
+        }
+        let (url, settings) = (&remote.url, &remote.oauth);
+        let server = Hasher::default()
+            .path(launch.workspace.as_deref().unwrap_or("".as_ref()))
+            .add(&launch.owner)
+            .add(url.scheme())
+            .add(url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/'))
+            .add(url.query().unwrap_or_default())
+            // Tokens belong to one client, and only an entry that names it can refresh them.
+            .add(settings.client_id.as_deref().unwrap_or_default())
+            .add([u8::from(settings.is_headless())])
+            .finish();
+        let account = settings.account.as_ref().unwrap_or(&launch.server);
+        let name = Hasher::default().add(server).add(account).finish();
+        Some(Self { name: hex::encode(name), without_account: hex::encode(server) })
+    }
+}
+
+/// One caller's settings for a server that logs in.
 pub struct Account {
-    /// The record's name: a digest, since the URL may hold a secret.
-    pub key: String,
     pub server: String,
     pub remote: Remote,
     pub redactor: Arc<Redactor>,
@@ -24,38 +54,12 @@ pub fn has_authorization(remote: &Remote) -> bool {
     remote.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
 }
 
-impl Account {
-    /// `None` for a transport without OAuth.
-    pub fn of(launch: &Launch) -> Option<Arc<Self>> {
-        let Target::Remote(remote) = &launch.target else { return None };
-        if remote.kind == TransportKind::Ws {
-            return None;
-        }
-        let (url, settings) = (&remote.url, &remote.oauth);
-        let workspace = launch.workspace.as_deref().map(|root| root.as_os_str());
-        let parts = [
-            workspace.unwrap_or_default().as_encoded_bytes(),
-            launch.owner.as_bytes(),
-            url.scheme().as_bytes(),
-            url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/').as_bytes(),
-            url.query().unwrap_or_default().as_bytes(),
-            // Tokens belong to one client, and only the entry that names it can refresh them.
-            settings.client_id.as_deref().unwrap_or_default().as_bytes(),
-            &[u8::from(settings.grant == Grant::ClientCredentials)],
-        ];
-        let mut digest = Sha256::new();
-        for part in parts {
-            digest.update((part.len() as u64).to_le_bytes());
-            digest.update(part);
-        }
-        Some(Arc::new(Self {
-            key: hex::encode(digest.finalize()),
-            server: launch.server.clone(),
-            remote: remote.clone(),
-            redactor: launch.redactor.clone(),
-        }))
-    }
+/// The part of a hint that shows the setting to add. As JSON, an issuer's text stays inert.
+pub fn add_setting(key: &str, value: impl Into<Value>) -> String {
+    format!(r#"add "oauth": {{"{key}": {}}} to the entry"#, value.into())
+}
 
+impl Account {
     /// The server's URL without the parts that carry credentials, since issuers and browsers see it.
     pub fn public_url(&self) -> Url {
         let mut url = self.remote.url.clone();
@@ -88,5 +92,15 @@ impl Account {
              `bearer_token_env_var`",
             self.command("login")
         ))
+    }
+
+    pub fn no_oauth(&self) -> Error {
+        Kind::NeedsLogin.error(format!("{} offers no OAuth login", self.remote.shown_url)).hint(
+            format!(
+                "if it takes an API key, give a valid one in `headers` or `bearer_token_env_var`; \
+                 if you know where its issuer's metadata is, {}",
+                add_setting("metadata_url", "URL")
+            ),
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Takes the browser's redirect, on a loopback port or pasted, to the login that waits for it.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak};
 
 use axum::Router;
@@ -14,8 +14,46 @@ use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
+use url::{Host, Url};
 
+use super::account::add_setting;
 use crate::error::{Kind, Result};
+use crate::launch::OAuthSettings;
+use crate::net::is_loopback;
+
+/// Where a client that somebody registers by hand is redirected to, unless the entry says otherwise.
+pub const FIXED_PORT: u16 = 27182;
+
+fn configured_redirect(settings: &OAuthSettings) -> Option<Url> {
+    Url::parse(settings.redirect_uri.as_ref()?).ok()
+}
+
+/// The local port that the entry asks for.
+pub fn configured_port(settings: &OAuthSettings) -> Option<u16> {
+    settings.callback_port.or(match configured_redirect(settings) {
+        Some(url) if url.scheme() == "http" => url.port(),
+        // A proxy forwards it, and must know where to.
+        Some(_) => Some(FIXED_PORT),
+        None => None,
+    })
+}
+
+/// The entry's redirect URI as it is written, with `port` added if it is local and names none.
+fn redirect_uri(settings: &OAuthSettings, port: u16) -> String {
+    match (configured_redirect(settings), &settings.redirect_uri) {
+        (Some(mut url), _) if url.scheme() == "http" && url.port().is_none() => {
+            url.set_port(Some(port)).expect("the URL has a host");
+            url.into()
+        }
+        (_, Some(written)) => written.clone(),
+        (_, None) => format!("http://127.0.0.1:{port}/callback"),
+    }
+}
+
+/// The redirect URI of a client that is registered by hand.
+pub fn fixed_redirect_uri(settings: &OAuthSettings) -> String {
+    redirect_uri(settings, configured_port(settings).unwrap_or(FIXED_PORT))
+}
 
 /// The parameters of an authorization response.
 pub struct Redirect {
@@ -55,9 +93,15 @@ impl Waiters {
 }
 
 /// A loopback port, open for as long as some login holds it.
-pub struct Listener {
-    pub port: u16,
+struct Listener {
+    port: u16,
     _task: AbortOnDropHandle<()>,
+}
+
+/// A redirect URI at which the daemon listens until this is dropped.
+pub struct Callback {
+    pub redirect_uri: String,
+    _listener: Arc<Listener>,
 }
 
 #[derive(Default)]
@@ -69,7 +113,25 @@ pub struct Callbacks {
 
 impl Callbacks {
     /// Port 0 takes any that is free.
-    pub async fn listen(&self, address: SocketAddr) -> std::io::Result<Arc<Listener>> {
+    pub async fn open(&self, settings: &OAuthSettings, port: u16) -> Result<Callback> {
+        let redirect = configured_redirect(settings).filter(is_loopback);
+        let address: IpAddr = match redirect.as_ref().and_then(Url::host) {
+            Some(Host::Ipv4(address)) => address.into(),
+            Some(Host::Ipv6(address)) => address.into(),
+            _ => Ipv4Addr::LOCALHOST.into(),
+        };
+        let listener = self.listen(SocketAddr::new(address, port)).await.map_err(|error| {
+            Kind::NeedsLogin
+                .error(format!("cannot listen for the login's redirect on port {port}: {error}"))
+                .hint(format!(
+                    "stop the program that uses that port, or choose another `oauth.callback_port`: {}",
+                    add_setting("callback_port", port.wrapping_add(1))
+                ))
+        })?;
+        Ok(Callback { redirect_uri: redirect_uri(settings, listener.port), _listener: listener })
+    }
+
+    async fn listen(&self, address: SocketAddr) -> std::io::Result<Arc<Listener>> {
         if let Some(listener) = self.listeners.lock().get(&address).and_then(Weak::upgrade) {
             return Ok(listener);
         }

@@ -1,18 +1,26 @@
 //! A server's demand for a token, or for a better one.
 
+use std::sync::LazyLock;
+
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderMap, StatusCode};
-use rmcp::transport::auth::WWWAuthenticateParams;
+use regex::Regex;
 
 use super::account::Account;
 use super::record::Record;
 use crate::error::{Cause, Error, Kind, Result};
 use crate::net;
 
+/// `name=token` or `name="quoted string"`.
+static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"([A-Za-z0-9_-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|([^ \t,;"]*))"#)
+        .expect("the pattern is valid")
+});
+
 #[derive(Clone)]
 pub struct Challenge {
     /// The `WWW-Authenticate` value, which may be empty.
-    pub(super) header: String,
+    header: String,
 }
 
 impl Challenge {
@@ -34,14 +42,20 @@ impl Challenge {
         self.header.contains("insufficient_scope")
     }
 
-    pub(super) fn scopes(&self, account: &Account) -> Vec<String> {
-        let scope = WWWAuthenticateParams::parse(&self.header, &account.public_url()).scope;
-        scope.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
+    /// A backslash can only be an escape here, since no scope and no URL holds one.
+    pub(super) fn parameter(&self, name: &str) -> Option<String> {
+        let mut parameters = PARAMETER.captures_iter(&self.header);
+        let found = parameters.find(|parameter| parameter[1].eq_ignore_ascii_case(name))?;
+        Some(found.get(2).or(found.get(3))?.as_str().replace('\\', ""))
+    }
+
+    pub(super) fn scopes(&self) -> Vec<String> {
+        self.parameter("scope").unwrap_or_default().split_whitespace().map(str::to_owned).collect()
     }
 
     /// Refuses a step-up that would ask for nothing new, and so could go round for ever.
     pub(super) fn check_progress(&self, account: &Account, record: &Record) -> Result<()> {
-        let scopes = self.scopes(account);
+        let scopes = self.scopes();
         if !self.wants_more_scope() || scopes.iter().any(|scope| !record.scopes.contains(scope)) {
             return Ok(());
         }
@@ -64,4 +78,13 @@ impl Challenge {
         }
         error.caused_by(Cause::Challenge(self.header))
     }
+}
+
+#[test]
+fn a_parameter_is_not_found_inside_another() {
+    let header =
+        r#"Bearer error_description="set scope=\"x\"", my_scope=y, Scope = "a b", realm=r"#;
+    let challenge = Challenge::new(header);
+    assert_eq!(challenge.scopes(), ["a", "b"]);
+    assert_eq!(challenge.parameter("realm").unwrap(), "r");
 }

@@ -1,47 +1,54 @@
 //! OAuth logins for remote servers.
 //!
-//! rmcp does discovery, scope selection, registration, the authorization URL and the code exchange,
-//! over our own HTTP adapter. Refresh is ours: rmcp's needs a discovery first to know the
-//! `resource`, and does not tell `invalid_client` from a network error.
+//! [`OAuth`] is the way in. Beneath it, `bearer` puts tokens on requests, `refresh` renews them
+//! without a person, and `browser_login` waits for one. Those use `authorize`, `discovery`,
+//! `registration` and `token` to talk to the issuer, and `stored` to keep the result.
+//!
+//! The `oauth2` crate makes the authorization request. Token requests are made here, because real
+//! issuers answer them in ways that it rejects: with a form, or with an error under status 200.
 
 mod account;
 mod assertion;
 mod authorize;
 mod bearer;
+mod browser_login;
 mod callback;
 mod challenge;
+mod command_output;
 mod discovery;
-mod flow;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod http;
+mod issuer_client;
+mod login;
+mod metadata;
 mod record;
-mod slot;
+mod refresh;
+mod registration;
+mod stored;
+#[cfg(test)]
+mod tests;
 mod token;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use self::account::Account;
+use self::account::{Account, LoginKey, has_authorization};
 pub use self::bearer::Bearer;
+use self::browser_login::BrowserLogins;
 pub use self::challenge::Challenge;
-use self::http::Http;
-use self::slot::Slot;
+pub use self::login::Change;
+use self::login::{Login, LoginServices};
+use self::record::Record;
+use self::stored::{StoredLogin, StoredLogins};
 pub use self::token::Revocation;
 use crate::error::{Kind, Result};
 use crate::frontend::{FrontendHandle, LoginMode};
-use crate::launch::Launch;
-use crate::launch::Target;
+use crate::launch::{Launch, Remote, Target};
 use crate::net::Clients;
-use crate::settings::Grant;
-use crate::store::vault::{Shelf, Vault};
+use crate::process::Spawner;
+use crate::store::vault::{RecordFile, Vault};
 use crate::work::Work;
-
-/// How many records stay in memory when nothing uses them.
-const IDLE_SLOTS: usize = 256;
 
 /// Which credential a server would be sent.
 #[derive(Clone, Debug, Default)]
@@ -52,182 +59,192 @@ pub struct LoginStatus {
     pub credential: String,
     /// When the access token expires, in seconds since 1970.
     pub expires_at: Option<u64>,
+    /// Whether a new access token can be had without a person.
     pub renewable: bool,
 }
 
-#[derive(Clone, Debug)]
-pub enum Change {
-    LoggedIn,
-    LoggedOut { login: String },
-}
-
 pub struct OAuth {
-    shelf: Arc<Shelf>,
-    clients: Arc<Clients>,
-    work: Work,
-    slots: Mutex<HashMap<String, Arc<Slot>>>,
-    callbacks: callback::Callbacks,
-    changes: broadcast::Sender<Change>,
+    services: Arc<LoginServices>,
+    spawner: Arc<Spawner>,
+    stored: StoredLogins,
+    browser_logins: Arc<BrowserLogins>,
 }
 
 impl OAuth {
     pub fn new(
         vault: Arc<Vault>,
         clients: Arc<Clients>,
-        _spawner: Arc<crate::process::Spawner>,
+        spawner: Arc<Spawner>,
         work: Work,
     ) -> Arc<Self> {
         Arc::new(Self {
-            shelf: Arc::new(Shelf::new(vault, "mcp-oauth.json")),
-            clients,
-            work,
-            slots: Mutex::default(),
-            callbacks: callback::Callbacks::default(),
-            changes: broadcast::Sender::new(64),
+            stored: StoredLogins::new(vault, work.clone()),
+            services: LoginServices::new(clients, Box::new(record::system_time), work),
+            spawner,
+            browser_logins: Arc::default(),
         })
     }
 
-    pub fn shelf(&self) -> &Shelf {
-        &self.shelf
+    pub fn file(&self) -> &RecordFile {
+        &self.stored.file
     }
 
     pub fn changes(&self) -> broadcast::Receiver<Change> {
-        self.changes.subscribe()
+        self.services.changes.subscribe()
     }
 
-    fn announce(&self, change: Change) {
-        // Nobody may be listening.
-        let _ = self.changes.send(change);
-    }
-
-    fn slot(&self, account: &Account) -> Arc<Slot> {
-        let mut slots = self.slots.lock();
-        if let Some(slot) = slots.get(&account.key) {
-            return slot.clone();
-        }
-        if slots.len() >= IDLE_SLOTS {
-            slots.retain(|_, slot| Arc::strong_count(slot) > 1);
-        }
-        let slot = Arc::new(Slot::new(account.key.clone(), self.shelf.clone(), self.work.clone()));
-        slots.insert(account.key.clone(), slot.clone());
-        slot
-    }
-
-    async fn http(&self, account: &Account) -> Result<Arc<Http>> {
-        let client = self.clients.unpooled(&account.remote.network).await?;
-        Ok(Arc::new(Http::new(client, account.redactor.clone())))
-    }
-
-    /// Sends no request. A store that cannot be read is described, not an error.
+    /// Sends no request, runs no command and changes nothing. A store that cannot be read is
+    /// described, and is no error.
     pub async fn login_status(&self, launch: &Launch) -> LoginStatus {
         let Target::Remote(remote) = &launch.target else { return LoginStatus::default() };
-        let record = match Account::of(launch) {
-            Some(account) => self.slot(&account).load().await,
+        let record = match LoginKey::of(launch) {
+            Some(key) => self.peek(&key).await,
             None => Ok(None),
         };
         let tokens = record.as_ref().ok().and_then(|record| record.as_ref()?.tokens.as_ref());
         let names: Vec<_> = remote.headers.iter().map(|(name, _)| name.as_str()).collect();
-        let credential = match (&record, tokens) {
+        let mut credential = match (&record, tokens) {
             (Err(error), _) if error.kind == Kind::NeedsLogin => error.message.clone(),
-            (_, Some(_)) if account::has_authorization(remote) => {
+            (_, Some(_)) if has_authorization(remote) => {
                 "OAuth token, in place of the configured Authorization header".into()
             }
             (_, Some(_)) => "OAuth token".into(),
-            _ if account::has_authorization(remote) => "configured Authorization header".into(),
+            _ if remote.headers_helper.is_some() => "headers from `headersHelper`".into(),
+            _ if has_authorization(remote) => "configured Authorization header".into(),
             _ if !names.is_empty() => format!("configured headers ({})", names.join(", ")),
             _ => "none".into(),
         };
+        if let Some(account) = remote.oauth.account.as_ref().filter(|_| tokens.is_some()) {
+            credential += &format!(" (account `{}`)", launch.redactor.redact(account));
+        }
         LoginStatus {
             login: tokens.map(|tokens| tokens.login.clone()),
             credential,
-            expires_at: tokens.and_then(|tokens| tokens.renew_at),
-            renewable: tokens.is_some_and(|tokens| tokens.refresh.is_some()),
+            expires_at: tokens.and_then(|tokens| tokens.expires_at.or(tokens.renew_at)),
+            renewable: tokens
+                .is_some_and(|tokens| tokens.refresh.is_some() || remote.oauth.is_headless()),
         }
     }
 
-    /// The source of tokens for a connection, if its transport can use OAuth.
-    pub async fn bearer(self: &Arc<Self>, launch: &Launch) -> Result<Option<Bearer>> {
-        let Some(account) = Account::of(launch) else { return Ok(None) };
-        let slot = self.slot(&account);
-        match slot.load().await {
+    /// The record that a connection would use.
+    async fn peek(&self, key: &LoginKey) -> Result<Option<Arc<Record>>> {
+        match self.stored.get(key).load().await? {
+            None => Ok(self.stored.file.get(&key.without_account).await?.map(Arc::new)),
+            own => Ok(own),
+        }
+    }
+
+    /// Runs the entry's credential commands, if it has any, and returns its settings with their
+    /// output filled in.
+    pub async fn run_credential_commands(&self, launch: &Launch) -> Result<Remote> {
+        command_output::fill_in(&self.spawner, launch).await
+    }
+
+    /// The source of tokens for a connection, if its transport can use OAuth. `remote` comes from
+    /// [`Self::run_credential_commands`].
+    pub async fn bearer(&self, launch: &Launch, remote: &Remote) -> Result<Option<Bearer>> {
+        let Some(key) = LoginKey::of(launch) else { return Ok(None) };
+        let stored = self.stored.get(&key);
+        match stored.load_or_migrate().await {
             // There is a login that the keyring withholds: going on would use another identity.
             Err(error) if error.kind == Kind::NeedsLogin => Err(error),
             // A file that is not ours matters only when a server asks for a login.
-            Ok(_) | Err(_) => Ok(Some(Bearer { oauth: self.clone(), account, slot })),
+            Ok(()) | Err(_) => Ok(Some(Bearer::new(self.assemble(launch, remote.clone(), stored)))),
         }
     }
 
     /// Answers a challenge. `Ok` means that the refused request is worth one more try.
     pub async fn login(
-        self: &Arc<Self>,
+        &self,
         launch: &Launch,
         challenge: &str,
         frontend: &FrontendHandle,
     ) -> Result<()> {
-        let bearer = self.required_bearer(launch).await?;
-        let challenge = Challenge::new(challenge);
-        let record = bearer.slot.current();
-        if bearer.slot.has_untried_token() {
+        let stored = self.stored_login(launch).await?;
+        if stored.has_untried_token() {
             return Ok(());
         }
-        if let Some(record) = record.filter(|record| record.tokens.is_some()) {
-            challenge.check_progress(&bearer.account, &record)?;
+        let (challenge, mode) = (Challenge::new(challenge), frontend.login_mode());
+        let remote = match (&launch.target, mode) {
+            // No request will be made, so no credential command needs to run.
+            (Target::Remote(remote), LoginMode::Refuse) => remote.clone(),
+            _ => self.run_credential_commands(launch).await?,
+        };
+        let login = self.assemble(launch, remote, stored);
+        if let Some(record) = login.stored.current().filter(|record| record.tokens.is_some()) {
+            challenge.check_progress(&login.account, &record)?;
         }
-        match frontend.login_mode() {
-            LoginMode::Refuse => Err(bearer.account.no_browser()),
-            LoginMode::Wait => flow::join(&bearer, Some(challenge)).attend(frontend).await,
-            LoginMode::Background => {
-                Err(flow::join(&bearer, Some(challenge)).watch(frontend).await)
-            }
+        let join = || self.browser_logins.join(&login, Some(challenge));
+        match mode {
+            LoginMode::Refuse => Err(login.account.no_browser()),
+            LoginMode::Wait => join().wait(frontend).await,
+            LoginMode::Background => Err(join().report_later(frontend).await),
         }
     }
 
-    /// `mcp login`: a new login, whatever is stored. It stays if the new one fails.
-    pub async fn login_afresh(
-        self: &Arc<Self>,
-        launch: &Launch,
-        frontend: &FrontendHandle,
-    ) -> Result<()> {
-        let bearer = self.required_bearer(launch).await?;
-        match bearer.account.remote.oauth.grant {
-            Grant::ClientCredentials => bearer.obtain().await,
-            Grant::AuthorizationCode => flow::join(&bearer, None).attend(frontend).await,
+    /// `mcp login`: a new login, whatever is stored. The stored one stays if the new one fails.
+    pub async fn login_afresh(&self, launch: &Launch, frontend: &FrontendHandle) -> Result<()> {
+        let stored = self.stored_login(launch).await?;
+        let login = self.assemble(launch, self.run_credential_commands(launch).await?, stored);
+        if login.account.remote.oauth.is_headless() {
+            let record = login.stored.current();
+            return refresh::renew(&login, record.as_deref().and_then(Record::access_token), None)
+                .await;
         }
+        self.browser_logins.join(&login, None).wait(frontend).await
     }
 
     /// Completes login `id` with the address that the browser was sent to.
     pub fn submit_redirect(&self, id: &str, address: &str) -> Result<()> {
-        self.callbacks.submit(id, address)
+        self.services.callbacks.submit(id, address)
     }
 
     /// Forgets the login and the registration, and then asks the issuer to revoke the tokens.
     /// `None` when there was no login.
-    pub async fn logout(self: &Arc<Self>, launch: &Launch) -> Result<Option<Revocation>> {
-        let Bearer { oauth, account, slot } = self.required_bearer(launch).await?;
-        let busy = self.work.track();
+    pub async fn logout(&self, launch: &Launch) -> Result<Option<Revocation>> {
+        let stored = self.stored_login(launch).await?;
+        self.browser_logins.cancel(&stored);
+        let (services, to_erase) = (self.services.clone(), stored.clone());
+        let busy = services.work.track();
         // A task, so that a caller who leaves cannot keep connections from hearing of it.
-        let task = tokio::spawn(async move {
+        let erasing = tokio::spawn(async move {
             let _busy = busy;
-            flow::cancel(&slot);
-            let Some(record) = slot.turn().await.erase().await? else { return Ok(None) };
-            let Some(tokens) = &record.tokens else { return Ok(None) };
-            oauth.announce(Change::LoggedOut { login: tokens.login.clone() });
-            Ok(Some(match oauth.http(&account).await {
-                Ok(http) => token::revoke(&http, &account, &record, tokens).await,
-                Err(error) => Revocation::Failed(error),
-            }))
+            let record = to_erase.log_out().await?;
+            if let Some(tokens) = record.as_ref().and_then(|record| record.tokens.as_ref()) {
+                services.announce(Change::LoggedOut { login: tokens.login.clone() });
+            }
+            Result::Ok(record)
         });
-        task.await.map_err(std::io::Error::from)?
+        let record: Result<_> = erasing.await.map_err(std::io::Error::from)?;
+        let Some(record) = record?.filter(|record| record.tokens.is_some()) else {
+            return Ok(None);
+        };
+        let login = match self.run_credential_commands(launch).await {
+            Ok(remote) => self.assemble(launch, remote, stored),
+            Err(error) => return Ok(Some(Revocation::Failed(error))),
+        };
+        let busy = self.services.work.track();
+        let revoking = tokio::spawn(async move {
+            let _busy = busy;
+            token::revoke(&login, &record).await
+        });
+        Ok(Some(revoking.await.map_err(std::io::Error::from)?))
     }
 
-    async fn required_bearer(self: &Arc<Self>, launch: &Launch) -> Result<Bearer> {
-        let account = Account::of(launch).ok_or_else(|| {
+    async fn stored_login(&self, launch: &Launch) -> Result<Arc<StoredLogin>> {
+        let key = LoginKey::of(launch).ok_or_else(|| {
             Kind::InvalidArgument
                 .error(format!("server `{}` has no OAuth login", launch.server))
                 .hint("only http and sse servers log in; give the others `env` or `headers`")
         })?;
-        let slot = self.slot(&account);
-        slot.load().await?;
-        Ok(Bearer { oauth: self.clone(), account, slot })
+        let stored = self.stored.get(&key);
+        stored.load().await?;
+        Ok(stored)
+    }
+
+    fn assemble(&self, launch: &Launch, remote: Remote, stored: Arc<StoredLogin>) -> Login {
+        let account =
+            Account { server: launch.server.clone(), remote, redactor: launch.redactor.clone() };
+        Login { services: self.services.clone(), account: Arc::new(account), stored }
     }
 }

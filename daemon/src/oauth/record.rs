@@ -8,7 +8,7 @@ use url::Url;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub issuer: Issuer,
-    /// The `resource` of every request, byte for byte as the server published it.
+    /// The default `resource` of requests, byte for byte as the server published it.
     pub resource: String,
     pub client: Client,
     pub authentication: Authentication,
@@ -63,11 +63,22 @@ pub struct Tokens {
     pub refresh: Option<String>,
     /// When to get a new access token, a little before this one expires.
     pub renew_at: Option<u64>,
+    pub expires_at: Option<u64>,
+    /// The scope that the issuer granted at the login, if it said.
+    pub scope: Option<String>,
 }
 
 /// Seconds since 1970. A monotonic clock would miss restarts and the time a laptop sleeps.
-pub fn now() -> u64 {
+pub fn system_time() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+impl Registration {
+    /// An issuer may hold a client to the scopes that it registered with.
+    pub fn is_reusable(&self, scopes: &[String], now: u64) -> bool {
+        self.reusable_until.is_none_or(|time| now < time)
+            && self.scopes.as_ref().is_none_or(|own| scopes.iter().all(|scope| own.contains(scope)))
+    }
 }
 
 impl Record {

@@ -2,41 +2,56 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Request, StatusCode};
-use serde_json::Value;
+use http::HeaderValue;
+use http::header::AUTHORIZATION;
 use url::Url;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::account::Account;
 use super::assertion;
-use super::http::{Answer, Http};
-use super::record::{Authentication, Client, Record, Tokens, now};
+use super::issuer_client::{Answer, IssuerClient, fields_of, post};
+use super::login::Login;
+use super::record::{Authentication, Client, Record, Tokens};
 use crate::error::{Error, Kind, Result};
 use crate::secret::{ExposeSecret, random_id};
 
 /// A token is renewed when a tenth of its life is left, or this many seconds if that is less.
-const MARGIN: u64 = 30;
+const RENEWAL_MARGIN: u64 = 30;
 
-/// Why an issuer gave no token.
-pub enum Denial {
+/// The fields of a request whose values must never be shown, even if the issuer repeats them.
+const SECRET_FIELDS: &[&str] =
+    &["code", "code_verifier", "refresh_token", "token", "client_secret", "client_assertion"];
+
+/// How issuers say that a code or a refresh token is spent, expired or revoked: the standard,
+/// GitHub, Slack and Supabase.
+const DEAD_GRANT_CODES: &[&str] =
+    &["invalid_grant", "bad_refresh_token", "invalid_refresh_token", "refresh_token_not_found"];
+
+/// Why there is no token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
     /// The code or the refresh token is spent, expired or revoked.
-    Grant(Error),
-    /// It does not know the client.
-    Client(Error),
-    /// Nothing that says our record is wrong.
-    Other(Error),
+    DeadGrant,
+    /// The issuer does not know the client, or its secret is wrong.
+    UnknownClient,
+    /// `unauthorized_client`: a dead refresh token at some issuers, and a bad client at others.
+    UnauthorizedClient,
+    /// The issuer objects to the `scope` of the request.
+    Scope,
+    /// The issuer refuses for a reason that we do not know.
+    OtherRefusal,
+    /// The request failed, and says nothing about the login.
+    Failure,
 }
 
-impl From<Error> for Denial {
+pub struct TokenError {
+    pub reason: Reason,
+    pub error: Error,
+}
+
+impl From<Error> for TokenError {
     fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl From<Denial> for Error {
-    fn from((Denial::Grant(error) | Denial::Client(error) | Denial::Other(error)): Denial) -> Self {
-        error
+        Self { reason: Reason::Failure, error }
     }
 }
 
@@ -48,7 +63,10 @@ pub enum Revocation {
 }
 
 /// The client's id and secret.
-pub fn credentials<'a>(account: &'a Account, client: &'a Client) -> (&'a str, Option<&'a str>) {
+pub fn client_credentials<'a>(
+    account: &'a Account,
+    client: &'a Client,
+) -> (&'a str, Option<&'a str>) {
     let settings = &account.remote.oauth;
     match client {
         Client::Configured => (
@@ -60,108 +78,114 @@ pub fn credentials<'a>(account: &'a Account, client: &'a Client) -> (&'a str, Op
     }
 }
 
-fn form(
-    account: &Account,
+/// The `resource` parameter: as `oauth.resource` says, or else as the server published it.
+pub fn resource<'a>(account: &'a Account, record: &'a Record) -> Option<&'a str> {
+    account.remote.oauth.resource.as_ref().map_or(Some(&record.resource), |url| url.as_deref())
+}
+
+/// Posts `fields` together with the proof of who the client is.
+async fn post_as_client(
+    login: &Login,
+    client: &IssuerClient,
     record: &Record,
     endpoint: &Url,
     fields: &[(&str, &str)],
-) -> Result<Request<Vec<u8>>> {
-    let mut request =
-        Request::post(endpoint.as_str()).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-    let mut body = Serializer::new(String::new());
-    body.extend_pairs(fields);
-    let settings = &account.remote.oauth;
-    match (credentials(account, &record.client), &settings.private_key, record.authentication) {
-        ((id, _), Some(key), _) => {
+) -> Result<Answer> {
+    let settings = &login.account.remote.oauth;
+    let (id, secret) = client_credentials(&login.account, &record.client);
+    let (signed, mut fields, mut basic) = (&mut String::new(), fields.to_vec(), None);
+    match (&settings.private_key, secret, record.authentication) {
+        (Some(key), _, _) => {
             let algorithm = settings.signing_algorithm.as_deref();
-            let assertion = assertion::sign(key, algorithm, id, &record.issuer.id)?;
-            body.append_pair("client_assertion_type", assertion::TYPE);
-            body.append_pair("client_assertion", &assertion);
+            *signed = assertion::sign(key, algorithm, id, &record.issuer.id, login.now())?;
+            fields.push(("client_assertion_type", assertion::TYPE));
+            fields.push(("client_assertion", signed));
         }
-        ((id, Some(secret)), None, Authentication::ClientSecretBasic) => {
-            let [id, secret] =
-                [id, secret].map(|part| String::from_iter(byte_serialize(part.as_bytes())));
-            let pair = STANDARD.encode(format!("{id}:{secret}"));
-            request = request.header(AUTHORIZATION, format!("Basic {pair}"));
+        (None, Some(secret), Authentication::ClientSecretBasic) => {
+            let encode = |part: &str| String::from_iter(byte_serialize(part.as_bytes()));
+            basic = Some(STANDARD.encode(format!("{}:{}", encode(id), encode(secret))));
         }
-        ((id, secret), None, _) => {
-            body.append_pair("client_id", id);
-            body.extend_pairs(secret.map(|secret| ("client_secret", secret)));
+        (None, secret, _) => {
+            fields.push(("client_id", id));
+            fields.extend(secret.map(|secret| ("client_secret", secret)));
         }
     }
-    let request = request.body(body.finish().into_bytes());
-    request.map_err(|_| Kind::Failed.error("the issuer's endpoint cannot be requested"))
+    let secret_fields = fields.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
+    for value in secret_fields.map(|(_, value)| *value).chain(secret).chain(basic.as_deref()) {
+        client.hide(value);
+    }
+    let body = Serializer::new(String::new()).extend_pairs(&fields).finish();
+    let mut request = post(endpoint, "application/x-www-form-urlencoded", body);
+    if let Some(pair) = basic {
+        let mut header = HeaderValue::try_from(format!("Basic {pair}")).expect("it is Base64");
+        header.set_sensitive(true);
+        request.headers_mut().insert(AUTHORIZATION, header);
+    }
+    client.send(request).await
 }
 
-/// Asks for tokens with `grant`, which is `grant_type` and its own fields.
+/// Asks for tokens with `grant`, which is `grant_type` and its own fields. They get a new login id.
 pub async fn request(
-    http: &Http,
-    account: &Account,
+    login: &Login,
     record: &Record,
     grant: &[(&str, &str)],
-) -> Result<Tokens, Denial> {
-    let fields = [grant, &[("resource", &record.resource)]].concat();
-    let answer = http.send(form(account, record, &record.issuer.token_endpoint, &fields)?).await?;
-    read(http, &answer)
-}
+) -> Result<Tokens, TokenError> {
+    let (client, mut fields) = (login.issuer_client(), grant.to_vec());
+    fields.extend(resource(&login.account, record).map(|resource| ("resource", resource)));
+    let endpoint = &record.issuer.token_endpoint;
+    let answer = post_as_client(login, &client, record, endpoint, &fields).await?;
 
-/// Reads a token endpoint's answer as a new login.
-pub fn read(http: &Http, answer: &Answer) -> Result<Tokens, Denial> {
-    let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
+    let body = fields_of(&answer);
     let text = |name: &str| body[name].as_str().filter(|text| !text.is_empty());
     let Some(access) = text("access_token").filter(|_| answer.status().is_success()) else {
-        let error = refusal(http, answer);
-        return Err(match text("error").filter(|_| error.kind != Kind::Unreachable) {
-            // GitHub has a word of its own.
-            Some("invalid_grant" | "bad_refresh_token") => Denial::Grant(error),
-            Some("invalid_client") => Denial::Client(error),
-            _ => Denial::Other(error),
-        });
+        let mut error = client.refusal(&answer);
+        error.hint = error.hint.or_else(|| client.gateway_hint(endpoint, answer.status()));
+        let mentions_scope = ["error", "error_description", "message"]
+            .into_iter()
+            .any(|name| text(name).is_some_and(|words| words.to_lowercase().contains("scope")));
+        let reason = match text("error").or(text("error_code")).unwrap_or_default() {
+            _ if error.kind == Kind::Unreachable => Reason::Failure,
+            _ if mentions_scope && grant.iter().any(|(name, _)| *name == "scope") => Reason::Scope,
+            code if DEAD_GRANT_CODES.contains(&code) => Reason::DeadGrant,
+            "invalid_client" => Reason::UnknownClient,
+            "unauthorized_client" => Reason::UnauthorizedClient,
+            _ => Reason::OtherRefusal,
+        };
+        return Err(TokenError { reason, error });
     };
-    let bound = text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
-    if bound || HeaderValue::try_from(access).is_err() {
+    let is_bound = text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("dpop"));
+    if is_bound || HeaderValue::try_from(access).is_err() {
         return Err(Kind::Failed.error("the issuer's token is not a bearer token").into());
     }
     // Some issuers send the number as a string, and some send 0 for a token that does not expire.
     let life = body["expires_in"].as_f64().or_else(|| text("expires_in")?.parse().ok());
     let life = life.map(|seconds| seconds as u64).filter(|seconds| *seconds > 0);
+    let after = |seconds| login.now().saturating_add(seconds);
     Ok(Tokens {
         login: random_id(),
         access: access.to_owned(),
         refresh: text("refresh_token").map(str::to_owned),
-        renew_at: life.map(|life| now().saturating_add(life - (life / 10).min(MARGIN))),
+        renew_at: life.map(|life| after(life - (life / 10).min(RENEWAL_MARGIN))),
+        expires_at: life.map(after),
+        scope: text("scope").map(str::to_owned),
     })
 }
 
-/// An issuer's error, in its own words where it gave any.
-pub fn refusal(http: &Http, answer: &Answer) -> Error {
-    let status = answer.status();
-    let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-    let words = ["error", "error_description"].into_iter().filter_map(|name| body[name].as_str());
-    let words: String = words.map(|words| format!(": {words}")).collect();
-    let message = format!("the issuer answered HTTP {status}{}", http.quote(&words));
-    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-        return Kind::Unreachable.error(message).hint("try again later");
-    }
-    Kind::NeedsLogin.error(message)
-}
-
 /// The refresh token goes first: most issuers then revoke the whole grant.
-pub async fn revoke(
-    http: &Http,
-    account: &Account,
-    record: &Record,
-    tokens: &Tokens,
-) -> Revocation {
-    let Some(endpoint) = &record.issuer.revocation_endpoint else { return Revocation::Unsupported };
+pub async fn revoke(login: &Login, record: &Record) -> Revocation {
+    let (Some(endpoint), Some(tokens)) = (&record.issuer.revocation_endpoint, &record.tokens)
+    else {
+        return Revocation::Unsupported;
+    };
+    let client = login.issuer_client();
     let revoke = async |kind: &str, token: &str| {
         let mut fields = vec![("token", token), ("token_type_hint", kind)];
         // The Python SDK's issuer insists on this field, and an empty one counts as left out.
-        if credentials(account, &record.client).1.is_none() {
+        if client_credentials(&login.account, &record.client).1.is_none() {
             fields.push(("client_secret", ""));
         }
-        let answer = http.send(form(account, record, endpoint, &fields)?).await?;
-        if answer.status().is_success() { Ok(()) } else { Err(refusal(http, &answer)) }
+        let answer = post_as_client(login, &client, record, endpoint, &fields).await?;
+        if answer.status().is_success() { Ok(()) } else { Err(client.refusal(&answer)) }
     };
     let outcome = match &tokens.refresh {
         None => revoke("access_token", &tokens.access).await,

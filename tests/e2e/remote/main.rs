@@ -1,8 +1,12 @@
 //! Remote servers: the transports, credentials, OAuth and the store.
 
+#[cfg(unix)]
+mod commands;
+mod cookies;
 mod credentials;
 mod network;
 mod secrets;
+mod services;
 mod sessions;
 mod transports;
 // The browser of these is a shell script.

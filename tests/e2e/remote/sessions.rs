@@ -108,3 +108,33 @@ fn a_tools_own_error_is_not_taken_for_a_reason_to_repeat_it() {
         assert_eq!(remote.received("tools/call").len(), 1, "{status} {code}");
     }
 }
+
+#[test]
+fn a_tools_error_that_looks_like_a_lost_session_or_credential_runs_once() {
+    let rpc = |code: i32, message: &str| json!({"error": {"code": code, "message": message}});
+    let answers = [
+        (400, rpc(-32603, "WebDriverError: invalid session id")),
+        (404, rpc(-32002, "the issue was created, but its label was not found")),
+        (404, rpc(-32001, "Session not found")),
+        (404, json!({"detail": "no such page"})),
+        (401, rpc(-32603, "the upstream API refused us")),
+    ];
+    for kind in ["http", "sse"] {
+        // A new key on each run, so that any 401 that counted would be retried.
+        let keys = if cfg!(unix) {
+            json!({"headersHelper": r#"echo "{\"X-Key\": \"$$\"}""#})
+        } else {
+            json!({})
+        };
+        let (sandbox, remote) = serve(kind, SESSIONS, Replies::Json, keys);
+        for (count, (status, body)) in (1..).zip(answers.clone()) {
+            remote.rule(move |seen| {
+                let mut body = body.clone();
+                body["id"] = seen.json()["id"].take();
+                seen.is("tools/call").then(|| json_response(status, body))
+            });
+            assert_ne!(sandbox.call("r.count", &[]).code, Some(0));
+            assert_eq!(remote.received("tools/call").len(), count, "{kind} {status}");
+        }
+    }
+}

@@ -3,7 +3,9 @@
 mod assertions;
 mod conformance;
 mod keyring;
+mod oidc_provider;
 mod servers;
+mod typescript_sdk;
 
 use std::path::PathBuf;
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::beside;
 
 /// Starts a server that prints its port, and returns its origin.
-fn start(command: Cmd) -> (Running, String) {
+pub fn start(command: Cmd) -> (Running, String) {
     let mut server = command.spawn();
     loop {
         if let Some(port) = server.read_line().strip_prefix("port ") {

@@ -20,6 +20,15 @@ use super::web::{Seen, Web, json_response};
 pub struct Ledger {
     /// Its published metadata.
     pub metadata: Value,
+    pub metadata_path: String,
+    /// It accepts any `resource`, or none.
+    pub ignores_resource: bool,
+    /// Whether an authorization request earns a refresh token. By default, `offline_access` does.
+    pub gives_refresh: Option<fn(&Seen) -> bool>,
+    /// The status and body for a dead refresh token, in place of `invalid_grant`.
+    pub dead_refresh: Option<(u16, Value)>,
+    /// Tokens come as a form, and not as JSON.
+    pub answers_with_form: bool,
     /// The metadata of the resource that it protects. Every request must name that `resource`.
     pub resource: Value,
     /// By id, as registered: `redirect_uris`, and perhaps `client_secret`.
@@ -28,7 +37,7 @@ pub struct Ledger {
     pub registration: Value,
     /// The scope of each access token that works.
     pub access: HashMap<String, String>,
-    /// The scope of each refresh token. One works once, and needs `offline_access`.
+    /// The scope of each refresh token. One works once.
     pub refresh: HashMap<String, String>,
     /// A refresh token goes on working after its use.
     pub reusable_refresh: bool,
@@ -85,6 +94,7 @@ impl Issuer {
                 "authorization_servers": [web.url("")],
                 "scopes_supported": ["read"],
             }),
+            metadata_path: "/.well-known/oauth-authorization-server".into(),
             registration: json!({}),
             expires_in: 3600,
             ..Ledger::default()
@@ -93,6 +103,15 @@ impl Issuer {
         web.rule(move |seen| own.lock().unwrap().serve(seen));
         server.rule(move |seen| guarded.lock().unwrap().guard(seen));
         Self { web, ledger }
+    }
+
+    /// Has `server` answer for this issuer too, and moves the issuer's endpoints there.
+    pub fn move_to(&self, server: &Web) {
+        let moved = self.ledger().metadata.to_string().replace(&self.url(""), &server.url(""));
+        self.ledger().metadata = serde_json::from_str(&moved).expect("still JSON");
+        self.ledger().resource["authorization_servers"] = json!([server.url("")]);
+        let ledger = self.ledger.clone();
+        server.rule(move |seen| ledger.lock().unwrap().serve(seen));
     }
 
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -132,7 +151,7 @@ impl Ledger {
 
     fn serve(&mut self, seen: &Seen) -> Option<Response> {
         Some(match seen.path.as_str() {
-            "/.well-known/oauth-authorization-server" => json_response(200, &self.metadata),
+            path if path == self.metadata_path => json_response(200, &self.metadata),
             "/register" => self.register(seen),
             "/authorize" => self.authorize(seen),
             "/token" | "/revoke" if !self.knows_client(seen) => refuse("invalid_client"),
@@ -171,13 +190,15 @@ impl Ledger {
         if client.is_none_or(|client| client["redirect_uris"][0] != redirect) {
             return refuse("invalid_client");
         }
-        if self.resource["resource"] != seen.field("resource") {
+        if !self.ignores_resource && self.resource["resource"] != seen.field("resource") {
             return refuse("invalid_target");
         }
         let code = self.mint("code", 0);
         self.codes.insert(code.clone(), seen.clone());
         let issuer = self.metadata["issuer"].as_str().unwrap_or_default();
         let fields = [("code", &*code), ("state", &seen.field("state")), ("iss", issuer)];
+        let sends_iss = self.metadata["authorization_response_iss_parameter_supported"] == true;
+        let fields = &fields[..if sends_iss { 3 } else { 2 }];
         Redirect::to(Url::parse_with_params(&redirect, fields).expect("a URL").as_str())
             .into_response()
     }
@@ -204,9 +225,12 @@ impl Ledger {
     }
 
     fn token(&mut self, seen: &Seen) -> Response {
-        if self.resource["resource"] != seen.field("resource") {
+        if !self.ignores_resource && self.resource["resource"] != seen.field("resource") {
             return refuse("invalid_target");
         }
+        let earns_refresh = self.gives_refresh.map(|gives_refresh| {
+            self.codes.get(&seen.field("code")).map_or(!self.reusable_refresh, gives_refresh)
+        });
         let scope = match seen.field("grant_type").as_str() {
             "authorization_code" => self.codes.remove(&seen.field("code")).and_then(|asked| {
                 let proof = URL_SAFE_NO_PAD.encode(Sha256::digest(seen.field("code_verifier")));
@@ -221,7 +245,10 @@ impl Ledger {
             "client_credentials" => Some(seen.field("scope")),
             _ => None,
         };
-        let Some(scope) = scope else { return refuse("invalid_grant") };
+        let Some(scope) = scope else {
+            let own = self.dead_refresh.as_ref().map(|(status, body)| json_response(*status, body));
+            return own.unwrap_or_else(|| refuse("invalid_grant"));
+        };
         let scope = Vec::from_iter(scope.split(' ').filter(|it| *it != self.withheld)).join(" ");
         let access = self.mint("access", self.padding);
         self.access.insert(access.clone(), scope.clone());
@@ -231,11 +258,22 @@ impl Ledger {
             "expires_in": self.expires_in,
             "scope": scope,
         });
-        if scope.contains("offline_access") {
+        if earns_refresh.unwrap_or(scope.contains("offline_access")) {
             let refresh = self.mint("refresh", 0);
             self.refresh.insert(refresh.clone(), scope);
             tokens["refresh_token"] = json!(refresh);
         }
-        json_response(200, tokens)
+        if !self.answers_with_form {
+            return json_response(200, tokens);
+        }
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        for (name, value) in tokens.as_object().expect("an object") {
+            form.append_pair(
+                name,
+                &value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+            );
+        }
+        ([(header::CONTENT_TYPE, "application/x-www-form-urlencoded")], form.finish())
+            .into_response()
     }
 }

@@ -64,6 +64,11 @@ impl Deref for Remote {
 impl Remote {
     /// A server with these [`Switches`]. Its tools that exit or write to stdout are for stdio only.
     pub fn start(switches: &[&str], replies: Replies) -> Self {
+        Self::start_at(0, switches, replies)
+    }
+
+    /// The same on a given port, for a stored file that names it.
+    pub fn start_at(port: u16, switches: &[&str], replies: Replies) -> Self {
         let switches = Switches::parse(switches.iter().copied());
         let host = Arc::new(Host {
             stateless: Server::new(switches.clone()),
@@ -79,7 +84,7 @@ impl Remote {
             .route("/sse", get(open_sse))
             .route("/messages", post(sse_message))
             .route("/ws", get(upgrade));
-        Self { web: Web::start(routes.with_state(host.clone())), host }
+        Self { web: Web::start_at(port, routes.with_state(host.clone())), host }
     }
 
     /// A settings entry whose `type` is `http`, `sse` or `ws`, with further `keys`.

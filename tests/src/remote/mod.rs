@@ -5,6 +5,7 @@
 mod issuer;
 mod mcp;
 mod proxy;
+pub mod services;
 mod web;
 
 use std::net::TcpListener;

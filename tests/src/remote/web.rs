@@ -34,7 +34,11 @@ pub(super) fn complete<T: Send + 'static>(work: impl Future<Output = T> + Send +
 }
 
 pub(super) fn bind() -> (TcpListener, u16) {
-    let listener = complete(TcpListener::bind("127.0.0.1:0")).expect("a free port");
+    bind_at(0)
+}
+
+fn bind_at(port: u16) -> (TcpListener, u16) {
+    let listener = complete(TcpListener::bind(("127.0.0.1", port))).expect("a free port");
     let port = listener.local_addr().expect("an address").port();
     (listener, port)
 }
@@ -126,7 +130,11 @@ async fn observe(
 impl Web {
     /// Serves `routes`, which find each request in `Extension<Seen>`.
     pub fn start(routes: Router) -> Self {
-        let (listener, port) = bind();
+        Self::start_at(0, routes)
+    }
+
+    pub(super) fn start_at(port: u16, routes: Router) -> Self {
+        let (listener, port) = bind_at(port);
         let shared = Arc::<Shared>::default();
         let service = routes
             .layer(from_fn_with_state(shared.clone(), observe))

@@ -2,26 +2,39 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use percent_encoding::percent_decode_str;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::{Client, Request, Response};
 use url::Url;
 
-use super::cut_off;
+use super::cookies::Cookies;
+use super::credentials::ConfiguredHeaders;
+use super::failure::cut_off;
+use super::mirror;
 use crate::error::{Error, Kind, Result};
-use crate::launch::Launch;
-use crate::launch::Remote;
+use crate::launch::{Launch, Remote};
+use crate::mcp::transport::Outgoing;
 use crate::net;
 use crate::oauth::{Bearer, Challenge};
-use crate::secret::{ExposeSecret, Redactor};
+use crate::secret::Redactor;
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 const MAX_REDIRECTS: usize = 5;
+
+/// A request that does nothing. Its answer shows whether a refusal was about the connection, or
+/// about the one request that drew it.
+const PROBE: &[u8] = br#"{"jsonrpc":"2.0","id":"clarvis-probe","method":"ping"}"#;
+
+/// Whether a message can do no harm by arriving twice.
+pub fn is_harmless(message: &Outgoing<'_>) -> bool {
+    let is_read = |method: &str| {
+        method.ends_with("/list")
+            || ["initialize", "server/discover", "resources/read", "prompts/get"].contains(&method)
+    };
+    message.id.is_none() || message.method.is_some_and(is_read)
+}
 
 pub struct Endpoint {
     /// HTTP or HTTPS, without a user name. It may hold a secret.
@@ -29,7 +42,8 @@ pub struct Endpoint {
     /// What messages call `url`.
     pub shown: String,
     client: Client,
-    configured: HeaderMap,
+    configured: ConfiguredHeaders,
+    cookies: Cookies,
     bearer: Option<Bearer>,
     redactor: Arc<Redactor>,
 }
@@ -39,70 +53,107 @@ impl Endpoint {
         launch: &Launch,
         remote: &Remote,
         client: Client,
+        configured: ConfiguredHeaders,
         bearer: Option<Bearer>,
-    ) -> Result<Self> {
-        let mut configured = HeaderMap::new();
+    ) -> Self {
         let mut url = remote.url.clone();
-        let basic = (!url.username().is_empty() || url.password().is_some()).then(|| {
-            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            format!("Basic {}", STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()))
-        });
-        let headers = remote.headers.iter().map(|(name, value)| (&**name, value.expose_secret()));
-        for (name, value) in basic.iter().map(|basic| ("authorization", &**basic)).chain(headers) {
-            let invalid = || Kind::InvalidSettings.error(format!("header `{name}` is not valid"));
-            let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
-            value.set_sensitive(true);
-            configured.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
-        }
         // These fail only for a URL without a host, which settings do not let through.
         let _ = url.set_username("").and(url.set_password(None));
         let _ = url.set_scheme(&url.scheme().replace("ws", "http"));
         let (shown, redactor) = (remote.shown_url.clone(), launch.redactor.clone());
-        Ok(Self { url, shown, client, configured, bearer, redactor })
+        Self { url, shown, client, configured, cookies: Cookies::default(), bearer, redactor }
     }
 
-    /// Sends a request to `url`, which has the configured origin. A refused token is refreshed and
-    /// the request repeated, since a challenge proves that it did not run.
-    pub async fn request(
+    /// Sends a request with no body to the configured URL.
+    pub async fn request(&self, method: Method, headers: &HeaderMap) -> Result<Response> {
+        self.send(&method, &self.url, headers, None).await
+    }
+
+    /// Sends a message to `url`, which has the configured origin.
+    pub async fn post(
         &self,
-        method: Method,
         url: &Url,
-        mut headers: HeaderMap,
-        body: Option<&Bytes>,
+        headers: &HeaderMap,
+        message: &Outgoing<'_>,
     ) -> Result<Response> {
-        for (name, value) in &self.configured {
-            headers.entry(name).or_insert_with(|| value.clone());
-        }
-        let Some(bearer) = &self.bearer else {
-            return self.follow(&method, url, &headers, None, body).await;
+        self.send(&Method::POST, url, headers, Some(message)).await
+    }
+
+    /// Sends a `ping` in place of the message that had these headers.
+    pub async fn probe(&self, url: &Url, headers: &HeaderMap) -> Result<Response> {
+        let ping = Outgoing { body: Bytes::from_static(PROBE), ..Outgoing::default() };
+        self.post(url, &mirror::for_ping(headers), &ping).await
+    }
+
+    /// When the credential is refused, the request did not run. It is then repeated with a new one,
+    /// from the entry's commands or from a token refresh.
+    async fn send(
+        &self,
+        method: &Method,
+        url: &Url,
+        own_headers: &HeaderMap,
+        message: Option<&Outgoing<'_>>,
+    ) -> Result<Response> {
+        let mut oauth = match &self.bearer {
+            Some(bearer) => Some((bearer, bearer.prepare_request().await)),
+            None => None,
         };
-        let mut attempt = bearer.attempt().await;
+        let mut may_run_commands = true;
         loop {
-            let response = self.follow(&method, url, &headers, attempt.header(), body).await?;
-            match Challenge::of(response.status(), response.headers()) {
-                None => return Ok(response),
-                Some(challenge) => bearer.recover(&mut attempt, challenge).await?,
+            let (mut headers, configured) = (own_headers.clone(), self.configured.current());
+            for (name, value) in configured.iter() {
+                headers.entry(name).or_insert_with(|| value.clone());
             }
+            if let Some(token) = oauth.as_ref().and_then(|(_, token)| token.header()) {
+                headers.insert(AUTHORIZATION, token);
+            }
+            let body = message.map(|message| &message.body);
+            let response = self.follow_redirects(method, url, &headers, body).await?;
+            let Some(challenge) = Challenge::of(response.status(), response.headers()) else {
+                return Ok(response);
+            };
+            let has_credential = headers.contains_key(AUTHORIZATION) || !configured.is_empty();
+            if has_credential
+                && !response.headers().contains_key(WWW_AUTHENTICATE)
+                && message.is_some_and(|message| !is_harmless(message))
+                && !self.refuses_credential(url, &headers).await
+            {
+                // The tool has passed on a 401 of its own, so it may have run.
+                return Ok(response);
+            }
+            if response.status() == StatusCode::UNAUTHORIZED
+                && std::mem::take(&mut may_run_commands)
+                && self.configured.renew(&configured).await?
+            {
+                continue;
+            }
+            let Some((bearer, token)) = &mut oauth else { return Ok(response) };
+            bearer.recover(token, challenge).await?;
         }
     }
 
-    async fn follow(
+    async fn refuses_credential(&self, url: &Url, headers: &HeaderMap) -> bool {
+        let (headers, ping) = (mirror::for_ping(headers), Bytes::from_static(PROBE));
+        let answer = self.follow_redirects(&Method::POST, url, &headers, Some(&ping)).await;
+        answer.is_ok_and(|answer| answer.status() == StatusCode::UNAUTHORIZED)
+    }
+
+    async fn follow_redirects(
         &self,
         method: &Method,
         url: &Url,
         headers: &HeaderMap,
-        token: Option<HeaderValue>,
         body: Option<&Bytes>,
     ) -> Result<Response> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
+            let mut headers = headers.clone();
+            self.cookies.add_to(&mut headers, &url);
             let mut request = Request::new(method.clone(), url);
-            *request.headers_mut() = headers.clone();
-            if let Some(token) = &token {
-                request.headers_mut().insert(AUTHORIZATION, token.clone());
-            }
+            *request.headers_mut() = headers;
             *request.body_mut() = body.cloned().map(Into::into);
             let response = self.client.execute(request).await.map_err(|e| self.failure(&e))?;
+            self.cookies.store(response.headers(), response.url());
             // After a POST, a 302 or 303 may mean that the request has run.
             let moved = match response.status() {
                 StatusCode::FOUND | StatusCode::SEE_OTHER => method == Method::GET,

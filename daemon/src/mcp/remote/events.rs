@@ -13,9 +13,10 @@ use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
 
 use super::endpoint::has_type;
-use super::{cut_off, too_large};
+use super::failure::cut_off;
 use crate::error::{Kind, Result};
 use crate::mcp::transport::Inbox;
+use crate::mcp::transport::too_large;
 use crate::net;
 
 pub const MEDIA_TYPE: &str = "text/event-stream";
@@ -25,6 +26,7 @@ const MAX_UNPARSED: usize = MAX_MCP_MESSAGE + (8 << 20);
 
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
 const MIN_RETRY: Duration = Duration::from_millis(20);
+const MAX_RETRY: Duration = Duration::from_secs(3600);
 
 pub fn is_stream(response: &Response) -> bool {
     response.status().is_success() && has_type(response, MEDIA_TYPE)
@@ -32,15 +34,15 @@ pub fn is_stream(response: &Response) -> bool {
 
 /// How to take up a stream again after its connection has ended.
 #[derive(Default)]
-pub struct Position {
+pub struct ResumePoint {
     pub last_id: Option<HeaderValue>,
     retry: Option<Duration>,
 }
 
-impl Position {
+impl ResumePoint {
     /// How long the server asked us to wait before we reconnect.
     pub fn pause(&self) -> Duration {
-        self.retry.unwrap_or(DEFAULT_RETRY).max(MIN_RETRY)
+        self.retry.unwrap_or(DEFAULT_RETRY).clamp(MIN_RETRY, MAX_RETRY)
     }
 }
 
@@ -83,7 +85,7 @@ impl Events {
     }
 
     /// Reads one event, and delivers it if it is a message.
-    pub async fn relay(&mut self, inbox: &Inbox, position: &mut Position) -> Result<()> {
+    pub async fn relay(&mut self, inbox: &Inbox, position: &mut ResumePoint) -> Result<()> {
         let event = self.next().await?;
         if let Some(id) = event.id {
             position.last_id = HeaderValue::try_from(id).ok().filter(|id| !id.is_empty());

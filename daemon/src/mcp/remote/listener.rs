@@ -11,52 +11,63 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::endpoint::Endpoint;
-use super::events::{self, Events, Position};
-use super::refusal::{self, Refusal};
+use super::events::{self, Events, ResumePoint};
+use super::failure::session_expired;
+use super::refusal::Refusal;
 use crate::error::{Cause, Error, Kind, Result};
 use crate::mcp::transport::Inbox;
+use crate::net::backoff;
 
 /// How many connections in a row may fail or bring nothing before we stop trying.
-const MAX_FAILURES: u32 = 4;
+const MAX_FAILURES: usize = 4;
 
-/// For a subscriber we go on trying, at pauses that double up to about a minute.
-const LONGEST_DOUBLING: u32 = 6;
+/// Keeps a server that closes the standing stream at once from making the daemon spin.
+const MIN_RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Some servers send no headers until they have an event, so a call waits no longer than this.
-const OPENING: Duration = Duration::from_millis(200);
+const OPEN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A stream that lasted this long has worked, even if it brought nothing.
-const HEALTHY: Duration = Duration::from_secs(5);
+const HEALTHY_LIFETIME: Duration = Duration::from_secs(5);
 
 /// Opens an event stream at the endpoint. `headers` name the session, if there is one.
 pub async fn open(
     endpoint: &Endpoint,
     mut headers: HeaderMap,
-    position: &Position,
+    position: &ResumePoint,
 ) -> Result<(url::Url, Events)> {
     headers.insert(ACCEPT, HeaderValue::from_static(events::MEDIA_TYPE));
     if let Some(id) = &position.last_id {
         headers.insert("last-event-id", id.clone());
     }
-    let response = endpoint.request(Method::GET, &endpoint.url, headers, None).await?;
+    let response = endpoint.request(Method::GET, &headers).await?;
     if !events::is_stream(&response) {
         return Err(Refusal::read(endpoint, response).await.into_error(endpoint));
     }
     Ok((response.url().clone(), Events::new(response)))
 }
 
-fn may_pass(error: &Error) -> bool {
+fn is_temporary(error: &Error) -> bool {
     matches!(error.kind, Kind::Unreachable | Kind::OutcomeUnknown)
 }
 
+/// First exactly the pause that the server asked for, and then growing ones.
+fn pauses(first: Duration) -> impl Iterator<Item = Duration> + Send {
+    std::iter::once(first).chain(backoff(first))
+}
+
 /// Takes up a stream that ended before its reply. `None` when the server cannot or will not.
-pub async fn resume(endpoint: &Endpoint, headers: &HeaderMap, from: &Position) -> Option<Events> {
+pub async fn resume(
+    endpoint: &Endpoint,
+    headers: &HeaderMap,
+    from: &ResumePoint,
+) -> Option<Events> {
     from.last_id.as_ref()?;
-    for failures in 0..MAX_FAILURES {
-        sleep(from.pause().saturating_mul(1 << failures)).await;
+    for pause in pauses(from.pause()).take(MAX_FAILURES) {
+        sleep(pause).await;
         match open(endpoint, headers.clone(), from).await {
             Ok((_, events)) => return Some(events),
-            Err(error) if may_pass(&error) => {}
+            Err(error) if is_temporary(&error) => {}
             Err(_) => break,
         }
     }
@@ -82,7 +93,7 @@ impl Listener {
     pub fn start(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox) -> Self {
         let signals = Arc::<Signals>::default();
         let task = tokio::spawn(listen(endpoint, headers, inbox, signals.clone()));
-        let opening_ends = Instant::now() + OPENING;
+        let opening_ends = Instant::now() + OPEN_TIMEOUT;
         Self { signals, opening_ends, _task: AbortOnDropHandle::new(task) }
     }
 
@@ -100,8 +111,9 @@ impl Listener {
 }
 
 async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signals: Arc<Signals>) {
-    let mut position = Position::default();
+    let mut position = ResumePoint::default();
     let (mut failures, mut has_opened) = (0, false);
+    let mut next_pauses = pauses(MIN_RECONNECT_PAUSE);
     loop {
         let (began, began_at) = (Instant::now(), position.last_id.clone());
         let opened = open(&endpoint, headers.clone(), &position).await;
@@ -110,7 +122,7 @@ async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signa
         let error = match opened {
             Ok((_, mut events)) => loop {
                 if let Err(error) = events.relay(&inbox, &mut position).await {
-                    if began.elapsed() > HEALTHY || position.last_id != began_at {
+                    if began.elapsed() > HEALTHY_LIFETIME || position.last_id != began_at {
                         failures = 0;
                     }
                     break error;
@@ -126,19 +138,23 @@ async fn listen(endpoint: Arc<Endpoint>, headers: HeaderMap, inbox: Inbox, signa
             Some(Cause::Rejected(400 | 404))
                 if position.last_id.is_none() && has_opened && inbox.is_subscribed() =>
             {
-                return inbox.lost(refusal::session_expired());
+                return inbox.lost(session_expired());
             }
             Some(Cause::Rejected(_)) if position.last_id.is_none() => return,
             Some(Cause::Challenge(_)) => failures = MAX_FAILURES,
             // Going on from the same place would fail in the same way.
-            _ if !may_pass(&error) => position.last_id = None,
+            _ if !is_temporary(&error) => position.last_id = None,
             _ => {}
         }
-        let may_change = may_pass(&error) || matches!(error.cause(), Some(Cause::Rejected(_)));
+        let may_change = is_temporary(&error) || matches!(error.cause(), Some(Cause::Rejected(_)));
+        if failures == 1 {
+            next_pauses = pauses(position.pause().max(MIN_RECONNECT_PAUSE));
+        }
+        let pause = next_pauses.next().unwrap_or(MIN_RECONNECT_PAUSE);
         if failures < MAX_FAILURES {
-            sleep(position.pause().saturating_mul(1 << (failures - 1))).await;
+            sleep(pause).await;
         } else if inbox.is_subscribed() && may_change {
-            let pause = Duration::from_secs(1 << (failures - MAX_FAILURES).min(LONGEST_DOUBLING));
+            // A subscriber may never send the request that would wake us, so we keep trying.
             let _ = timeout(pause, signals.alive.notified()).await;
         } else {
             // An idle daemon does not poll a server that is down.

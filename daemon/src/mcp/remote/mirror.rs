@@ -34,6 +34,16 @@ pub fn add_headers(message: &Outgoing<'_>, headers: &mut HeaderMap) -> Result<()
     Ok(())
 }
 
+/// The headers of a request, with the copied parts changed to those of a `ping`.
+pub fn for_ping(headers: &HeaderMap) -> HeaderMap {
+    let mut headers = headers.clone();
+    headers.remove("mcp-name");
+    if let Some(method) = headers.get_mut("mcp-method") {
+        *method = HeaderValue::from_static("ping");
+    }
+    headers
+}
+
 fn primitive(value: &Json) -> Option<Cow<'_, str>> {
     if let text @ ("true" | "false") = value.as_str() {
         return Some(text.into());

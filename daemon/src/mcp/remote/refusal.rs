@@ -3,18 +3,21 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use reqwest::Response;
+use tokio::time::timeout;
+use url::Url;
 
-use super::endpoint::{Endpoint, has_type};
+use super::endpoint::{Endpoint, has_type, is_harmless};
 use crate::error::{Cause, Error, Kind, Result};
 use crate::json::{Json, Members};
-use crate::mcp::transport::Inbox;
+use crate::mcp::transport::{Inbox, Outgoing};
 use crate::mcp::wire;
 use crate::net;
 
 const MAX_BODY: usize = 1 << 20;
-const BODY_PATIENCE: Duration = Duration::from_secs(5);
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How servers say that they do not know a session.
 const NO_SESSION: &[&str] = &[
@@ -58,8 +61,7 @@ impl Refusal {
         let retry_after = net::retry_after(response.headers()).map(|wait| wait.as_secs());
         let mut text = String::new();
         if !has_type(&response, "text/html")
-            && let Ok(Ok(body)) =
-                tokio::time::timeout(BODY_PATIENCE, net::read_body(response, MAX_BODY)).await
+            && let Ok(Ok(body)) = timeout(BODY_TIMEOUT, net::read_body(response, MAX_BODY)).await
         {
             text = endpoint.redact(&String::from_utf8_lossy(&body));
         }
@@ -74,9 +76,34 @@ impl Refusal {
         code(&self.rpc_error()?)
     }
 
-    /// For a request that named a session. The specification says 404, and many servers say 400.
-    /// The request is then sent again, so an error that may be the tool's own must not count.
-    pub fn ends_session(&self) -> bool {
+    /// For a message that named a session: whether the server has forgotten it, and so did not run
+    /// the message. A tool's own error can look exactly the same. So before a call is sent again, a
+    /// `ping` in the same session must draw the same refusal.
+    pub async fn ends_session(
+        &self,
+        endpoint: &Endpoint,
+        url: &Url,
+        headers: &HeaderMap,
+        message: &Outgoing<'_>,
+    ) -> bool {
+        if !self.looks_like_no_session() {
+            return false;
+        }
+        if is_harmless(message) {
+            return true;
+        }
+        let Ok(Ok(answer)) = timeout(PROBE_TIMEOUT, endpoint.probe(url, headers)).await else {
+            return false;
+        };
+        if answer.status() != self.status {
+            return false;
+        }
+        let second = Self::read(endpoint, answer).await;
+        second.looks_like_no_session() && second.code() == self.code()
+    }
+
+    /// The specification says 404, and many servers say 400.
+    fn looks_like_no_session(&self) -> bool {
         let text = self.text.to_lowercase().replace(['-', '_'], " ");
         let says_so = NO_SESSION.iter().any(|phrase| text.contains(phrase));
         match (self.status, self.code()) {
@@ -97,7 +124,7 @@ impl Refusal {
     }
 
     /// Ends the message that was refused: with the server's own error where it gave one.
-    pub async fn settle(self, endpoint: &Endpoint, inbox: &Inbox, id: Option<u64>) -> Result<()> {
+    pub async fn report(self, endpoint: &Endpoint, inbox: &Inbox, id: Option<u64>) -> Result<()> {
         let Some((id, error)) = id.zip(self.rpc_error()) else {
             return Err(self.into_error(endpoint));
         };
@@ -111,7 +138,9 @@ impl Refusal {
             message = format!("{message}: {}", net::excerpt(&self.text));
         }
         let error = match self.status.as_u16() {
-            401 => Kind::NeedsLogin.error(message).hint("give it a valid credential in `headers`"),
+            401 => Kind::NeedsLogin
+                .error(message)
+                .hint("log in again, or give it a valid credential in `headers`"),
             403 => {
                 Kind::Denied.error(message).hint("check that the credential may use this server")
             }
@@ -130,8 +159,4 @@ impl Refusal {
         }
         error
     }
-}
-
-pub fn session_expired() -> Error {
-    Kind::Unreachable.error("it has forgotten the session").caused_by(Cause::SessionExpired)
 }

@@ -6,21 +6,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use url::Url;
 
 use super::endpoint::{Endpoint, JSON};
-use super::events::Position;
+use super::events::ResumePoint;
+use super::failure::session_expired;
 use super::listener;
-use super::refusal::{self, Refusal};
+use super::refusal::Refusal;
 use crate::error::{Cause, Error, Kind, Result};
 use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::mcp::wire;
 use crate::net;
 
 /// How long a dropped stream waits for the POSTs under way, whose refusal proves they did not run.
-const LAST_POSTS: Duration = Duration::from_secs(2);
+const PENDING_POSTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Sse {
     endpoint: Arc<Endpoint>,
@@ -41,7 +42,7 @@ impl Sse {
             }
             _ => error,
         };
-        let mut position = Position::default();
+        let mut position = ResumePoint::default();
         let (base, mut events) =
             listener::open(&endpoint, HeaderMap::new(), &position).await.map_err(wrong_type)?;
         let messages = loop {
@@ -54,13 +55,13 @@ impl Sse {
             }
         };
         let posts = TaskTracker::new();
-        let (receiver, last_posts) = (inbox.clone(), posts.clone());
+        let (receiver, pending_posts) = (inbox.clone(), posts.clone());
         // The session lives and dies with this stream, so there is nothing to resume.
         let reader = tokio::spawn(async move {
             loop {
                 if let Err(error) = events.relay(&receiver, &mut position).await {
-                    last_posts.close();
-                    let _ = tokio::time::timeout(LAST_POSTS, last_posts.wait()).await;
+                    pending_posts.close();
+                    let _ = tokio::time::timeout(PENDING_POSTS_TIMEOUT, pending_posts.wait()).await;
                     return receiver.lost(error);
                 }
             }
@@ -78,27 +79,26 @@ impl Transport for Sse {
             return Err(error.caused_by(Cause::Rejected(400)));
         }
         if self.posts.is_closed() {
-            return Err(refusal::session_expired());
+            return Err(session_expired());
         }
         let _under_way = self.posts.token();
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
         if let Some(Ok(version)) = message.version.map(HeaderValue::try_from) {
             headers.insert("mcp-protocol-version", version);
         }
-        let response = self
-            .endpoint
-            .request(Method::POST, &self.messages, headers, Some(&message.body))
-            .await?;
+        let response = self.endpoint.post(&self.messages, &headers, &message).await?;
         if response.status().is_success() {
             // The body is a word such as "Accepted". Reading it frees the connection for reuse.
             let _ = net::read_body(response, 1024).await;
             return Ok(());
         }
         let refusal = Refusal::read(&self.endpoint, response).await;
-        if message.version.is_some() && refusal.ends_session() {
-            return Err(refusal::session_expired());
+        if message.version.is_some()
+            && refusal.ends_session(&self.endpoint, &self.messages, &headers, &message).await
+        {
+            return Err(session_expired());
         }
-        refusal.settle(&self.endpoint, &self.inbox, message.id).await
+        refusal.report(&self.endpoint, &self.inbox, message.id).await
     }
 
     fn medium(&self) -> Medium {

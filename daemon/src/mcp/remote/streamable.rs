@@ -12,13 +12,15 @@ use reqwest::Response;
 use tokio::time::timeout;
 
 use super::endpoint::{Endpoint, JSON, has_type};
-use super::events::{self, Events, Position};
+use super::events::{self, Events, ResumePoint};
+use super::failure::{cut_off, session_expired};
 use super::listener::{self, Listener};
+use super::mirror;
 use super::refusal::{self, Refusal};
 use super::sse::Sse;
-use super::{cut_off, mirror, too_large};
 use crate::error::{Kind, Result};
 use crate::json::Json;
+use crate::mcp::transport::too_large;
 use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::mcp::wire;
 use crate::net::{self, BodyError};
@@ -28,8 +30,8 @@ const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const ACCEPTED: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 
 /// How long the GET that looks for a 2024-11-05 server may take to name its endpoint.
-const FALLBACK_PATIENCE: Duration = Duration::from_secs(10);
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
+const FALLBACK_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Streamable {
     endpoint: Arc<Endpoint>,
@@ -55,7 +57,7 @@ impl Streamable {
     }
 
     /// The headers that say which revision and session a request belongs to.
-    fn context(&self, version: Option<&str>) -> HeaderMap {
+    fn session_headers(&self, version: Option<&str>) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(8);
         let Some(version) = version else { return headers };
         headers.extend(HeaderValue::try_from(version).map(|version| (VERSION, version)));
@@ -66,7 +68,7 @@ impl Streamable {
     }
 
     async fn post(&self, message: &Outgoing<'_>) -> Result<()> {
-        let mut headers = self.context(message.version);
+        let mut headers = self.session_headers(message.version);
         let in_session = headers.contains_key(SESSION);
         headers.insert(ACCEPT, ACCEPTED);
         headers.insert(CONTENT_TYPE, JSON);
@@ -77,32 +79,29 @@ impl Streamable {
             futures::future::OptionFuture::from(opened).await;
         }
         let endpoint = &self.endpoint;
-        let post =
-            |headers| endpoint.request(Method::POST, &endpoint.url, headers, Some(&message.body));
+        let post = || endpoint.post(&endpoint.url, &headers, message);
         // The first messages may meet a pooled connection that the server is just closing. They are
         // safe to repeat, and nobody else would.
         let is_handshake = matches!(
             message.method,
             Some("server/discover" | "initialize" | "notifications/initialized")
         );
-        let spare = is_handshake.then(|| headers.clone());
-        let response = match (post(headers).await, spare) {
-            (Err(error), Some(headers)) if error.kind == Kind::OutcomeUnknown => {
-                post(headers).await
-            }
-            (outcome, _) => outcome,
+        let response = match post().await {
+            Err(error) if is_handshake && error.kind == Kind::OutcomeUnknown => post().await,
+            outcome => outcome,
         }?;
 
         let initializing = message.method == Some("initialize");
         if !response.status().is_success() {
             let refusal = Refusal::read(endpoint, response).await;
-            if in_session && refusal.ends_session() {
-                return Err(refusal::session_expired());
+            if in_session && refusal.ends_session(endpoint, &endpoint.url, &headers, message).await
+            {
+                return Err(session_expired());
             }
             if initializing && refusal.suggests_sse() && self.fall_back().await? {
                 return self.send(message.clone()).await;
             }
-            return refusal.settle(endpoint, &self.inbox, message.id).await;
+            return refusal.report(endpoint, &self.inbox, message.id).await;
         }
         if initializing {
             *self.session.lock() = response.headers().get(SESSION).cloned();
@@ -120,7 +119,7 @@ impl Streamable {
     /// Whether the URL is that of a 2024-11-05 server. Only the need for a login is an error.
     async fn fall_back(&self) -> Result<bool> {
         let opening = Sse::open(self.endpoint.clone(), self.inbox.clone());
-        match timeout(FALLBACK_PATIENCE, opening).await {
+        match timeout(FALLBACK_TIMEOUT, opening).await {
             Ok(Ok(sse)) => Ok(self.fallback.set(sse).is_ok()),
             Ok(Err(error)) if error.kind == Kind::NeedsLogin => Err(error),
             Ok(Err(error)) => {
@@ -156,14 +155,14 @@ impl Streamable {
     }
 
     async fn read_stream(&self, id: u64, version: Option<&str>, mut events: Events) -> Result<()> {
-        let mut position = Position::default();
+        let mut position = ResumePoint::default();
         while self.inbox.awaits(id) {
             let Err(error) = events.relay(&self.inbox, &mut position).await else { continue };
             if error.kind != Kind::OutcomeUnknown || version == Some(wire::STATELESS) {
                 return Err(error);
             }
             // The reply to `initialize` may be resumed too, before any revision is agreed.
-            let headers = self.context(version.or(Some(wire::HANDSHAKE_VERSIONS[0])));
+            let headers = self.session_headers(version.or(Some(wire::HANDSHAKE_VERSIONS[0])));
             events = listener::resume(&self.endpoint, &headers, &position).await.ok_or(error)?;
         }
         events.finish();
@@ -183,7 +182,7 @@ impl Transport for Streamable {
     fn initialized(&self, version: &str) {
         let _ = self.version.set(version.to_owned());
         if self.fallback.get().is_none() {
-            let headers = self.context(Some(version));
+            let headers = self.session_headers(Some(version));
             let listener = Listener::start(self.endpoint.clone(), headers, self.inbox.clone());
             *self.listener.lock() = Some(listener);
         }
@@ -202,11 +201,11 @@ impl Transport for Streamable {
             return sse.close().await;
         }
         self.listener.lock().take();
-        let mut headers = self.context(self.version.get().map(String::as_str));
+        let mut headers = self.session_headers(self.version.get().map(String::as_str));
         let Some(session) = self.session.lock().take() else { return };
         headers.insert(SESSION, session);
         // A server that refuses or misses this lets the session expire.
-        let farewell = self.endpoint.request(Method::DELETE, &self.endpoint.url, headers, None);
-        let _ = timeout(FAREWELL_PATIENCE, farewell).await;
+        let delete = self.endpoint.request(Method::DELETE, &headers);
+        let _ = timeout(CLOSE_TIMEOUT, delete).await;
     }
 }

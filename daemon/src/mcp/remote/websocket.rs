@@ -22,9 +22,10 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::endpoint::Endpoint;
+use super::failure::cut_off;
 use super::refusal::Refusal;
-use super::{cut_off, too_large};
 use crate::error::{Error, Kind, Result};
+use crate::mcp::transport::too_large;
 use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::net;
 
@@ -33,7 +34,7 @@ type Socket = WebSocketStream<Upgraded>;
 /// A frame, and who waits until it is written.
 type Queued = (Message, oneshot::Sender<()>);
 
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct WebSocket {
     /// One task writes, so that a cancelled request never leaves half a frame behind.
@@ -51,7 +52,7 @@ impl WebSocket {
             (SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static("mcp")),
             (SEC_WEBSOCKET_KEY, HeaderValue::try_from(&key).expect("the key is Base64")),
         ]);
-        let response = endpoint.request(Method::GET, &endpoint.url, headers, None).await?;
+        let response = endpoint.request(Method::GET, &headers).await?;
         let proof = derive_accept_key(key.as_bytes());
         if response.status() != StatusCode::SWITCHING_PROTOCOLS
             || response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|given| *given != *proof)
@@ -103,6 +104,10 @@ async fn read(mut frames: SplitStream<Socket>, inbox: &Inbox) -> Error {
 
 async fn write(mut sink: SplitSink<Socket, Message>, mut queue: mpsc::Receiver<Queued>) -> Error {
     while let Some((frame, done)) = queue.recv().await {
+        // Its sender has given up while it waited here, so it must not run now.
+        if done.is_closed() {
+            continue;
+        }
         if let Err(error) = sink.send(frame).await {
             return cut_off(error);
         }
@@ -122,7 +127,7 @@ impl Transport for WebSocket {
     }
 
     async fn close(&self) {
-        let _ = tokio::time::timeout(FAREWELL_PATIENCE, self.transmit(Message::Close(None))).await;
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.transmit(Message::Close(None))).await;
         self.task.abort();
     }
 }

@@ -1,4 +1,4 @@
-//! The one item that Clarvis keeps in the OS keyring. This file is a platform seam.
+//! The one item that Clarvis keeps in the OS keyring. Each OS has its own keyring.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,9 +19,9 @@ const SERVICE: &str = "clarvis";
 const ACCOUNT: &str = "store-key";
 
 /// Long enough for a person to answer an unlock dialog, which stays open after we give up.
-const PATIENCE: Duration = Duration::from_secs(20);
+const UNLOCK_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) enum Trouble {
+pub(super) enum KeyringError {
     /// This system, or this login session, has no keyring.
     Absent,
     Locked,
@@ -39,7 +39,7 @@ pub(super) enum IfMissing {
 enum State {
     #[default]
     Unknown,
-    Asking(IfMissing, oneshot::Receiver<Result<Key, Trouble>>),
+    Asking(IfMissing, oneshot::Receiver<Result<Key, KeyringError>>),
     Known(Arc<Key>),
 }
 
@@ -48,12 +48,20 @@ enum State {
 pub(super) struct Keyring(Mutex<State>);
 
 impl Keyring {
-    pub async fn key(&self, if_missing: IfMissing) -> Result<Arc<Key>, Trouble> {
-        tokio::time::timeout(PATIENCE, self.wait(if_missing)).await.unwrap_or(Err(Trouble::Locked))
+    /// A keyring that has a new key, and never asks the OS.
+    #[cfg(test)]
+    pub fn in_memory() -> Self {
+        Self(Mutex::new(State::Known(Arc::new(Key::from_text(&Key::generate()).unwrap()))))
+    }
+
+    pub async fn key(&self, if_missing: IfMissing) -> Result<Arc<Key>, KeyringError> {
+        tokio::time::timeout(UNLOCK_TIMEOUT, self.wait(if_missing))
+            .await
+            .unwrap_or(Err(KeyringError::Locked))
     }
 
     /// A caller that gives up leaves its question for the next, so there is one dialog at most.
-    async fn wait(&self, if_missing: IfMissing) -> Result<Arc<Key>, Trouble> {
+    async fn wait(&self, if_missing: IfMissing) -> Result<Arc<Key>, KeyringError> {
         let mut state = self.0.lock().await;
         loop {
             match &mut *state {
@@ -61,17 +69,19 @@ impl Keyring {
                 State::Unknown => {
                     // Not `spawn_blocking`: an unanswered dialog would hold up the daemon's exit.
                     let (sender, receiver) = oneshot::channel();
-                    std::thread::spawn(move || drop(sender.send(fetch(if_missing))));
+                    let ask = move || drop(sender.send(fetch(if_missing)));
+                    // If no thread can be started, the dropped sender reports that below.
+                    let _ = std::thread::Builder::new().spawn(ask);
                     *state = State::Asking(if_missing, receiver);
                 }
                 State::Asking(asked, receiver) => {
                     let same_question = *asked == if_missing;
-                    match receiver.await.unwrap_or(Err(Trouble::Locked)) {
+                    match receiver.await.unwrap_or(Err(KeyringError::Locked)) {
                         Ok(key) => *state = State::Known(Arc::new(key)),
-                        Err(trouble) => {
+                        Err(error) => {
                             *state = State::Unknown;
                             if same_question {
-                                return Err(trouble);
+                                return Err(error);
                             }
                         }
                     }
@@ -81,8 +91,8 @@ impl Keyring {
     }
 }
 
-fn fetch(if_missing: IfMissing) -> Result<Key, Trouble> {
-    let store = Store::new().map_err(|_| Trouble::Absent)?;
+fn fetch(if_missing: IfMissing) -> Result<Key, KeyringError> {
+    let store = Store::new().map_err(|_| KeyringError::Absent)?;
     let entry = store.build(SERVICE, ACCOUNT, None).map_err(classify)?;
     let text = match entry.get_password() {
         // Read it back: the daemon of another home may have made one at the same moment.
@@ -91,15 +101,15 @@ fn fetch(if_missing: IfMissing) -> Result<Key, Trouble> {
         }
         found => found,
     };
-    Key::from_text(&text.map_err(classify)?).ok_or(Trouble::KeyMissing)
+    Key::from_text(&text.map_err(classify)?).ok_or(KeyringError::KeyMissing)
 }
 
-fn classify(error: Error) -> Trouble {
+fn classify(error: Error) -> KeyringError {
     tracing::debug!(%error, "the keyring gave no key");
     match error {
-        Error::NoEntry => Trouble::KeyMissing,
-        Error::NoStorageAccess(cause) if has_nowhere_to_store(&*cause) => Trouble::Absent,
-        _ => Trouble::Locked,
+        Error::NoEntry => KeyringError::KeyMissing,
+        Error::NoStorageAccess(cause) if has_nowhere_to_store(&*cause) => KeyringError::Absent,
+        _ => KeyringError::Locked,
     }
 }
 

@@ -2,17 +2,17 @@
 
 mod key;
 mod keyring;
+mod record_file;
 mod secrets;
-mod shelf;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::keyring::{IfMissing, Trouble};
+use self::keyring::{IfMissing, KeyringError};
+pub use self::record_file::{Inspection, RecordFile};
 pub use self::secrets::Secrets;
-pub use self::shelf::{Inspection, Shelf};
 use crate::home::Home;
 
 /// The `credential_store` setting.
@@ -53,9 +53,9 @@ impl Vault {
     /// Asks the keyring, and creates nothing in it.
     pub async fn keyring(&self) -> KeyringState {
         match self.keyring.key(IfMissing::Fail).await {
-            Ok(_) | Err(Trouble::KeyMissing) => KeyringState::Usable,
-            Err(Trouble::Locked) => KeyringState::Locked,
-            Err(Trouble::Absent) => KeyringState::Absent,
+            Ok(_) | Err(KeyringError::KeyMissing) => KeyringState::Usable,
+            Err(KeyringError::Locked) => KeyringState::Locked,
+            Err(KeyringError::Absent) => KeyringState::Absent,
         }
     }
 

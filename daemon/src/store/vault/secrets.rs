@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::{Shelf, Vault};
+use super::{RecordFile, Vault};
 use crate::error::{Kind, Result};
 use crate::json::Json;
 use crate::secret::{ExposeSecret, Secret};
@@ -13,21 +13,21 @@ const MAX_NAME: usize = 128;
 const MAX_VALUE: usize = 64 << 10;
 
 pub struct Secrets {
-    shelf: Shelf,
+    file: RecordFile,
     changed: watch::Sender<()>,
 }
 
 impl Secrets {
     pub fn new(vault: Arc<Vault>) -> Self {
-        Self { shelf: Shelf::new(vault, "secrets.json"), changed: watch::Sender::new(()) }
+        Self { file: RecordFile::new(vault, "secrets.json"), changed: watch::Sender::new(()) }
     }
 
-    pub fn shelf(&self) -> &Shelf {
-        &self.shelf
+    pub fn file(&self) -> &RecordFile {
+        &self.file
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Secret>> {
-        Ok(self.shelf.get::<String>(name).await?.map(Secret::from))
+        Ok(self.file.get::<String>(name).await?.map(Secret::from))
     }
 
     /// Saves all of them, or none.
@@ -37,14 +37,14 @@ impl Secrets {
         };
         let records = secrets.into_iter().map(record).collect::<Result<Vec<_>>>()?;
         if !records.is_empty() {
-            self.shelf.put(records).await?;
+            self.file.put(records).await?;
             self.changed.send_replace(());
         }
         Ok(())
     }
 
     pub async fn remove(&self, name: &str) -> Result<()> {
-        if self.shelf.remove(name).await? {
+        if self.file.remove(name).await? {
             self.changed.send_replace(());
             return Ok(());
         }
@@ -56,7 +56,7 @@ impl Secrets {
 
     /// The names, sorted.
     pub async fn list(&self) -> Result<Vec<String>> {
-        self.shelf.names().await
+        self.file.names().await
     }
 
     /// Fires after each `set` and `remove`.

@@ -44,7 +44,11 @@ fn shell_punctuation_reaches_the_browser_as_one_literal_argument() {
 #[test]
 fn an_issuer_without_pkce_is_refused() {
     let scene = Scene::new();
-    for methods in [Value::Null, json!(["plain"])] {
+    let own = json!({"client_id": "mine"});
+    for (methods, oauth) in
+        [(Value::Null, json!({})), (json!(["plain"]), own.clone()), (json!([]), own)]
+    {
+        scene.configure(oauth);
         scene.issuer.ledger().metadata["code_challenge_methods_supported"] = methods;
         scene.start(ECHO).finish().exits(4).stderr_has("PKCE");
     }

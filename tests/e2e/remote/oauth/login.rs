@@ -87,7 +87,7 @@ fn a_step_up_adds_to_the_scopes_and_the_call_runs_once() {
     let scene = Scene::logged_in();
     scene.issuer.ledger().tool_scopes.insert("count".into(), "write".into());
     assert_eq!(scene.approving(&["mcp", "call", "r.count"]).text(), "1");
-    assert_eq!(scene.issuer.seen_at("/authorize")[1].field("scope"), "write offline_access read");
+    assert_eq!(scene.issuer.seen_at("/authorize")[1].field("scope"), "write read offline_access");
     assert!(scene.issuer.grants("refresh_token").is_empty());
 }
 

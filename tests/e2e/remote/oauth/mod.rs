@@ -1,7 +1,9 @@
 //! Logins against the fixture issuer, with the test as the person at the browser.
 
+mod accounts;
 mod clients;
 mod guards;
+mod keys;
 mod login;
 mod refresh;
 mod store;

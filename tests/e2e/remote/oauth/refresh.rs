@@ -74,19 +74,11 @@ fn with_no_refresh_token_a_refusal_leads_to_a_new_login() {
 }
 
 #[test]
-fn an_expiring_token_is_replaced_before_the_server_refuses_it() {
+fn a_call_that_is_given_up_while_its_token_is_refreshed_is_never_sent() {
     let scene = Scene::new();
-    scene.issuer.ledger().expires_in = 1;
-    scene.approving(LOGIN).success();
-    wait_until("a refresh", || {
-        assert_echoes(&scene.sandbox);
-        !scene.issuer.grants("refresh_token").is_empty()
-    });
-}
-
-#[test]
-fn a_caller_who_leaves_does_not_cancel_the_refresh() {
-    let scene = Scene::logged_in();
+    scene.sandbox.add_server("r", scene.remote.entry("http", json!({"tool_timeout_sec": 3})));
+    let in_session = |tool| ["mcp", "call", tool, "--session", "kept"];
+    assert_eq!(scene.approving(&in_session("r.count")).text(), "1");
     scene.issuer.ledger().access.clear();
     let (release, released) = mpsc::channel::<()>();
     let released = Mutex::new(released);
@@ -94,14 +86,8 @@ fn a_caller_who_leaves_does_not_cancel_the_refresh() {
         let _ = tokio::task::block_in_place(|| released.lock().unwrap().recv());
         None
     });
-    let call = scene.sandbox.clarvis(ECHO).spawn();
-    wait_until("the refresh", || !scene.issuer.grants("refresh_token").is_empty());
-    drop(call);
-    wait_until("the session's end", || {
-        scene.sandbox.daemon_status().unwrap()["sessions"] == json!([])
-    });
+    scene.sandbox.run(&in_session("r.count")).stderr_has("timed out");
     drop(release);
-    scene.sandbox.stop_daemon();
-    assert_echoes(&scene.sandbox);
-    assert_eq!(scene.issuer.grants("refresh_token").len(), 1);
+    wait_until("the refresh", || !scene.issuer.ledger().access.is_empty());
+    assert_eq!(scene.sandbox.run(&in_session("r.count")).text(), "2");
 }

@@ -8,13 +8,13 @@ use crate::json::Members;
 use crate::mcp::transport::{Inbox, Receiver};
 use crate::oauth::Bearer;
 
-pub struct Screen {
+pub struct TokenRedactor {
     pub inbox: Inbox,
     pub bearer: Bearer,
 }
 
 #[async_trait]
-impl Receiver for Screen {
+impl Receiver for TokenRedactor {
     async fn deliver(&self, message: Bytes) {
         // A result passes value for value, whatever it holds.
         if self.bearer.appears_in(&message)

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::key::Key;
-use super::keyring::{IfMissing, Trouble};
+use super::keyring::{IfMissing, KeyringError};
 use super::{Mode, Vault};
 use crate::error::{Error, Kind, Result};
 use crate::json::Json;
@@ -45,7 +45,7 @@ impl Default for Contents {
 #[derive(Default)]
 struct Loaded {
     /// The time and size of the file that was read. Unset when there is none.
-    stamp: Option<(SystemTime, u64)>,
+    version_on_disk: Option<(SystemTime, u64)>,
     contents: Contents,
 }
 
@@ -56,15 +56,15 @@ pub struct Inspection {
     pub sealed: bool,
 }
 
-pub struct Shelf {
+pub struct RecordFile {
     vault: Arc<Vault>,
     path: PathBuf,
     loaded: Arc<Mutex<Loaded>>,
-    /// Held for a whole change, which may wait for the keyring. Readers do not take it.
+    /// Held for a whole change. Readers do not take it.
     changing: Mutex<()>,
 }
 
-impl Shelf {
+impl RecordFile {
     pub fn new(vault: Arc<Vault>, file_name: &str) -> Self {
         let path = vault.directory.join(file_name);
         Self { vault, path, loaded: Arc::default(), changing: Mutex::default() }
@@ -72,6 +72,10 @@ impl Shelf {
 
     pub async fn names(&self) -> Result<Vec<String>> {
         Ok(self.load().await?.contents.records.keys().cloned().collect())
+    }
+
+    pub async fn contains(&self, name: &str) -> Result<bool> {
+        Ok(self.load().await?.contents.records.contains_key(name))
     }
 
     /// Fails as reading a record would.
@@ -89,17 +93,23 @@ impl Shelf {
         };
         let key = self.existing_key(key_id.as_deref()).await?;
         let value = self.open(key.as_deref(), name, stored)?;
-        value.parse().map(Some).map_err(|_| self.unusable("has a damaged record"))
+        value.parse().map(Some).map_err(|_| unusable(&self.path, "has a damaged record"))
     }
 
     /// On failure nothing has changed. If the caller is cancelled, the save happens whole or not
     /// at all.
     pub async fn put(&self, records: Vec<(String, Json)>) -> Result<()> {
+        let contents_and_keys = async || {
+            let contents = self.load().await?.contents.clone();
+            let old_key = self.existing_key(contents.key.as_deref()).await?;
+            let adds = records.iter().any(|(name, _)| !contents.records.contains_key(name));
+            let new_key = self.key_for_saving(old_key.as_ref(), adds).await?;
+            Result::<_>::Ok((contents, old_key, new_key))
+        };
+        // Any unlock dialog is waited for here, where it holds up no other change.
+        contents_and_keys().await?;
         let _changing = self.changing.lock().await;
-        let mut contents = self.load().await?.contents.clone();
-        let old_key = self.existing_key(contents.key.as_deref()).await?;
-        let adds = records.iter().any(|(name, _)| !contents.records.contains_key(name));
-        let new_key = self.key_for_saving(old_key.as_ref(), adds).await?;
+        let (mut contents, old_key, new_key) = contents_and_keys().await?;
         if old_key.is_some() != new_key.is_some() {
             contents.key = new_key.as_ref().map(|key| key.id.clone());
             for (name, stored) in &mut contents.records {
@@ -125,34 +135,41 @@ impl Shelf {
         self.save(contents).await.map(|()| true)
     }
 
-    /// Locks the shelf, and reads the file again if somebody has replaced or removed it.
-    async fn load(&self) -> Result<OwnedMutexGuard<Loaded>> {
-        let mut loaded = self.loaded.clone().lock_owned().await;
-        let stamp = match fs_err::metadata(&self.path) {
-            Ok(file) => Some((file.modified()?, file.len())),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(error.into()),
-        };
-        if stamp != loaded.stamp {
-            let contents = match stamp {
-                None | Some((_, 0)) => Contents::default(),
-                Some((_, size)) if size > MAX_FILE as u64 => {
-                    return Err(self.unusable("is larger than the limit of 32 MiB"));
-                }
-                Some(_) => self.read().await?,
-            };
-            *loaded = Loaded { stamp, contents };
+    /// Gives the record `from` the name `to`, in one save. It does nothing unless `from` exists and
+    /// `to` does not.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        if !self.contains(from).await? {
+            return Ok(());
         }
-        Ok(loaded)
+        let _changing = self.changing.lock().await;
+        let mut contents = self.load().await?.contents.clone();
+        let Some(stored) = contents.records.remove(from) else { return Ok(()) };
+        if contents.records.contains_key(to) {
+            return Ok(());
+        }
+        let key = self.existing_key(contents.key.as_deref()).await?;
+        let value = self.open(key.as_deref(), from, stored)?;
+        contents.records.insert(to.to_owned(), seal(key.as_deref(), to, value));
+        self.save(contents).await
     }
 
-    async fn read(&self) -> Result<Contents> {
+    /// Locks the contents, and reads the file again if somebody has replaced or removed it.
+    async fn load(&self) -> Result<OwnedMutexGuard<Loaded>> {
+        let mut loaded = self.loaded.clone().lock_owned().await;
         let path = self.path.clone();
-        let parse = |bytes: Vec<u8>| serde_json::from_slice::<Contents>(&bytes).ok();
-        let contents = blocking(move || Ok(parse(fs_err::read(path)?))).await?;
-        contents.filter(|file| file.format == FORMAT && file.version == VERSION).ok_or_else(|| {
-            self.unusable("was written by another program or a newer Clarvis, or is damaged")
+        blocking(move || {
+            let version_on_disk = match fs_err::metadata(&path) {
+                Ok(file) => Some((file.modified()?, file.len())),
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                Err(error) => return Err(error.into()),
+            };
+            if version_on_disk != loaded.version_on_disk {
+                let contents = read(&path, version_on_disk.map_or(0, |(_, size)| size))?;
+                *loaded = Loaded { version_on_disk, contents };
+            }
+            Ok(loaded)
         })
+        .await
     }
 
     /// The lock goes along to the writing thread, so a cancelled save cannot overtake a later one.
@@ -167,7 +184,7 @@ impl Shelf {
             }
             private::write(&path, text.as_bytes())?;
             let file = fs_err::metadata(&path)?;
-            *loaded = Loaded { stamp: Some((file.modified()?, file.len())), contents };
+            *loaded = Loaded { version_on_disk: Some((file.modified()?, file.len())), contents };
             Ok(())
         };
         blocking(write).await
@@ -181,13 +198,15 @@ impl Shelf {
         };
         match self.vault.keyring.key(IfMissing::Fail).await {
             Ok(key) if key.id == id => Ok(Some(key)),
-            Ok(_) | Err(Trouble::KeyMissing) => {
-                let lost =
-                    self.unusable("is sealed with a key that the OS keyring no longer holds");
+            Ok(_) | Err(KeyringError::KeyMissing) => {
+                let lost = unusable(
+                    &self.path,
+                    "is sealed with a key that the OS keyring no longer holds",
+                );
                 Err(Error { kind: Kind::NeedsLogin, ..lost })
             }
-            Err(Trouble::Locked) => Err(sealed("is locked").hint("unlock it and try again")),
-            Err(Trouble::Absent) => Err(sealed("cannot be reached").hint(
+            Err(KeyringError::Locked) => Err(sealed("is locked").hint("unlock it and try again")),
+            Err(KeyringError::Absent) => Err(sealed("cannot be reached").hint(
                 "start the keyring, or run `clarvis daemon restart` in the desktop session that \
                  has it",
             )),
@@ -209,10 +228,10 @@ impl Shelf {
         }
         let why = match self.vault.keyring.key(IfMissing::Create).await {
             Ok(key) => return Ok(Some(key)),
-            Err(Trouble::Absent) if mode == Mode::Auto => return Ok(None),
-            Err(Trouble::Absent) => "there is no OS keyring",
-            Err(Trouble::Locked) => "the OS keyring is locked",
-            Err(Trouble::KeyMissing) => "the OS keyring's `clarvis` item is not a key",
+            Err(KeyringError::Absent) if mode == Mode::Auto => return Ok(None),
+            Err(KeyringError::Absent) => "there is no OS keyring",
+            Err(KeyringError::Locked) => "the OS keyring is locked",
+            Err(KeyringError::KeyMissing) => "the OS keyring's `clarvis` item is not a key",
         };
         Err(Kind::NeedsLogin.error(format!("cannot seal {}: {why}", self.path.display())).hint(
             "start and unlock the keyring, or set \"credential_store\": \"file\" in your user \
@@ -223,20 +242,55 @@ impl Shelf {
     fn open(&self, key: Option<&Key>, name: &str, stored: Json) -> Result<Json> {
         let Some(key) = key else { return Ok(stored) };
         let value = stored.text().and_then(|sealed| Json::new(key.open(name, &sealed)?).ok());
-        value.ok_or_else(|| self.unusable("has a damaged record"))
+        value.ok_or_else(|| unusable(&self.path, "has a damaged record"))
     }
+}
 
-    fn unusable(&self, why: &str) -> Error {
-        Kind::InvalidSettings.error(format!("{} {why}", self.path.display())).hint(
-            "Clarvis leaves it as it is: move it aside to start afresh, or set CLARVIS_HOME to \
-             another directory",
-        )
+/// Blocks.
+fn read(path: &Path, size: u64) -> Result<Contents> {
+    if size == 0 {
+        return Ok(Contents::default());
     }
+    if size > MAX_FILE as u64 {
+        return Err(unusable(path, "is larger than the limit of 32 MiB"));
+    }
+    let contents = serde_json::from_slice::<Contents>(&fs_err::read(path)?).ok();
+    contents.filter(|file| file.format == FORMAT && file.version == VERSION).ok_or_else(|| {
+        unusable(path, "was written by another program or a newer Clarvis, or is damaged")
+    })
+}
+
+fn unusable(path: &Path, why: &str) -> Error {
+    Kind::InvalidSettings.error(format!("{} {why}", path.display())).hint(
+        "Clarvis leaves it as it is: move it aside to start afresh, or set CLARVIS_HOME to \
+         another directory",
+    )
 }
 
 fn seal(key: Option<&Key>, name: &str, value: Json) -> Json {
     match key {
         Some(key) => Json::of(&key.seal(name, value.as_bytes())),
         None => value,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::vault::keyring::Keyring;
+
+    #[tokio::test]
+    async fn a_sealed_record_opens_under_its_new_name_and_replaces_no_other() {
+        let scratch = tempfile::tempdir().unwrap();
+        let directory = scratch.path().to_owned();
+        let vault = Vault { directory, mode: Mode::Keyring.into(), keyring: Keyring::in_memory() };
+        let file = RecordFile::new(Arc::new(vault), "records.json");
+        file.put(vec![("a".into(), Json::of(&1)), ("b".into(), Json::of(&2))]).await.unwrap();
+        file.rename("a", "b").await.unwrap();
+        file.rename("a", "c").await.unwrap();
+        assert!(file.inspect().await.unwrap().sealed);
+        assert_eq!(file.names().await.unwrap(), ["b", "c"]);
+        assert_eq!(file.get("b").await.unwrap(), Some(2));
+        assert_eq!(file.get("c").await.unwrap(), Some(1));
     }
 }
