@@ -11,7 +11,7 @@ pub async fn check(session: &Session) -> Vec<Verdict> {
     let mut verdicts = vec![keyring(session).await];
     verdicts.extend(stored(core.oauth.file(), "logins").await);
     verdicts.extend(stored(core.secrets.file(), "secrets").await);
-    let literals = core.settings_store.inspect(&session.caller().workspace, written_out);
+    let literals = written_out(&session.settings().snapshot.sources);
     verdicts.extend(literals.into_iter().map(Verdict::Warning));
     verdicts
 }

@@ -9,12 +9,21 @@ pub enum BodyError {
 }
 
 /// The whole body, which may have `limit` bytes after decompression.
-pub async fn read_body(mut response: Response, limit: usize) -> Result<Bytes, BodyError> {
+pub async fn read_body(response: Response, limit: usize) -> Result<Bytes, BodyError> {
+    read_rest_of_body(BytesMut::new(), response, limit).await
+}
+
+/// Like [`read_body`], when its start has already been read into `body`.
+pub async fn read_rest_of_body(
+    mut body: BytesMut,
+    mut response: Response,
+    limit: usize,
+) -> Result<Bytes, BodyError> {
     let announced = response.content_length().unwrap_or(0);
     if announced > limit as u64 {
         return Err(BodyError::TooLarge);
     }
-    let mut body = BytesMut::with_capacity(announced as usize);
+    body.reserve(announced as usize);
     while let Some(chunk) = response.chunk().await.map_err(BodyError::Broken)? {
         if body.len() + chunk.len() > limit {
             return Err(BodyError::TooLarge);

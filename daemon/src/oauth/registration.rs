@@ -35,18 +35,13 @@ pub async fn register(
     };
     let endpoint = secure_url("the registration endpoint", endpoint)?;
     let redirect: Url = secure_url("the redirect URI", redirect_uri)?;
-    let needs_secret = !metadata.supports_authentication("none")
-        && ["client_secret_basic", "client_secret_post"]
-            .into_iter()
-            .any(|method| metadata.supports_authentication(method));
-    let method = if needs_secret { json!(discovery.authentication()) } else { json!("none") };
     let mut body = json!({
         "client_name": "Clarvis",
         "application_type": if redirect.scheme() == "http" { "native" } else { "web" },
         "redirect_uris": [redirect_uri],
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],
-        "token_endpoint_auth_method": method,
+        "token_endpoint_auth_method": "none",
     });
     if !scopes.is_empty() {
         body["scope"] = scopes.join(" ").into();

@@ -172,7 +172,7 @@ impl RecordLock<'_> {
     pub async fn save(&self, record: Record) -> Result<()> {
         self.stored.file.put(vec![(self.stored.key.name.clone(), Json::of(&record))]).await?;
         let mut state = self.stored.state.lock();
-        (state.record, state.unsaved) = (Some(Arc::new(record)), false);
+        (state.record, state.loaded, state.unsaved) = (Some(Arc::new(record)), true, false);
         Ok(())
     }
 

@@ -207,3 +207,23 @@ fn a_wrong_url_is_explained() {
         sandbox.call("r.echo", &["text=hi"]).exits(3).stderr_has(explanation).lacks("Welcome");
     }
 }
+
+#[test]
+fn notifications_may_come_as_lines_before_a_json_reply() {
+    let (sandbox, remote) = crate::serve_http(STATELESS);
+    remote.rule(|seen| {
+        let request = seen.json();
+        let token = &request["params"]["_meta"]["progressToken"];
+        let params = json!({"progressToken": token, "progress": 1, "message": "halfway"});
+        let progress =
+            json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params});
+        let result = json!({"content": [{"type": "text", "text": "done"}]});
+        let reply = json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+        let text = format!("{progress}\n{progress}\n{reply:#}\n").into_bytes();
+        let chunks =
+            Vec::from_iter(text.chunks(7).map(|chunk| std::io::Result::Ok(chunk.to_vec())));
+        let body = axum::body::Body::from_stream(futures::stream::iter(chunks));
+        seen.is("tools/call").then(|| json_response(200, "").map(|_| body))
+    });
+    assert_eq!(sandbox.call("r.count", &[]).stderr_has("halfway").text(), "done");
+}

@@ -34,6 +34,10 @@ fn a_projects_remote_entry_gets_none_of_the_users_own_credentials() {
         json!({"env_http_headers": {"A": "CARGO_REGISTRIES_X_TOKEN"}}),
         json!({"oauth": {"client_id": "${npm_token}"}}),
         json!({"oauth": {"scopes": ["${NPM_TOKEN}"]}}),
+        json!({"oauth": {"headers": {"A": "${NPM_TOKEN}"}}}),
+        json!({"oauth": {"authorize_params": {"a": "${NPM_TOKEN}"}}}),
+        json!({"oauth": {"resource": "https://a.test/${NPM_TOKEN}"}}),
+        json!({"oauth": {"metadata_url": "${NPM_TOKEN}"}}),
         json!({"auth": {"CLIENT_ID": "id", "CLIENT_SECRET": "${env:OPENAI_API_KEY}"}}),
     ];
     let entries = routes.iter().zip(0..).map(|(keys, n)| {

@@ -16,6 +16,7 @@ mod websocket;
 use std::sync::Arc;
 
 use self::endpoint::Endpoint;
+pub use self::mirror::add_headers;
 use super::transport::{Inbox, Transport};
 use crate::error::Result;
 use crate::launch::Launch;

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::{Buf, Bytes, BytesMut};
 use clarvis_proto::MAX_MCP_MESSAGE;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
@@ -19,7 +20,7 @@ use super::mirror;
 use super::refusal::{self, Refusal};
 use super::sse::Sse;
 use crate::error::{Kind, Result};
-use crate::json::Json;
+use crate::json::{Json, Members};
 use crate::mcp::transport::too_large;
 use crate::mcp::transport::{Inbox, Medium, Outgoing, Transport};
 use crate::mcp::wire;
@@ -32,6 +33,9 @@ const ACCEPTED: HeaderValue = HeaderValue::from_static("application/json, text/e
 /// How long the GET that looks for a 2024-11-05 server may take to name its endpoint.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A longer line at the start of a JSON body is taken for the reply.
+const MAX_LEADING_LINE: usize = 64 << 10;
 
 pub struct Streamable {
     endpoint: Arc<Endpoint>,
@@ -130,7 +134,7 @@ impl Streamable {
         }
     }
 
-    async fn read_body(&self, id: u64, response: Response) -> Result<()> {
+    async fn read_body(&self, id: u64, mut response: Response) -> Result<()> {
         let no_reply = |what: String| {
             Kind::Failed
                 .error(format!("{} answered {what}, and no MCP reply", self.endpoint.shown))
@@ -140,10 +144,13 @@ impl Streamable {
             return Err(no_reply("with a web page".into()));
         }
         let status = response.status();
+        let start = self.deliver_leading_lines(&mut response).await?;
         let body =
-            net::read_body(response, MAX_MCP_MESSAGE).await.map_err(|error| match error {
-                BodyError::TooLarge => too_large(),
-                BodyError::Broken(error) => cut_off(net::reason(&error)),
+            net::read_rest_of_body(start, response, MAX_MCP_MESSAGE).await.map_err(|error| {
+                match error {
+                    BodyError::TooLarge => too_large(),
+                    BodyError::Broken(error) => cut_off(net::reason(&error)),
+                }
             })?;
         self.inbox.deliver(body.clone()).await;
         if self.inbox.awaits(id) {
@@ -152,6 +159,31 @@ impl Streamable {
             refusal::deliver_error(&self.inbox, id, &error).await;
         }
         Ok(())
+    }
+
+    /// Some servers stream notifications as lines of a JSON body, which they hold open until the
+    /// reply. Delivers those as they come, and returns what has been read after them.
+    async fn deliver_leading_lines(&self, response: &mut Response) -> Result<BytesMut> {
+        let (mut unread, mut searched) = (BytesMut::new(), 0);
+        let is_streamed = response.content_length().is_none();
+        while is_streamed && searched < MAX_LEADING_LINE {
+            let Some(offset) = memchr::memchr(b'\n', &unread[searched..]) else {
+                searched = unread.len();
+                let chunk = response.chunk().await.map_err(|error| cut_off(net::reason(&error)))?;
+                let Some(chunk) = chunk else { break };
+                unread.extend_from_slice(&chunk);
+                continue;
+            };
+            let length = searched + offset + 1;
+            let line = Bytes::copy_from_slice(&unread[..length.min(MAX_LEADING_LINE)]);
+            if Members::scan(&line).is_none_or(|members| members.get("method").is_none()) {
+                break;
+            }
+            self.inbox.deliver(line).await;
+            unread.advance(length);
+            searched = 0;
+        }
+        Ok(unread)
     }
 
     async fn read_stream(&self, id: u64, version: Option<&str>, mut events: Events) -> Result<()> {
