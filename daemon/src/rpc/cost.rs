@@ -10,11 +10,12 @@ use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
 use super::reply::{self, Events, respond};
+use crate::activity::{Filter, Grouping};
 use crate::frontend::Notice;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Entry, ListKind};
 use crate::session::toolbox::{search_mode, tokens};
-use crate::session::{Core, Initiator, ServerCatalog, ToolFilter, Wanted};
+use crate::session::{Core, Initiator, ServerCatalog, Session, ToolFilter, Wanted};
 use crate::work::blocking;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
@@ -47,10 +48,17 @@ impl Cost for Service {
             if !cached_only {
                 failures.into_iter().for_each(|failure| frontend.report(Notice::Warning(failure)));
             }
-            let (filter, calls) = (session.tool_filter(Initiator::Host), None);
+            let (filter, calls) = (session.tool_filter(Initiator::Host), calls(&session).await);
             blocking(move || Ok(report(&servers, &filter, calls.as_ref()))).await
         })
     }
+}
+
+/// The number of recorded calls by identity. `None` when the record is off or cannot be read.
+async fn calls(session: &Session) -> Option<HashMap<String, u64>> {
+    session.settings().activity.enabled.then_some(())?;
+    let stats = session.core().activity.stats(Filter::default(), Grouping::Tool).await.ok()?;
+    Some(stats.groups.into_iter().map(|tool| (tool.name, tool.calls)).collect())
 }
 
 /// A model is given a tool's name, description and input schema, without the white space that the

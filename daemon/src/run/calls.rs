@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::conversation::record::{Content, Status, TextSize, ToolCall, ToolResult, call_id};
@@ -30,7 +30,7 @@ pub struct ToolCaller<'a> {
     pub results: PathBuf,
 }
 
-pub struct CallOutcome {
+pub struct FinishedCall {
     pub result: ToolResult,
     pub error: Option<Error>,
     /// Set when a person could have let the call through.
@@ -44,13 +44,8 @@ struct CallFrontend {
     frontend: FrontendHandle,
     events: Events,
     number: u64,
-    state: Mutex<ApprovalState>,
-}
-
-struct ApprovalState {
-    /// When the call began, or else when it was approved.
-    since: Instant,
-    nobody_to_ask: bool,
+    /// Set when the call needed approval and the frontend could not ask.
+    nobody_to_ask: AtomicBool,
 }
 
 #[async_trait]
@@ -74,8 +69,7 @@ impl Frontend for CallFrontend {
 
     async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
         let approval = self.frontend.approve(request).await;
-        *self.state.lock() =
-            ApprovalState { since: Instant::now(), nobody_to_ask: approval.is_none() };
+        self.nobody_to_ask.store(approval.is_none(), Ordering::Relaxed);
         approval
     }
 }
@@ -86,22 +80,24 @@ fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T> {
 }
 
 impl ToolCaller<'_> {
-    pub async fn make(&self, call: ToolCall) -> CallOutcome {
+    pub async fn make(&self, call: ToolCall) -> FinishedCall {
         let call_frontend = Arc::new(CallFrontend {
             frontend: self.frontend.clone(),
             events: self.events.clone(),
             number: call.number,
-            state: Mutex::new(ApprovalState { since: Instant::now(), nobody_to_ask: false }),
+            nobody_to_ask: AtomicBool::new(false),
         });
         let result = ToolResult::new(call.number);
-        let mut returned = CallOutcome { result, error: None, refusal: None, loaded: Vec::new() };
-        let outcome = self.fill(&call, call_frontend.clone(), &mut returned).await;
-        let asked = call_frontend.state.lock();
-        returned.result.duration_ms = asked.since.elapsed().as_millis() as u64;
-        let Err(mut error) = outcome else { return returned };
+        let mut finished = FinishedCall { result, error: None, refusal: None, loaded: Vec::new() };
+        let (began, mut approval_wait) = (Instant::now(), Duration::ZERO);
+        let outcome =
+            self.fill(&call, call_frontend.clone(), &mut finished, &mut approval_wait).await;
+        finished.result.duration_ms =
+            began.elapsed().saturating_sub(approval_wait).as_millis() as u64;
+        let Err(mut error) = outcome else { return finished };
 
-        if asked.nobody_to_ask {
-            returned.refusal = Some(error.clone());
+        if call_frontend.nobody_to_ask.load(Ordering::Relaxed) {
+            finished.refusal = Some(error.clone());
         }
         if error.kind == Kind::NeedsLogin {
             // The details of a login are for the person. They are not saved or sent to the model.
@@ -111,16 +107,16 @@ impl ToolCaller<'_> {
                 Kind::NeedsLogin.error(format!("server `{server}` is inactive for this run"));
             let detailed = std::mem::replace(&mut error, plain.about(server));
             if self.frontend.login_mode() != LoginMode::Background {
-                returned.refusal = Some(detailed);
+                finished.refusal = Some(detailed);
             }
         }
-        let text = &mut returned.result.content.text;
+        let text = &mut finished.result.content.text;
         text.push_str(self.limit().first_part(&error.message));
-        returned.result.status = match error.kind {
+        finished.result.status = match error.kind {
             Kind::Denied | Kind::NeedsTrust => Status::Denied,
             _ => Status::Failed,
         };
-        CallOutcome { error: Some(error), ..returned }
+        FinishedCall { error: Some(error), ..finished }
     }
 
     fn limit(&self) -> PartLimit {
@@ -131,11 +127,13 @@ impl ToolCaller<'_> {
         LongResults { directory: self.results.clone(), limit: self.limit() }
     }
 
+    /// Makes the call, and writes what came of it to `finished`.
     async fn fill(
         &self,
         call: &ToolCall,
         call_frontend: FrontendHandle,
-        returned: &mut CallOutcome,
+        finished: &mut FinishedCall,
+        approval_wait: &mut Duration,
     ) -> Result<()> {
         let arguments = call.arguments.clone();
         if !arguments.is_object() {
@@ -144,9 +142,9 @@ impl ToolCaller<'_> {
             let message = format!("the arguments are not a valid JSON object: {start}");
             return Err(Kind::InvalidArgument.error(message));
         }
-        let result = &mut returned.result;
+        let result = &mut finished.result;
         if call.name == SEARCH_TOOL {
-            (result.content.text, returned.loaded) =
+            (result.content.text, finished.loaded) =
                 self.toolbox.search(self.session, parse(&arguments)?, self.frontend).await?;
             return Ok(());
         }
@@ -160,7 +158,10 @@ impl ToolCaller<'_> {
         self.session.refresh().await?;
         let context = self.session.new_context(self.toolbox.initiator().clone(), &call_frontend);
         let request = ServerRequest::tool_call(&tool.server, &tool.name, arguments);
-        let outcome = self.session.send(request, context).await?;
+        let waited = context.approval_wait.clone();
+        let outcome = self.session.send(request, context).await;
+        *approval_wait = *waited.lock();
+        let outcome = outcome?;
         let (raw, id, results) = (outcome.result, call_id(call.number), self.long_results());
         let is_short = results.limit.surely_allows(raw.as_bytes().len());
         let read = move || {

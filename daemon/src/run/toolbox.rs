@@ -51,7 +51,7 @@ pub struct Toolbox {
     adapted: HashMap<usize, chat::Tool>,
     /// The model names of the tools that the provider cannot take.
     left_out: HashSet<String>,
-    refused: usize,
+    refusals: usize,
     /// The model names of the servers' tools in the last request.
     offered: Vec<String>,
 }
@@ -80,10 +80,10 @@ impl Toolbox {
             instructions: String::new(),
             adapted: HashMap::new(),
             left_out: HashSet::new(),
-            refused: 0,
+            refusals: 0,
             offered: Vec::new(),
         };
-        this.arrange();
+        this.select_tools();
         Ok(this)
     }
 
@@ -94,7 +94,7 @@ impl Toolbox {
         if !Arc::ptr_eq(&settings, &self.settings) || !Arc::ptr_eq(&listing, &self.listing) {
             (self.settings, self.listing) = (settings, listing);
             self.filter = session.tool_filter(self.initiator.clone());
-            self.arrange();
+            self.select_tools();
         }
         Ok(())
     }
@@ -102,11 +102,12 @@ impl Toolbox {
     pub fn deactivate(&mut self, servers: Vec<String>) {
         if !servers.is_empty() {
             self.inactive.extend(servers);
-            self.arrange();
+            self.select_tools();
         }
     }
 
-    fn arrange(&mut self) {
+    /// Works out which tools the model may use, and whether it has to search for them.
+    fn select_tools(&mut self) {
         let tools = self.listing.tools.iter().enumerate().filter(|(_, tool)| {
             !self.inactive.contains(&tool.server) && self.filter.shows(&tool.id)
         });
@@ -192,9 +193,12 @@ impl Toolbox {
 
     /// Leaves out the tool that a provider's refusal points at, if it does. `words` is lower case.
     pub fn withdraw(&mut self, words: &str, refusal: &Error, frontend: &FrontendHandle) -> bool {
-        let blamed = blamed(words, &self.offered).and_then(|name| self.visible.get(name));
-        let Some(&index) = blamed.filter(|_| self.refused < MAX_REFUSED) else { return false };
-        self.refused += 1;
+        let refused_tool =
+            refused_tool(words, &self.offered).and_then(|name| self.visible.get(name));
+        let Some(&index) = refused_tool.filter(|_| self.refusals < MAX_REFUSED) else {
+            return false;
+        };
+        self.refusals += 1;
         self.leave_out(index, &refusal.message, frontend);
         true
     }
@@ -205,7 +209,8 @@ impl Toolbox {
         if let Some(index) = self.visible.get(name) {
             return Ok(&self.listing.tools[*index]);
         }
-        let server_of = |error: &Error| error.server.as_deref().is_some_and(|s| begins(name, s));
+        let server_of =
+            |error: &Error| error.server.as_deref().is_some_and(|s| has_server_prefix(name, s));
         if let Some(failure) = self.failures.iter().find(|failure| server_of(failure)) {
             return Err(failure.clone());
         }
@@ -246,7 +251,7 @@ impl Toolbox {
         frontend: &FrontendHandle,
     ) -> Result<(String, Vec<String>)> {
         let ranking = session.search(&self.listing.servers, &search.query, frontend).await?;
-        let names = ranking.positions().iter().map(|at| &self.listing.tools[*at].model_name);
+        let names = ranking.matches(&self.filter).map(|(at, _)| &self.listing.tools[at].model_name);
         let usable =
             |name: &&String| self.visible.contains_key(*name) && !self.left_out.contains(*name);
         let found = Vec::from_iter(names.filter(usable).take(SEARCH_RESULTS).cloned());
@@ -263,13 +268,13 @@ impl Toolbox {
 }
 
 /// Whether a model name looks like one of this server's.
-fn begins(name: &str, server: &str) -> bool {
+fn has_server_prefix(name: &str, server: &str) -> bool {
     let plain = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     plain(name).starts_with(&(plain(server) + "_"))
 }
 
 /// OpenAI names the tool that it refuses. Anthropic and Google give its position.
-fn blamed<'a>(words: &str, offered: &'a [String]) -> Option<&'a String> {
+fn refused_tool<'a>(words: &str, offered: &'a [String]) -> Option<&'a String> {
     let named = offered.iter().find(|name| words.contains(&format!("'{}'", name.to_lowercase())));
     named.or_else(|| {
         let mut markers = ["function_declarations[", "tools[", "tools."].into_iter();
@@ -290,8 +295,8 @@ mod tests {
             "tools.1.custom.input_schema: json schema is invalid",
             "generatecontentrequest.tools[0].function_declarations[1].parameters",
         ] {
-            assert_eq!(blamed(words, &offered), Some(&offered[1]), "{words}");
+            assert_eq!(refused_tool(words, &offered), Some(&offered[1]), "{words}");
         }
-        assert_eq!(blamed("invalid parameters in tools.7", &offered), None);
+        assert_eq!(refused_tool("invalid parameters in tools.7", &offered), None);
     }
 }

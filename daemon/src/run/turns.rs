@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
 use genai::chat::StopReason;
 
-use super::calls::{CallOutcome, ToolCaller};
+use super::calls::{FinishedCall, ToolCaller};
 use super::conversation::record::{Record, ToolCall};
 use super::conversation::{Conversation, Turn};
 use super::model::{Adjustment, Answer, Failure, Remedy};
@@ -196,7 +196,7 @@ impl Run<'_> {
         let mut without_login = Vec::new();
         let returns = stream::iter(calls).map(|call| caller.make(call));
         let mut returns = returns.buffer_unordered(MAX_PARALLEL_CALLS);
-        while let Some(CallOutcome { result, error, refusal, loaded }) = returns.next().await {
+        while let Some(FinishedCall { result, error, refusal, loaded }) = returns.next().await {
             if !loaded.is_empty() {
                 self.conversation.record(Record::Loaded(loaded)).await?;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::toolbox::names;
-use super::{Session, ToolFilter, resource_tools};
+use super::{Initiator, Session, ToolFilter, resource_tools};
 use crate::error::{Error, Result};
 use crate::frontend::FrontendHandle;
 use crate::json::Json;
@@ -150,21 +150,28 @@ impl Session {
         self.offered(server, kind, None).await.ok().flatten()
     }
 
-    /// The wanted servers with their list of this kind, and the failures of the others.
+    /// The wanted servers with their list of this kind, and the failures of the others. A server
+    /// that the profile leaves out is in neither, and is not started.
     pub async fn catalogs(
         &self,
         wanted: Wanted<'_>,
         kind: ListKind,
         frontend: &FrontendHandle,
     ) -> Result<(Vec<ServerCatalog>, Vec<Error>)> {
+        let filter = self.tool_filter(Initiator::Person);
         if let Wanted::One(server) = wanted {
+            if !filter.reaches(server) {
+                return self.declared(server).map(|_| Default::default());
+            }
             let offered = self.offered(server, kind, Some(frontend)).await?;
             return Ok((offered.into_iter().collect(), Vec::new()));
         }
         let settings = self.settings();
         let frontend = (wanted == Wanted::All).then_some(frontend);
         let listed = settings.servers.values().filter(|declared| {
-            declared.listed && !matches!(declared.status, LaunchStatus::Disabled(_))
+            declared.listed
+                && !matches!(declared.status, LaunchStatus::Disabled(_))
+                && filter.reaches(&declared.name)
         });
         let (mut servers, mut failures) = (Vec::new(), Vec::new());
         for outcome in
@@ -216,13 +223,15 @@ impl Session {
         filter: ToolFilter,
         frontend: &FrontendHandle,
     ) -> Result<Vec<Tool>> {
-        let positions = match query {
-            Some(query) => self.search(&listing.servers, query, frontend).await?.positions().into(),
-            None => Vec::from_iter(0..listing.tools.len()),
+        let ranking = match query {
+            Some(query) => Some(self.search(&listing.servers, query, frontend).await?),
+            None => None,
         };
-        off_thread_if_long(positions.len(), move || {
-            let tools = positions.into_iter().map(|position| &listing.tools[position]);
-            tools.filter(|tool| filter.shows(&tool.id)).cloned().collect()
+        off_thread_if_long(listing.tools.len(), move || match ranking {
+            Some(ranking) => {
+                ranking.matches(&filter).map(|(at, _)| listing.tools[at].clone()).collect()
+            }
+            None => listing.tools.iter().filter(|tool| filter.shows(&tool.id)).cloned().collect(),
         })
         .await
     }

@@ -1,9 +1,9 @@
 //! `clarvis mcp cost`. The interop suite checks its estimates against real tokenizers.
 
-use clarvis_tests::Sandbox;
+use clarvis_tests::{Sandbox, wait_for};
 use serde_json::{Value, json};
 
-use crate::{set, strings};
+use crate::{listed, set, strings};
 
 fn cost(sandbox: &Sandbox, arguments: &[&str]) -> Value {
     sandbox.run(&[&["mcp", "cost", "--json"], arguments].concat()).json()
@@ -38,4 +38,26 @@ fn the_most_costly_come_first_and_hidden_tools_cost_nothing() {
     let small = cost(&sandbox, &["--profile", "small"]);
     assert_eq!(strings(&small["servers"], "name"), ["fx"]);
     assert_eq!(strings(&small["servers"][0]["tools"], "id"), ["fx.arguments", "fx.echo"]);
+}
+
+#[test]
+fn the_suggested_profile_has_the_tools_that_were_used() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &[], json!({}));
+    sandbox.run(&["mcp", "cost"]).success().stdout_has("no call of these tools yet");
+    for tool in ["fx.pid", "fx.count", "fx.count"] {
+        sandbox.call(tool, &[]).success();
+    }
+    let report = wait_for("three calls", || {
+        Some(cost(&sandbox, &[])).filter(|report| report["servers"][0]["calls"] == 3)
+    });
+    let text = sandbox.run(&["mcp", "cost"]).text();
+    let printed: Value = serde_json::from_str(&text[text.find('{').unwrap()..]).unwrap();
+    assert_eq!(printed["profiles"]["used"], report["profile"]);
+    set(&sandbox, "profiles", printed["profiles"].clone());
+    assert_eq!(listed(&sandbox, &["--profile", "used"]), ["fx.pid", "fx.count"]);
+    assert_eq!(cost(&sandbox, &["--profile", "used"])["tokens"], report["profile_tokens"]);
+
+    set(&sandbox, "activity", json!({"enabled": false}));
+    assert!(cost(&sandbox, &[])["servers"][0]["calls"].is_null());
 }

@@ -85,3 +85,14 @@ fn an_edit_reaches_a_live_host_and_starts_no_process() {
     assert_eq!(host.tool_names(), [""; 0]);
     assert_eq!(journal.starts(), starts);
 }
+
+#[test]
+fn a_server_outside_the_profile_is_not_started_for_a_list() {
+    let (sandbox, _) = with_profile();
+    let other = sandbox.add_fixture("other", &[], json!({}));
+    assert_eq!(listed(&sandbox, &["other", "--profile", "small"]), [""; 0]);
+    for list in ["tools", "prompts", "resources", "cost"] {
+        sandbox.run(&["mcp", list, "--profile", "small"]).success().lacks("other");
+    }
+    assert!(other.starts().is_empty());
+}

@@ -57,7 +57,7 @@ fn a_tool_call_completes_and_a_long_prompt_arrives_whole_or_not_at_all() {
     assert_eq!(events(&too_long, "text"), [Value::Null; 0]);
     too_long.exits(1).stderr_has("does not fit in 8192 tokens");
 
-    provider["max_context_tokens"] = json!(600);
+    (provider["kind"], provider["max_context_tokens"]) = (json!("anthropic"), json!(600));
     sandbox.edit_user_settings(|settings| settings["providers"] = json!([provider]));
     ask("local/smollm", &prompt).exits(1).stderr_has("600 tokens").stderr_has("max_context_tokens");
     ask("ollama/missing", "hi").exits(1).stderr_has("not found");

@@ -11,6 +11,14 @@ pub fn model_in(path: &str) -> Option<&str> {
     path.strip_prefix("/v1beta/models/")?.strip_suffix(":streamGenerateContent")
 }
 
+/// Each client chooses its own name for a function's output.
+fn output(response: &Value) -> &Value {
+    ["content", "output", "error"]
+        .iter()
+        .find_map(|name| response.get(name))
+        .unwrap_or(&Value::Null)
+}
+
 pub fn read(request: &mut Request, contents: &[Value]) -> Result<(), String> {
     request.system = content(&request.options["systemInstruction"]["parts"]).0;
     let tools = list(&request.options["tools"]).iter();
@@ -28,9 +36,7 @@ pub fn read(request: &mut Request, contents: &[Value]) -> Result<(), String> {
             "user" if answered.is_empty() => request.messages.push(user(&turn["parts"])),
             "user" => {
                 let results = of("functionResponse");
-                request
-                    .messages
-                    .extend(results.map(|r| result(&r["id"], &r["response"]["content"])));
+                request.messages.extend(results.map(|r| result(&r["id"], output(&r["response"]))));
             }
             "model" => {
                 let follows = matches!(request.messages.last(), Some(Message::Assistant { .. }));

@@ -110,8 +110,12 @@ impl Model {
         &self.provider.access
     }
 
+    /// Decides the shape of messages. Ollama's own are like those of Chat Completions.
     pub fn kind(&self) -> ProviderKind {
-        self.access().kind
+        match self.api {
+            ChatApi::Ollama(_) => ProviderKind::OpenAiCompatible,
+            _ => self.access().kind,
+        }
     }
 
     fn has(&self, adjustment: Adjustment) -> bool {

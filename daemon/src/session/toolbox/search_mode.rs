@@ -150,8 +150,7 @@ fn answer(
     query: &Query,
 ) -> Value {
     let limit = query.limit.unwrap_or(DEFAULT_MATCHES).clamp(1, MAX_MATCHES);
-    let mut found =
-        Vec::from_iter(ranking.tools().filter(|tool| filter.shows(&tool.id())).take(limit));
+    let mut found = Vec::from_iter(ranking.matches(filter).map(|(_, tool)| tool).take(limit));
     let is_look_up = found.first().is_some_and(|best| best.id() == query.query.trim());
     found.truncate(if is_look_up { 1 } else { limit });
 

@@ -1,6 +1,7 @@
 //! Scores tools by how near their embeddings are to a query's.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use super::{Index, IndexedTool};
 use crate::error::{Kind, Result};
 use crate::provider::{EmbeddingModel, Vector};
 use crate::session::Session;
+use crate::session::toolbox::tokens;
 use crate::work::blocking;
 
 /// Searches wait this long after the tools' embedding began. Then it goes on without them.
@@ -36,14 +38,14 @@ struct Job {
 pub struct MeaningIndex(Mutex<Option<Job>>);
 
 fn within_limit(text: &str) -> String {
-    crate::session::toolbox::tokens::prefix(text, MAX_TEXT_TOKENS).to_owned()
+    tokens::prefix(text, MAX_TEXT_TOKENS).to_owned()
 }
 
 /// A vector for each tool. The provider is asked only for those that are not in the cache on disk.
 async fn embed_tools(
     model: EmbeddingModel,
     index: Arc<Index>,
-    cache_path: std::path::PathBuf,
+    cache_path: PathBuf,
     dimensions: usize,
 ) -> Result<Arc<[Vector]>> {
     let (texts, missing, mut cache) = blocking(move || {

@@ -18,7 +18,7 @@ use self::meaning::MeaningIndex;
 use crate::error::Result;
 use crate::frontend::{FrontendHandle, Notice};
 use crate::mcp::catalog::Entry;
-use crate::session::{ServerCatalog, Session, resource_tools};
+use crate::session::{ServerCatalog, Session, ToolFilter, resource_tools};
 use crate::work::blocking;
 
 /// How much of a description, of the argument names and of a query counts.
@@ -78,21 +78,34 @@ struct Index {
     meaning: MeaningIndex,
 }
 
-/// The tools that match a query.
+struct Candidate {
+    /// Counts through the tools of the searched servers, in their order.
+    position: usize,
+    has_keyword: bool,
+}
+
+/// The tools that may match a query, best first.
 pub struct Ranking {
     index: Arc<Index>,
-    positions: Vec<usize>,
+    candidates: Vec<Candidate>,
 }
 
 impl Ranking {
-    /// Best first.
-    pub fn tools(&self) -> impl Iterator<Item = &IndexedTool> {
-        self.positions.iter().map(|position| &self.index.tools[*position])
-    }
-
-    /// Best first, each counted through the tools of the searched servers in their order.
-    pub fn positions(&self) -> &[usize] {
-        &self.positions
+    /// The matches that `filter` shows, best first. Each comes with its position among the tools of
+    /// the searched servers.
+    pub fn matches<'a>(
+        &'a self,
+        filter: &'a ToolFilter,
+    ) -> impl Iterator<Item = (usize, &'a IndexedTool)> {
+        let mut shown = 0;
+        self.candidates.iter().filter_map(move |candidate| {
+            let tool = &self.index.tools[candidate.position];
+            let is_match = candidate.has_keyword || shown < MATCHES_BY_MEANING;
+            (is_match && filter.shows(&tool.id())).then(|| {
+                shown += 1;
+                (candidate.position, tool)
+            })
+        })
     }
 }
 
@@ -125,9 +138,8 @@ impl Index {
         INDEXES.lock().get_or_insert(hasher.finish(), new_index).clone()
     }
 
-    /// The positions of the matching tools, best first. `likeness` is each tool's in meaning.
-    /// Blocks.
-    fn rank(&self, query: &str, likeness: Option<&[f32]>) -> Vec<usize> {
+    /// Best first. `likeness` is how near each tool is to the query in meaning. Blocks.
+    fn rank(&self, query: &str, likeness: Option<&[f32]>) -> Vec<Candidate> {
         let build = || KeywordIndex::new(self.tools.iter().map(IndexedTool::keyword_text));
         let mut terms = terms::terms(query);
         terms.sort();
@@ -158,18 +170,20 @@ impl Index {
         for (_, position) in scored {
             let is_resource_tool = resource_tools::is_one(&self.tools[position].entry);
             resource_tools += usize::from(is_resource_tool);
+            let candidate = Candidate { position, has_keyword: keyword_scores[position] > 0.0 };
             if is_resource_tool && resource_tools > LEADING_RESOURCE_TOOLS {
-                trailing.push(position);
-            } else if keyword_scores[position] > 0.0 || leading.len() < MATCHES_BY_MEANING {
-                leading.push(position);
+                trailing.push(candidate);
+            } else {
+                leading.push(candidate);
             }
         }
-        [leading, trailing].concat()
+        leading.append(&mut trailing);
+        leading
     }
 }
 
 impl Session {
-    /// Ranks all the tools of `servers`. The caller still applies its `ToolFilter`.
+    /// Ranks the tools of `servers`. If the embedding model fails, `frontend` gets a warning.
     pub async fn search(
         &self,
         servers: &[ServerCatalog],
@@ -189,7 +203,7 @@ impl Session {
                 }
             }
         }
-        blocking(move || Ok(Ranking { positions: index.rank(&query, likeness.as_deref()), index }))
+        blocking(move || Ok(Ranking { candidates: index.rank(&query, likeness.as_deref()), index }))
             .await
     }
 }
