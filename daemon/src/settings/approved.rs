@@ -70,5 +70,5 @@ impl ApprovedEntry {
 }
 
 pub fn unavailable(server: &str, error: Error) -> Error {
-    error.context(format!("server `{server}` is unavailable")).about(server)
+    error.of_server(server, "is unavailable")
 }

@@ -200,7 +200,11 @@ impl<'a> Merge<'a> {
                 "see what changed with `clarvis trust`",
             ),
         };
-        Kind::NeedsTrust.error(format!("{what} `{name}` needs trust: {reason}")).hint(hint)
+        let error = Kind::NeedsTrust.error(reason).hint(hint);
+        match what {
+            "server" => error.of_server(name, "needs trust"),
+            _ => error.context(format!("{what} `{name}` needs trust")),
+        }
     }
 
     /// The names that a lapsed approval gave to the project. The user's own do not take them back.

@@ -15,14 +15,24 @@ impl Settings {
     pub(super) fn add_outer(&mut self, outer: Settings) {
         self.add_outer_servers(&outer);
         self.add_outer_policy(&outer);
+        let own = &self.snapshot;
         for (name, agent) in outer.agents {
-            let is_usable = agent.is_ok();
-            match self.agents.get(&name) {
-                Some(Err(own)) if own.kind == Kind::NeedsTrust && is_usable => {}
-                Some(_) => continue,
-                None => {}
+            let stays = match self.agents.get(&name) {
+                Some(Err(error)) if error.kind == Kind::NeedsTrust => own.lapsed().is_some(),
+                // Any other is one of the user's, which the outer workspace may have replaced.
+                _ => {
+                    own.is_approved
+                        && own
+                            .sources
+                            .project_extensions
+                            .agents
+                            .iter()
+                            .any(|file| file.name == name)
+                }
+            };
+            if !stays {
+                self.agents.insert(name, agent);
             }
-            self.agents.insert(name, agent);
         }
         self.agents.sort_keys();
         self.plugins

@@ -34,10 +34,7 @@ impl Merge<'_> {
                     && server.scope > Scope::Project
                     && withheld.contains(name) =>
                 {
-                    placeholder(
-                        name,
-                        LaunchStatus::Untrusted(self.needs_trust("server", name).about(name)),
-                    )
+                    placeholder(name, LaunchStatus::Untrusted(self.needs_trust("server", name)))
                 }
                 None => self.declare(server, author),
             });
@@ -98,9 +95,7 @@ impl Merge<'_> {
         } else if author == Author::Unapproved {
             // A stranger's file has no say in whether a run may start.
             options.required &= self.snapshot.lapsed().is_some();
-            LaunchStatus::Untrusted(
-                self.needs_trust("server", name).at(server.source.clone()).about(name),
-            )
+            LaunchStatus::Untrusted(self.needs_trust("server", name).at(server.source.clone()))
         } else {
             match self.approved_entry(server, author) {
                 Ok(entry) => LaunchStatus::Approved(entry),

@@ -67,7 +67,12 @@ impl Watcher {
                     watched.listed.extend(names.listed);
                 }
                 Err(error) => {
-                    tracing::debug!(%error, ?directory, "a directory cannot be watched");
+                    if error == Errno::NOSPC {
+                        tracing::warn!(
+                            ?directory,
+                            "fs.inotify.max_user_watches is used up, so edits are seen only at the next request"
+                        );
+                    }
                     watches_all = false;
                 }
             }
