@@ -214,23 +214,24 @@ impl Snapshot {
 
 /// The server and the own name of a tool or a prompt.
 pub async fn route(bridge: &Arc<Bridge>, kind: ListKind, name: &str) -> Result<Route> {
-    if let Some(server) = &bridge.options.server {
-        return Ok((server.clone(), name.to_owned()));
-    }
-    match listed_route(bridge, kind, name) {
+    match known_route(bridge, kind, name) {
         Some(route) => Ok(route),
         None => Box::pin(find_route(bridge, kind, name)).await,
     }
 }
 
-fn listed_route(bridge: &Bridge, kind: ListKind, name: &str) -> Option<Route> {
-    bridge.lists.routes.lock()[kind as usize].get(name).cloned()
+/// [`route`], as far as the lists that the host was served tell.
+pub fn known_route(bridge: &Bridge, kind: ListKind, name: &str) -> Option<Route> {
+    match &bridge.options.server {
+        Some(server) => Some((server.clone(), name.to_owned())),
+        None => bridge.lists.routes.lock()[kind as usize].get(name).cloned(),
+    }
 }
 
 /// For a name that the host kept from an earlier daemon, or that no list has shown.
 async fn find_route(bridge: &Arc<Bridge>, kind: ListKind, name: &str) -> Result<Route> {
     collect(bridge, kind).await;
-    if let Some(route) = listed_route(bridge, kind, name) {
+    if let Some(route) = known_route(bridge, kind, name) {
         return Ok(route);
     }
     discover(bridge, kind).await?;
@@ -241,7 +242,7 @@ async fn find_route(bridge: &Arc<Bridge>, kind: ListKind, name: &str) -> Result<
         let (server, own) = splits.find(|(server, _)| settings.servers.contains_key(*server))?;
         Some((server.to_owned(), own.to_owned()))
     };
-    listed_route(bridge, kind, name).or_else(spelled_out).ok_or_else(|| {
+    known_route(bridge, kind, name).or_else(spelled_out).ok_or_else(|| {
         let error = Kind::NotFound.error(format!("there is nothing named `{name}`"));
         error.suggest(name, shown.iter().map(|shown| shown.name.as_str()))
     })

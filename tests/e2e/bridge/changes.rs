@@ -100,3 +100,28 @@ fn a_subscription_outlives_an_outage_and_a_forgotten_session_without_a_request()
     host.text("touch", json!({"uri": "fixture://note"}));
     assert_eq!(host.notification("notifications/resources/updated")["uri"], "fixture://note");
 }
+
+#[test]
+fn a_reconnect_and_a_watched_file_reach_every_host() {
+    for is_watched in [false, true] {
+        let sandbox = Sandbox::new();
+        let tools = sandbox.write(sandbox.path("source/tools.txt"), "");
+        let keys = if is_watched { json!({"watch": [tools]}) } else { json!({}) };
+        sandbox.add_fixture("fx", &["--tools-file", tools.to_str().unwrap()], keys);
+        let start = |era, arguments: &[&str], prefix: &'static str| {
+            let mut host = Host::start(&sandbox, era, arguments);
+            host.listen(&[]);
+            host.tool_names();
+            (host, prefix)
+        };
+        let mut hosts = [start(ERAS[0], &["fx"], ""), start(ERAS[1], &[], "fx__")];
+        hosts[0].0.text("pid", json!({}));
+        sandbox.write(&tools, "fresh\n");
+        if !is_watched {
+            sandbox.run(&["mcp", "reconnect", "fx"]).success();
+        }
+        for (host, prefix) in &mut hosts {
+            host.await_tool(&format!("{prefix}fresh"));
+        }
+    }
+}

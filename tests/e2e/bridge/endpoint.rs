@@ -176,3 +176,17 @@ fn the_endpoint_outlives_a_daemon_and_ends_with_its_command() {
     process::wait_gone(journal.starts()[0]);
     wait_until("the port to close", || TcpStream::connect(&address).is_err());
 }
+
+#[test]
+fn an_argument_that_a_tool_wants_in_a_header_must_agree_with_it() {
+    let sandbox = Sandbox::new();
+    let region = json!({"region": {"type": "string", "x-mcp-header": "Region"}});
+    let tool = json!({"name": "t", "inputSchema": {"type": "object", "properties": region}});
+    sandbox.add_fixture("fx", &["--tool-json", &tool.to_string()], json!({}));
+    let (_command, client) = endpoint(&sandbox, &["fx"]);
+    client.request_stateless("tools/list", json!({})).json();
+    let (client, body) = client.stateless("tools/call", call("t", json!({"region": "eu"})));
+    for (header, status) in [("eu", 200), ("=?base64?ZXU=?=", 200), ("us", 400), ("", 400)] {
+        assert_eq!(client.with("Mcp-Param-Region", header).send("POST", &body).status, status);
+    }
+}

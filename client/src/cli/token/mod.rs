@@ -13,8 +13,15 @@ use crate::table::Table;
 use crate::words;
 
 #[derive(Subcommand)]
-#[command(defer = true)]
 pub enum Command {
+    /// Create, list and revoke the tokens of `mcp serve --http`
+    #[command(subcommand)]
+    Token(Action),
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Action {
     /// Make a token and show it once; --profile limits its tools
     Create {
         /// Who will use it, such as n8n
@@ -49,10 +56,10 @@ fn print_list(context: &Context, tokens: &[TokenInfo]) -> Result<()> {
     table.print()
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
+pub async fn run(context: &Context, Command::Token(action): Command) -> Result<()> {
     let mut client = TokensClient::new(connect().await?);
-    match command {
-        Command::Create { name } => {
+    match action {
+        Action::Create { name } => {
             let request = CreateTokenRequest { options: Some(context.options("cli")?), name };
             let created = client.create(request).await?.into_inner();
             if context.json {
@@ -64,10 +71,10 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             output::note("Copy it now: it is not shown again.");
             Ok(())
         }
-        Command::List => {
+        Action::List => {
             print_list(context, &client.list(ListTokensRequest {}).await?.into_inner().tokens)
         }
-        Command::Revoke { name } => {
+        Action::Revoke { name } => {
             let revoked = client.revoke(RevokeTokenRequest { name }).await?.into_inner();
             if context.json {
                 return output::json(&json!({"revoked": revoked.name}));

@@ -132,7 +132,11 @@ async fn find_target(
             if headers::is_stateless(headers, params) =>
         {
             headers::check_stateless(headers, method, params)?;
-            sessions::stateless(endpoint, token).await.map(Target::Stateless)
+            let session = sessions::stateless(endpoint, token).await?;
+            if method == "tools/call" {
+                Box::pin(headers::check_arguments(&session.bridge, headers, params)).await?;
+            }
+            Ok(Target::Stateless(session))
         }
         (Some(Message::Notification { params, .. }), None)
             if headers::is_stateless(headers, params) =>

@@ -8,7 +8,11 @@ use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::response::Refusal;
 use crate::bridge::greeting::{missing_meta, unsupported_version};
+use crate::bridge::{Bridge, lists};
 use crate::json::{Json, Members};
+use crate::mcp::catalog::ListKind;
+use crate::mcp::remote::add_headers;
+use crate::mcp::transport::Outgoing;
 use crate::mcp::wire::{self, HANDSHAKE_VERSIONS, STATELESS};
 
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -80,4 +84,31 @@ pub fn check_stateless(headers: &HeaderMap, method: &str, params: &Members) -> R
         return Err(Refusal::with_error(StatusCode::NOT_FOUND, error));
     }
     Ok(())
+}
+
+/// A tool may want some arguments repeated as `Mcp-Param-*` headers, which a proxy in front of us
+/// may have acted on. What is wrong with the call itself is left for the bridge to report.
+pub async fn check_arguments(
+    bridge: &Bridge,
+    headers: &HeaderMap,
+    params: &Members,
+) -> Result<(), Refusal> {
+    let Some(tool) = called_tool(bridge, params).await else { return Ok(()) };
+    let call =
+        Outgoing { tool: params.get("arguments").map(|it| (&tool, it)), ..Outgoing::default() };
+    let mut expected = HeaderMap::new();
+    if add_headers(&call, &mut expected).is_err() {
+        return Ok(());
+    }
+    for name in expected.keys() {
+        require(headers, name.clone(), &decoded(&expected, name).unwrap_or_default())?;
+    }
+    Ok(())
+}
+
+async fn called_tool(bridge: &Bridge, params: &Members) -> Option<Json> {
+    let name = params.text("name").filter(|_| !bridge.options.search)?;
+    let (server, name) = lists::known_route(bridge, ListKind::Tools, &name)?;
+    let listed = bridge.session.cached(&server, ListKind::Tools).await?;
+    Some(listed.catalog.list(ListKind::Tools)?.get(&name)?.json.clone())
 }
