@@ -14,10 +14,9 @@ use crate::packages::Packages;
 use crate::pool::{Pool, PoolServices};
 use crate::process::Spawner;
 use crate::settings::{Found, Settings, SettingsStore, Workspace};
-use crate::store::private;
 use crate::store::vault::{Secrets, Vault};
 use crate::tokens::Tokens;
-use crate::work::{Work, blocking};
+use crate::work::Work;
 
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -42,11 +41,6 @@ pub struct Core {
 impl Core {
     /// Must be called on the runtime.
     pub fn new(home: Home, work: Work) -> Arc<Self> {
-        let swept = home.clone();
-        tokio::spawn(blocking(move || {
-            private::remove_drafts_in_home(&swept);
-            Ok(())
-        }));
         let settings_store = SettingsStore::new(home.clone());
         let vault = Vault::new(&home);
         let secrets = Arc::new(Secrets::new(vault.clone()));
