@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -16,17 +16,13 @@ use serde_json::Value;
 
 use crate::wait::{DEADLINE, poll};
 
-/// A binary of this workspace: `clarvis`, `clarvisd` or `fixture`. It is looked for in the build
-/// directory of the running program.
-pub fn binary(name: &str) -> PathBuf {
-    let mut directory = std::env::current_exe().expect("the path of this program");
-    directory.pop();
-    if directory.ends_with("deps") {
-        directory.pop();
-    }
-    let path = directory.join(format!("{name}{}", std::env::consts::EXE_SUFFIX));
-    assert!(path.is_file(), "{} is missing: run `cargo build --workspace`", path.display());
-    path
+/// A shell makes a background job ignore SIGINT, and children inherit that. The tests that send it
+/// need programs that start as they would in a terminal.
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "the standard library cannot change a signal's action")]
+fn stop_ignoring_interrupts() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
 }
 
 /// A program to run, which inherits no variable.
@@ -38,6 +34,8 @@ pub struct Cmd {
 
 impl Cmd {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
+        #[cfg(unix)]
+        stop_ignoring_interrupts();
         let mut command = Command::new(program);
         command.env_clear();
         Self { command, input: Vec::new(), deadline: DEADLINE }

@@ -4,6 +4,7 @@
 //! one target needs `cargo build --workspace`.
 
 pub mod api;
+mod binaries;
 mod command;
 pub mod fixture;
 pub mod installed;
@@ -15,7 +16,8 @@ mod sandbox;
 pub mod terminal;
 mod wait;
 
-pub use command::{Cmd, Output, Running, binary};
+pub use binaries::binary;
+pub use command::{Cmd, Output, Running};
 pub use journal::Journal;
 pub use sandbox::Sandbox;
 pub use wait::{DEADLINE, wait_for, wait_until, within};

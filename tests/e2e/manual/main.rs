@@ -6,4 +6,5 @@ mod completions;
 mod doctor;
 mod links;
 mod pages;
+mod reference;
 mod settings;
