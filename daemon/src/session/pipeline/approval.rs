@@ -22,23 +22,45 @@ pub async fn require(
     let settings = &call.context.settings;
     match &call.context.initiator {
         Initiator::Model(model) if !is_allowed(call, settings, model) => {
-            Box::pin(async {
-                let _timer = time_wait(call);
-                let _turn = model.asking.lock().await;
-                // The question before this one may have saved a rule.
-                let settings = policy::recheck(call).await?;
-                if is_allowed(call, &settings, model) {
-                    return Ok(());
-                }
-                ask(call, &settings, tool, arguments).await
-            })
-            .await
+            let _timer = time_wait(call);
+            Box::pin(ask_for_model(call, model, tool, arguments)).await
         }
         Initiator::Host if needs_confirmation && ask_rule(call, settings).is_some() => {
             let _timer = time_wait(call);
             Box::pin(ask(call, settings, tool, arguments)).await
         }
         _ => Ok(()),
+    }
+}
+
+/// A run's parallel calls all ask at once. An answer such as "always" may allow the others too, and
+/// their questions are then withdrawn.
+async fn ask_for_model(
+    call: &ToolCall<'_>,
+    model: &ModelPermissions,
+    tool: &Entry,
+    arguments: &Json,
+) -> Result<()> {
+    let mut answered = model.answered.subscribe();
+    let settings = policy::recheck(call).await?;
+    if is_allowed(call, &settings, model) {
+        return Ok(());
+    }
+    let allowed_meanwhile = async {
+        loop {
+            answered.changed().await.expect("`model` holds the sender");
+            if is_allowed(call, &*policy::recheck(call).await?, model) {
+                return Ok(());
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = ask(call, &settings, tool, arguments) => {
+            model.answered.send_replace(());
+            outcome
+        }
+        outcome = allowed_meanwhile => outcome,
     }
 }
 

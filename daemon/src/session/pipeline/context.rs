@@ -29,13 +29,13 @@ pub struct ModelPermissions {
     pub(super) allowed: Vec<String>,
     /// When set, no other tool exists for the model.
     pub(super) tools: Option<Vec<String>>,
-    /// One question at a time, so that "always" also answers the calls that wait behind it.
-    pub(super) asking: tokio::sync::Mutex<()>,
+    /// Changes when one of the run's questions has been answered.
+    pub(super) answered: tokio::sync::watch::Sender<()>,
 }
 
 impl ModelPermissions {
     pub fn new(allowed: Vec<String>, tools: Option<Vec<String>>) -> Self {
-        Self { allowed, tools, asking: tokio::sync::Mutex::new(()) }
+        Self { allowed, tools, answered: Default::default() }
     }
 }
 
