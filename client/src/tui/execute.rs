@@ -34,7 +34,7 @@ pub fn line(line: String, chat: &mut Chat, daemon: &DaemonState) -> Step {
         (Command::Agent, "") => return Step::open(choices::agents(conversation.agent())),
         (Command::Agent, name) => daemon.post(ChatMessage::UseAgent(name.into())),
         (Command::Clear, _) => conversation.clear(),
-        (Command::Resume, "") => return Step::open(choices::conversations(conversation.id())),
+        (Command::Resume, "") => return Step::open(choices::conversations()),
         (Command::Resume, id) => daemon.post(ChatMessage::Resume(id.into())),
         (Command::Search, words) => chat.search(words),
         (Command::Results, _) => {

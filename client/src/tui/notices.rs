@@ -12,6 +12,7 @@ use crate::{browser, words};
 
 const CONFIRMATION_TIME: Duration = Duration::from_secs(5);
 const PROBLEM_TIME: Duration = Duration::from_secs(15);
+const TRUST_TOPIC: &str = "trust";
 const MOST_PROBLEMS_SHOWN: usize = 3;
 const MOST_PROBLEMS_KEPT: usize = 50;
 const MOST_TOPICS_REMEMBERED: usize = 1024;
@@ -86,11 +87,11 @@ impl Notices {
     /// Points out what is new in `servers`, which `daemon` has not taken in yet.
     pub fn servers_changed(&mut self, daemon: &DaemonState, servers: &ServerList) {
         let before = &daemon.servers;
-        if daemon.revision > 0
-            && before.trust != servers.trust
-            && servers.trust() == TrustState::Pending
-        {
-            self.say("This workspace's own settings await your approval: /workspace-trust");
+        if servers.trust() != TrustState::Pending {
+            self.problems.retain(|notice| notice.topic != TRUST_TOPIC);
+        } else if daemon.revision > 0 && before.trust != servers.trust {
+            let message = "this workspace's settings await your approval: /workspace-trust".into();
+            self.push(TRUST_TOPIC.into(), Problem { message, ..Problem::default() }, false);
         }
         if let Some(problem) = servers.broken.as_ref().filter(|_| servers.broken != before.broken) {
             self.problem(problem);

@@ -120,7 +120,7 @@ fn a_log_grows_and_a_changed_catalog_shows() {
     scene.sandbox.call("fx.change", &["name=fresh"]).success();
     terminal.wait("Prompts 3").send("l").wait("› log");
     scene.sandbox.call("fx.log", &["text=\x1b[31mdisk is full"]).success();
-    scene.snapshot("log", terminal.wait(r"\x1b[31mdisk is full"));
+    scene.picture("log", terminal.wait("started process").wait(r"\x1b[31mdisk is full"));
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn a_template_is_filled_in_with_completion() {
         .wait("alpha  alps  beta")
         .send("al")
         .wait_gone("beta");
-    scene.snapshot("template", &terminal);
+    scene.snapshot("template", terminal.wait("│ al ").wait("alpha  alps"));
     terminal.send(key::TAB).wait("│ alpha").send(" 1").send(key::CTRL_S).wait("item alpha%201");
     terminal.send("a").wait("› @fx:fixture://items/alpha%201");
 }
@@ -219,9 +219,9 @@ fn a_changed_tool_is_reviewed_and_accepted() {
         .send("c")
         .wait("Accept 1 change to fx?")
         .wait("fresh: new");
-    scene.snapshot("changes", &terminal);
+    scene.picture("changes", terminal.wait("+   \"name\": \"fresh\""));
     terminal.enter("yes").wait("Accept 1 change");
     scene.sandbox.call("fx.fresh", &[]).stderr_has("accept");
-    terminal.choose(0).wait("Accepted the changes").wait_gone("withheld");
+    terminal.choose(0).wait("Accepted the changes").wait_gone("1 withheld");
     scene.sandbox.call("fx.fresh", &[]).success();
 }

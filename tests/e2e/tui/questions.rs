@@ -161,6 +161,21 @@ fn parallel_calls_are_numbered_and_wait_without_a_clock() {
 }
 
 #[test]
+fn allowing_a_tool_for_the_session_also_answers_its_parallel_calls() {
+    let calls =
+        Reply::call("echo", json!({"text": "one"})).and_call("echo", json!({"text": "two"}));
+    let scene = Scene::new([calls, Reply::text("done")]);
+    let terminal = scene.open(&[]);
+    terminal
+        .enter("Go")
+        .wait("Allow a call")
+        .choose(SESSION)
+        .wait("done")
+        .wait("→ one")
+        .wait("→ two");
+}
+
+#[test]
 fn ctrl_c_at_a_question_cancels_the_run() {
     let scene = calling("count", json!({}));
     let terminal = scene.open(&[]);

@@ -110,7 +110,7 @@ impl Screen for ApprovalDialog {
             None => self.dialog.draw(frame, area),
             Some(FollowUp::ConfirmAlways(dialog)) => dialog.draw(frame, area),
             Some(FollowUp::Reason(reason)) => {
-                let title = format!("Why not {}? The model reads this.", self.request.tool);
+                let title = format!("Tell the model why you refuse {}", self.request.tool);
                 let inner =
                     widgets::boxed(frame, area, &title, &[("Enter", "refuse"), ("Esc", "back")]);
                 widgets::put(frame, inner, [&reason.row("", inner.width.into())]);

@@ -104,6 +104,7 @@ impl Screen for Changes {
         match answer {
             // Further changes take the focus off Accept.
             Some(Ok(diff)) if self.digest.as_ref() != Some(&diff.digest) => {
+                daemon.post(Message::DismissNotices);
                 (self.dialog, self.digest) = (review(&diff), Some(diff.digest));
             }
             Some(Err(failure)) => {

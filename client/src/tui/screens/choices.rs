@@ -59,7 +59,7 @@ pub fn agents(current: Option<&str>) -> Picker {
         .with_source(Source { parts: one_part, fetch }, current)
 }
 
-pub fn conversations(current: Option<&str>) -> Picker {
+pub fn conversations() -> Picker {
     let fetch = |client: Client, _| -> Choices {
         Box::pin(async move {
             let request = ListConversationsRequest { session: client.session() };
@@ -82,5 +82,5 @@ pub fn conversations(current: Option<&str>) -> Picker {
         "This workspace has no saved conversations.",
         send(ChatMessage::Resume),
     )
-    .with_source(Source { parts: one_part, fetch }, current)
+    .with_source(Source { parts: one_part, fetch }, None)
 }
