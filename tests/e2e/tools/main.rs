@@ -2,6 +2,7 @@
 
 mod cost;
 mod host;
+mod long_results;
 mod profiles;
 mod search;
 

@@ -101,6 +101,20 @@ fn a_reply_stays_compact_and_an_exact_name_gives_the_whole_definition() {
     assert_eq!(whole["tools"], json!([expected]));
 }
 
+#[test]
+fn an_ask_rule_holds_behind_call_tool() {
+    let sandbox = Sandbox::new();
+    let journal = sandbox.add_fixture("fx", &[], json!({}));
+    set(&sandbox, "permissions", json!({"ask": ["fx.count"]}));
+    let count = json!({"name": "fx.count"});
+    let refusal = Host::start(&sandbox, &["--search"]).error("call_tool", count.clone());
+    assert!(refusal.contains("ask rule `fx.count`"), "{refusal}");
+    let mut host = Host::with_capabilities(&sandbox, &["--search"], json!({"elicitation": {}}));
+    host.error("call_tool", count);
+    assert!(matches!(&host.questions[..], [question] if question.contains("fx.count")));
+    assert!(journal.calls("count").is_empty());
+}
+
 /// Serves embeddings in which pictures are near each other, and returns the texts it is asked for.
 fn serve_embeddings(model: &Model) -> Arc<Mutex<Vec<String>>> {
     let asked = Arc::new(Mutex::new(Vec::new()));
