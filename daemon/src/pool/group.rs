@@ -70,7 +70,7 @@ impl LeaseGroup {
     }
 
     pub fn labels(&self) -> Vec<String> {
-        self.members.lock().values().map(|member| member.holder.label.clone()).collect()
+        self.members.lock().values().map(|member| member.holder.label()).collect()
     }
 
     /// Tells the members that the state or the catalog has changed.

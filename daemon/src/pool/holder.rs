@@ -20,7 +20,7 @@ pub(super) struct ServerUse {
 }
 
 pub struct LeaseHolder {
-    pub label: String,
+    label: Mutex<String>,
     /// Fires when one of its servers changes state.
     pub changed: watch::Sender<()>,
     servers: Mutex<HashMap<String, ServerUse>>,
@@ -28,7 +28,16 @@ pub struct LeaseHolder {
 
 impl LeaseHolder {
     pub fn new(label: String) -> Self {
-        Self { label, changed: watch::Sender::default(), servers: Mutex::default() }
+        Self { label: label.into(), changed: watch::Sender::default(), servers: Mutex::default() }
+    }
+
+    /// How `clarvis daemon status` names the session among a process's users.
+    pub(super) fn label(&self) -> String {
+        self.label.lock().clone()
+    }
+
+    pub fn set_label(&self, label: &str) {
+        label.clone_into(&mut self.label.lock());
     }
 
     pub(super) fn with_use<T>(&self, server: &str, act: impl FnOnce(&mut ServerUse) -> T) -> T {

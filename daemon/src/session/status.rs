@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
-use crate::error::{Error, Kind};
+use crate::error::Error;
 use crate::launch::Target;
 use crate::mcp::catalog::Catalog;
 use crate::oauth::LoginStatus;
@@ -32,23 +32,14 @@ pub struct Status {
 }
 
 /// The first line of a message, without the part that only names the server.
-fn summary(server: &str, error: &Error) -> String {
-    let line = error.message.lines().next().unwrap_or_default();
-    let prefix = format!("server `{server}` ");
-    let cause = line
-        .strip_prefix(&prefix)
-        .map(|rest| rest.split_once(": ").map_or(rest, |(_, cause)| cause));
-    let cause = cause.unwrap_or(line);
-    match error.kind {
-        Kind::NeedsLogin if !cause.contains("login") => format!("login needed: {cause}"),
-        _ => cause.to_owned(),
-    }
+fn summary(error: &Error) -> String {
+    error.without_server().lines().next().unwrap_or_default().to_owned()
 }
 
 impl Session {
     pub async fn status(&self, declared: &Arc<DeclaredServer>) -> Status {
         let plain = |state, reason: &str| (state, reason.to_owned(), None);
-        let troubled = |state, error: Error| (state, summary(&declared.name, &error), Some(error));
+        let troubled = |state, error: Error| (state, summary(&error), Some(error));
         let lease = self.lease(&declared.name).await;
         let (state, reason, problem) = match (&declared.status, &lease) {
             (LaunchStatus::Disabled(_), _) => plain(State::Declared, "disabled"),
