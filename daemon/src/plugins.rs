@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::error::{Kind, Result};
-use crate::home::Home;
 use crate::platform;
 use crate::process::{Job, Program};
 use crate::session::Session;
@@ -29,11 +28,6 @@ pub enum Source {
 
 fn directory(session: &Session) -> PathBuf {
     session.core().home.root().join(DIRECTORY)
-}
-
-/// Blocks.
-pub fn clear_staging(home: &Home) {
-    private::remove_drafts(&home.root().join(DIRECTORY));
 }
 
 /// The plugin with this name, preferring one that is installed in `scope`.

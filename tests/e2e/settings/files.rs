@@ -40,6 +40,7 @@ fn an_env_file_saved_by_powershell_is_read() {
     let sandbox = Sandbox::new();
     sandbox.write(".env", utf16("WHO=é\r\n"));
     sandbox.add_fixture("db", &[], json!({"envFile": ".env"}));
+    sandbox.approve();
     assert_eq!(who(&sandbox, "db"), "é");
 }
 

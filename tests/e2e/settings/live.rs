@@ -85,6 +85,7 @@ async fn only_a_changed_server_restarts() {
     sandbox.write("vars.env", "WHO=one");
     sandbox.add_fixture("changed", &[], json!({"envFile": "vars.env"}));
     sandbox.add_fixture("kept", &[], json!({}));
+    sandbox.approve();
     let session = sandbox.session().await;
     let changed = session.text("changed.pid", json!({})).await;
     let kept = session.text("kept.pid", json!({})).await;

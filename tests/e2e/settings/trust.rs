@@ -140,11 +140,17 @@ Fingerprint: ";
 #[test]
 fn the_review_points_out_wide_access_and_recording() {
     let sandbox = Sandbox::new();
-    let entry = json!({"command": "x", "inherit_env": true, "record_content": true});
-    sandbox.project_settings(json!({"mcpServers": {"db": entry}, "activity": false, "search": {}}));
+    let entry = json!({"command": "x", "inherit_env": true, "record_content": true, "env_vars": ["AWS_*"], "secret_commands": {"a": "vault read a"}});
+    let web = json!({"type": "http", "url": "https://docs.test/mcp", "headersHelper": "./headers"});
+    sandbox.project_settings(
+        json!({"mcpServers": {"db": entry, "web": web}, "activity": false, "search": {}}),
+    );
     sandbox
         .run(&["trust"])
         .stdout_has("! receives your whole environment")
+        .stdout_has("! receives every variable of yours that matches AWS_*")
+        .stdout_has("! runs `vault read a` with your whole environment")
+        .stdout_has("! runs `./headers` with your whole environment")
         .stdout_has("! has its arguments and results saved")
         .stderr_has("`activity` is ignored here")
         .stderr_has("`search` is ignored here");

@@ -23,7 +23,7 @@ use self::reading::LastTexts;
 pub use self::watch::Watch;
 use crate::error::{Kind, Result};
 use crate::home::Home;
-use crate::settings::{Settings, Sources, Workspace};
+use crate::settings::{Settings, Workspace};
 use crate::work::blocking;
 
 /// How long a request waits for a workspace's file system.
@@ -131,11 +131,6 @@ impl SettingsStore {
             result
         })
         .await
-    }
-
-    /// Shows the files as they are now, before precedence and trust. Blocks.
-    pub fn inspect<T>(&self, workspace: &Workspace, look: impl FnOnce(&Sources) -> T) -> T {
-        look(&self.settings(workspace).snapshot.sources)
     }
 }
 
