@@ -12,7 +12,7 @@ pub fn unchanged(_: &mut Vec<Member>) -> Result<()> {
     Ok(())
 }
 
-/// For a chat application, which has no workspace to offer as a root.
+/// For a host that offers its servers no roots.
 pub fn without_roots(members: &mut Vec<Member>) -> Result<()> {
     set(members, "roots", json!(false));
     Ok(())
@@ -74,7 +74,7 @@ pub fn opencode(members: &mut Vec<Member>) -> Result<()> {
 pub fn copilot(members: &mut Vec<Member>) -> Result<()> {
     move_to_oauth(members, "oauthClientId", "client_id");
     move_to_oauth(members, "oauthGrantType", "grant");
-    Ok(())
+    without_roots(members)
 }
 
 pub fn zed(members: &mut Vec<Member>) -> Result<()> {

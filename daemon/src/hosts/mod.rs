@@ -35,10 +35,10 @@ pub use self::adopt::{Adoption, Extent, adopt};
 pub use self::files::HostFile;
 pub use self::host::{Host, project_files_read_by};
 pub use self::import::{ImportSource, import};
-pub use self::inspect::{Health, Installed, adopted_by, examine, installed};
+pub use self::inspect::{Health, adopted_by, examine, installed};
 pub use self::pointer::{Offer, snippet};
 pub use self::report::{Moved, Outcome, Report};
-pub use self::sync::{HostUpdates, ProfileChoice, SyncOptions, server_changed, sync};
+pub use self::sync::{ProfileChoice, SyncOptions, server_changed, sync};
 pub use self::undo::{undo, undo_setup};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

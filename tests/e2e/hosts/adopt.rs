@@ -81,9 +81,11 @@ fn a_project_entry_is_served_wherever_the_host_starts_it() {
     let path = file(&sandbox, "claude");
     sandbox.write(&path, json!({"projects": {key: {"mcpServers": servers}}}).to_string());
     report(&sandbox, &["adopt", "claude"]);
-    let bridge =
-        start(&sandbox, &read_json(&path)["projects"][key]["mcpServers"]["-odd name"], &[]);
-    assert_eq!(call(bridge, "cwd", json!({})), key);
+    let entry = &read_json(&path)["projects"][key]["mcpServers"]["-odd name"];
+    for directory in [project.as_path(), sandbox.root()] {
+        let bridge = start(&sandbox, entry, &[]).cwd(directory);
+        assert_eq!(json!(call(bridge, "cwd", json!({}))), json!(directory));
+    }
 }
 
 #[test]

@@ -34,7 +34,11 @@ fn journal(sandbox: &Sandbox, name: &str, kind: &str) -> Vec<Value> {
 }
 
 /// Ids of calls, sessions and progress are new in every run, so only their keys are compared.
+/// No parameters are the same as empty ones.
 fn without_ids(mut params: Value) -> Value {
+    if params.is_null() {
+        return json!({});
+    }
     if let Some(meta) = params.get_mut("_meta").and_then(Value::as_object_mut) {
         meta.values_mut().for_each(|value| *value = json!("present"));
     }
@@ -71,7 +75,10 @@ fn observe(
     facts.insert("directory".into(), start["cwd"].clone());
     for (name, value) in start["env"].as_object().unwrap() {
         let is_new = PER_RUN_VARIABLES.contains(&name.as_str());
-        facts.insert(format!("env {name}"), if is_new { json!("present") } else { value.clone() });
+        let value = if is_new { "present" } else { value.as_str().unwrap() };
+        // Codex puts a new temporary directory on `PATH` in every run.
+        let parts = value.split(':').filter(|part| !part.contains("/codex-arg0"));
+        facts.insert(format!("env {name}"), parts.collect());
     }
     for message in journal(sandbox, SERVER_JOURNAL, "received") {
         let params = without_ids(message["params"].clone());
@@ -81,6 +88,8 @@ fn observe(
             method if method.ends_with("/list") || method == "ping" => None,
             // A host may first try a newer revision, which Clarvis need not repeat.
             "server/discover" => None,
+            // opencode cancels each request after its answer, when Clarvis has nothing to cancel.
+            "notifications/cancelled" => None,
             "" => facts.insert("server got answer".into(), message["result"].clone()),
             method => facts.insert(format!("server got {method}"), params),
         };
