@@ -135,7 +135,9 @@ fn every_command_that_is_mentioned_exists() {
 /// Whether it stays in the sandbox and ends by itself. An example's server is somebody else's
 /// program or site, so only `sample` is ever connected to.
 fn can_run(words: &[&str], sandbox: &Sandbox) -> bool {
-    if words.iter().any(|word| ["-f", "--follow", "--workspace"].contains(word)) {
+    // `--from` asks a registry, and a profile is one that the reader has defined.
+    let refused = ["-f", "--follow", "--workspace", "--from", "--profile"];
+    if words.iter().any(|word| refused.contains(word)) {
         return false;
     }
     let only_sample = || {

@@ -25,6 +25,13 @@ fn typed(root: &Value, schemas: &[&Value], text: &str) -> Json {
     if allows(schemas, "string") || choices().any(|choice| choice == text) {
         return string();
     }
+    // A parsed value takes many times the memory of its text, and no choice is that long.
+    let is_choice = |json: &Json| {
+        text.len() <= super::arguments::SMALL
+            && json.parse().is_ok_and(|value: Value| {
+                !value.is_string() && choices().any(|choice| *choice == value)
+            })
+    };
     let json = Json::new(text.to_owned()).ok().filter(|json| {
         let kinds: &[&str] = match json.as_bytes()[0] {
             b'{' => &["object"],
@@ -34,10 +41,7 @@ fn typed(root: &Value, schemas: &[&Value], text: &str) -> Json {
             b'"' => &[],
             _ => &["integer", "number"],
         };
-        kinds.iter().any(|kind| allows(schemas, kind))
-            || json
-                .parse::<Value>()
-                .is_ok_and(|value| !value.is_string() && choices().any(|choice| *choice == value))
+        kinds.iter().any(|kind| allows(schemas, kind)) || is_choice(json)
     });
     json.unwrap_or_else(|| {
         if allows(schemas, "array") { list(root, schemas, &[text]) } else { string() }
