@@ -43,7 +43,10 @@ impl Session {
         declared: &DeclaredServer,
         launch: &Launch,
     ) -> Offer {
-        let (shared, takes_roots) = (declared.options.shared, declared.options.roots);
+        let shared = declared.options.shared;
+        // Without Clarvis, the server would have had no roots from such a host.
+        let host_gives_none = caller.adopted && !shared && !capabilities.has_roots;
+        let takes_roots = declared.options.roots && !host_gives_none;
         let roots_are_personal = takes_roots && capabilities.has_roots && !shared;
         let roots = if !takes_roots || (shared && launch.workspace.is_none()) {
             None

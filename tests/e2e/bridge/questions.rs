@@ -73,3 +73,13 @@ fn the_hosts_roots_go_only_to_private_servers_that_take_roots() {
         assert_eq!(host.text("private__roots", json!({})), r#"["file:///second"]"#);
     }
 }
+
+#[test]
+fn an_adopted_server_gets_no_roots_from_a_host_that_has_none() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("fx", &[], json!({"roots": true}));
+    let roots =
+        |arguments| Host::start(&sandbox, Era::Handshake, arguments).text("roots", json!({}));
+    assert_eq!(roots(&["fx", "--adopted"]), "not offered");
+    assert!(roots(&["fx"]).contains("file:"));
+}
