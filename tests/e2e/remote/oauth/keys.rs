@@ -113,5 +113,7 @@ fn a_client_made_for_vs_code_is_redirected_as_there() {
     let scene = Scene::new();
     let entry = scene.remote.entry("http", json!({"oauth": {"clientId": "theirs"}}));
     scene.sandbox.write(".vscode/mcp.json", json!({"servers": {"code": entry}}).to_string());
-    scene.sandbox.run(&["mcp", "get", "code", "--json"]).stdout_has("http://127.0.0.1:33418/");
+    scene.sandbox.approve();
+    // The page's address has the port. If that is taken on this machine, the error has it.
+    scene.start(&["mcp", "login", "code", "--no-browser"]).wait_stderr("33418");
 }
