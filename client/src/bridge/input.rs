@@ -14,7 +14,7 @@ use crate::platform::stdio::Stdin;
 
 const READ_SIZE: usize = 64 << 10;
 
-struct Kept {
+struct Buffered {
     /// `None` once it has ended.
     stdin: Option<Stdin>,
     on_end: AtomicWaker,
@@ -31,7 +31,7 @@ struct Kept {
     stream: u64,
 }
 
-impl Kept {
+impl Buffered {
     /// False at the end of the input.
     fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<bool> {
         let Some(stdin) = &mut self.stdin else { return Poll::Ready(false) };
@@ -49,15 +49,15 @@ impl Kept {
     }
 }
 
-pub struct Input(Arc<Mutex<Kept>>);
+pub struct Input(Arc<Mutex<Buffered>>);
 
-fn lock(kept: &Mutex<Kept>) -> MutexGuard<'_, Kept> {
-    kept.lock().expect("nothing panics with the lock held")
+fn lock(buffered: &Mutex<Buffered>) -> MutexGuard<'_, Buffered> {
+    buffered.lock().expect("nothing panics with the lock held")
 }
 
 impl Input {
     pub fn new(stdin: Stdin) -> Self {
-        Self(Arc::new(Mutex::new(Kept {
+        Self(Arc::new(Mutex::new(Buffered {
             stdin: Some(stdin),
             on_end: AtomicWaker::new(),
             buffer: BytesMut::new(),
@@ -72,49 +72,49 @@ impl Input {
 
     /// The messages of a new stream: `open`, what is unconfirmed, and then stdin as it comes.
     pub fn stream(&self, open: BridgeOpen) -> impl Stream<Item = BridgeInput> + use<> {
-        let mut kept = lock(&self.0);
-        (kept.sent, kept.offset, kept.doubtful_before) = (0, 0, kept.doubtful);
-        kept.stream += 1;
-        let (shared, this_stream) = (self.0.clone(), kept.stream);
-        let mut open = Some(BridgeOpen { doubtful: kept.doubtful, ..open });
+        let mut buffered = lock(&self.0);
+        (buffered.sent, buffered.offset, buffered.doubtful_before) = (0, 0, buffered.doubtful);
+        buffered.stream += 1;
+        let (shared, this_stream) = (self.0.clone(), buffered.stream);
+        let mut open = Some(BridgeOpen { doubtful: buffered.doubtful, ..open });
         let mut position = 0;
         stream::poll_fn(move |context| {
             if open.is_some() {
                 return Poll::Ready(Some(BridgeInput { open: open.take(), data: Bytes::new() }));
             }
-            let mut kept = lock(&shared);
-            if kept.stream != this_stream {
+            let mut buffered = lock(&shared);
+            if buffered.stream != this_stream {
                 // Ending it would tell a daemon that the host has finished.
                 return Poll::Pending;
             }
-            if kept.sent == kept.unconfirmed.len() && !ready!(kept.poll_read(context)) {
+            if buffered.sent == buffered.unconfirmed.len() && !ready!(buffered.poll_read(context)) {
                 return Poll::Ready(None);
             }
-            let data = kept.unconfirmed[kept.sent].clone();
-            kept.sent += 1;
+            let data = buffered.unconfirmed[buffered.sent].clone();
+            buffered.sent += 1;
             position += data.len() as u64;
-            kept.doubtful = kept.doubtful.max(position - kept.offset);
+            buffered.doubtful = buffered.doubtful.max(position - buffered.offset);
             Poll::Ready(Some(BridgeInput { open: None, data }))
         })
     }
 
     pub fn confirm(&self, checkpoint: &Checkpoint) {
-        let mut kept = lock(&self.0);
-        let covered = checkpoint.consumed.saturating_sub(kept.offset);
+        let mut buffered = lock(&self.0);
+        let covered = checkpoint.consumed.saturating_sub(buffered.offset);
         let mut left = covered as usize;
-        while left > 0 && kept.sent > 0 {
-            let count = left.min(kept.unconfirmed[0].len());
-            kept.unconfirmed[0].advance(count);
+        while left > 0 && buffered.sent > 0 {
+            let count = left.min(buffered.unconfirmed[0].len());
+            buffered.unconfirmed[0].advance(count);
             left -= count;
-            if kept.unconfirmed[0].is_empty() {
-                kept.unconfirmed.pop_front();
-                kept.sent -= 1;
+            if buffered.unconfirmed[0].is_empty() {
+                buffered.unconfirmed.pop_front();
+                buffered.sent -= 1;
             }
         }
-        kept.offset += covered - left as u64;
-        kept.doubtful = kept.doubtful.saturating_sub(covered);
-        kept.doubtful_before = kept.doubtful_before.saturating_sub(covered);
-        drop(kept);
+        buffered.offset += covered - left as u64;
+        buffered.doubtful = buffered.doubtful.saturating_sub(covered);
+        buffered.doubtful_before = buffered.doubtful_before.saturating_sub(covered);
+        drop(buffered);
         if checkpoint.last {
             self.refused();
         }
@@ -122,17 +122,17 @@ impl Input {
 
     /// Ends the current stream, whose daemon has acted on nothing that is unconfirmed.
     pub fn refused(&self) {
-        let mut kept = lock(&self.0);
-        kept.doubtful = kept.doubtful_before;
-        kept.stream += 1;
+        let mut buffered = lock(&self.0);
+        buffered.doubtful = buffered.doubtful_before;
+        buffered.stream += 1;
     }
 
     /// Waits until the input has been read to its end.
     pub async fn ended(&self) {
         std::future::poll_fn(|context| {
-            let kept = lock(&self.0);
-            kept.on_end.register(context.waker());
-            if kept.stdin.is_none() { Poll::Ready(()) } else { Poll::Pending }
+            let buffered = lock(&self.0);
+            buffered.on_end.register(context.waker());
+            if buffered.stdin.is_none() { Poll::Ready(()) } else { Poll::Pending }
         })
         .await;
     }

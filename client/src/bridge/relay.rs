@@ -22,12 +22,13 @@ const MAX_EMPTY_STREAMS: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const DRAIN_PAUSE: Duration = Duration::from_millis(250);
 /// How often an idle bridge looks for a daemon that somebody else restarts, at doubling intervals.
-const LOOKS: usize = 11;
+const MAX_DAEMON_CHECKS: usize = 11;
 /// After this long without output, an enlarged pipe is given back.
 const PIPE_REST: Duration = Duration::from_secs(1);
 
 fn pauses() -> impl Iterator<Item = Duration> {
-    let backoff = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(LOOKS);
+    let backoff =
+        ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(MAX_DAEMON_CHECKS);
     backoff.with_jitter().build()
 }
 
