@@ -39,6 +39,7 @@ struct Relay {
     stdout: stdio::Stdout,
     /// The last byte written was not a newline.
     mid_line: bool,
+    /// How many streams in a row have ended without output.
     empty_streams: u32,
 }
 

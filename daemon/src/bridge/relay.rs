@@ -167,12 +167,11 @@ impl TaskOrigins {
 
 /// `tasks/result`, and `tasks/get`, which holds the outcome in the stateless era. A tool's result
 /// passes the same hooks and limits here as it does in the reply to its call.
-pub async fn task_outcome(host_request: HostRequest) -> Result<Reply> {
+pub async fn task_outcome(mut host_request: HostRequest) -> Result<Reply> {
     let (bridge, context) = (host_request.bridge().clone(), host_request.context());
     let server = bridge.relayed_server().ok_or_else(method_not_found)?;
     let id = host_request.params.text("taskId").unwrap_or_default().into_owned();
     let is_result = host_request.method == "tasks/result";
-    let mut host_request = host_request;
     if host_request.params.get("taskId").is_some() {
         // Once, so that the server reads the id that we have read.
         host_request.params.set("taskId", Json::of(&id));

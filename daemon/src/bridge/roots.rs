@@ -7,7 +7,7 @@ use url::Url;
 
 use super::Bridge;
 use super::request::HostRequest;
-use crate::frontend::HostLink;
+use crate::frontend::{HostLink, Notice};
 use crate::json::Json;
 use crate::settings::{Caller, Found, Workspace};
 
@@ -70,7 +70,7 @@ async fn follow(bridge: &Bridge) {
         bridge.host.update(|state| state.set_workspace(&workspace));
         let moved = Arc::new(Caller { workspace, ..(*caller).clone() });
         if let Err(error) = bridge.session.set_caller(moved).await {
-            bridge.host.report(crate::frontend::Notice::Warning(error));
+            bridge.host.report(Notice::Warning(error));
         }
     }
 }
