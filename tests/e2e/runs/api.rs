@@ -29,6 +29,15 @@ struct Seen {
 
 /// Runs to the end, and gives each question the answer that `decide` returns.
 async fn run(session: &Session, request: v1::RunRequest, decide: impl Fn() -> Approval) -> Seen {
+    run_answering_some(session, request, |_| Some(decide())).await
+}
+
+/// Leaves a question open when `decide` returns `None`. `Seen::asked` has the answered ones.
+async fn run_answering_some(
+    session: &Session,
+    request: v1::RunRequest,
+    mut decide: impl FnMut(&v1::ApprovalRequest) -> Option<Approval>,
+) -> Seen {
     let request = v1::RunRequest { session: session.reference(), ..request };
     let mut stream =
         RunsClient::new(session.channel.clone()).run(request).await.unwrap().into_inner();
@@ -39,8 +48,9 @@ async fn run(session: &Session, request: v1::RunRequest, decide: impl Fn() -> Ap
             Event::Activity(v1::Activity { kind: Some(activity::Kind::Question(asked)) }) => {
                 assert!(seen.events.iter().any(|event| matches!(event, Event::ToolCall(_))));
                 let Some(question::Kind::Approval(approval)) = asked.kind else { panic!() };
+                let Some(decision) = decide(&approval) else { continue };
                 seen.asked.push(approval);
-                let answer = Some(answer_request::Answer::Approval(decide().into()));
+                let answer = Some(answer_request::Answer::Approval(decision.into()));
                 let reason = "not on a Friday".to_owned();
                 let answer = v1::AnswerRequest { reason, question_id: asked.id, answer };
                 SessionsClient::new(session.channel.clone()).answer(answer).await.unwrap();
@@ -91,7 +101,13 @@ async fn always_also_answers_the_calls_that_wait_and_never_saves_a_glob() {
         &["--tool", "a", "--tool", "*", "--tool", "b"],
         json!({"resources": false}),
     );
-    let seen = run(&person(&sandbox).await, prompt("go"), || Approval::Always).await;
+    // The run ends only if the second question about `a` and about `b` is withdrawn.
+    let mut answered = std::collections::HashSet::new();
+    let once_per_rule = |request: &v1::ApprovalRequest| {
+        (answered.insert(request.tool.clone()) || request.tool == "fx.*")
+            .then_some(Approval::Always)
+    };
+    let seen = run_answering_some(&person(&sandbox).await, prompt("go"), once_per_rule).await;
     let asked = Vec::from_iter(seen.asked.iter().map(|request| &*request.tool));
     assert_eq!(asked, ["fx.a", "fx.*", "fx.*", "fx.b"]);
 }
