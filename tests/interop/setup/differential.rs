@@ -74,6 +74,10 @@ fn observe(
     let start = journal(sandbox, SERVER_JOURNAL, "start").pop().expect("the probe has started");
     facts.insert("directory".into(), start["cwd"].clone());
     for (name, value) in start["env"].as_object().unwrap() {
+        // opencode sets this in the background, so it may or may not be there yet.
+        if name == "npm_config_user_agent" {
+            continue;
+        }
         let is_new = PER_RUN_VARIABLES.contains(&name.as_str());
         let value = if is_new { "present" } else { value.as_str().unwrap() };
         // Codex puts a new temporary directory on `PATH` in every run.
