@@ -69,8 +69,9 @@ fn a_login_whose_tab_was_closed_is_shown_and_opened_again() {
     ask(&terminal, "one", "answer 1.");
     let tab = wait_for("a tab", || tabs().pop());
     assert_eq!(copied_address(terminal.wait("/login wiki").enter("/login wiki")), tab);
+    wait_until("a second tab", || tabs() == [&*tab; 2]);
     terminal.send(key::CTRL_O);
-    wait_until("a second tab", || tabs() == [&*tab, &*tab]);
+    wait_until("a third tab", || tabs() == [&*tab; 3]);
     visit(&visit(&tab).location);
     terminal.wait("Logged in to wiki").wait("Ask anything");
 }
