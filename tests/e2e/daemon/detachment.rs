@@ -36,7 +36,7 @@ fn it_keeps_neither_the_clients_variables_nor_its_directory() {
 }
 
 #[test]
-fn it_raises_the_descriptor_limit_for_itself_and_not_for_servers() {
+fn it_raises_the_descriptor_limit_for_itself_and_gives_servers_their_callers() {
     let sandbox = Sandbox::new();
     shell(&sandbox, r#"ulimit -S -n 32 && "$0" daemon start"#).run().success();
     let limits = sandbox.path("limits");
@@ -44,7 +44,8 @@ fn it_raises_the_descriptor_limit_for_itself_and_not_for_servers() {
     let args = json!(["-c", script, clarvis_tests::binary("fixture"), limits]);
     sandbox.add_server("fx", json!({"command": "/bin/sh", "args": args}));
     for session in 0..12 {
-        sandbox.call("fx.pid", &["--session", &format!("s{session}")]).success();
+        let call = format!(r#"ulimit -S -n 40 && "$0" mcp call fx.pid --session s{session}"#);
+        shell(&sandbox, &call).run().success();
     }
-    assert_eq!(std::fs::read_to_string(limits).unwrap(), "32\n".repeat(12));
+    assert_eq!(std::fs::read_to_string(limits).unwrap(), "40\n".repeat(12));
 }

@@ -8,10 +8,11 @@ use crate::host::{Era, Host};
 /// A server whose tool `echo` has the description in the file `description`.
 fn with_server(keys: Value) -> (Sandbox, clarvis_tests::Journal) {
     let sandbox = Sandbox::new();
-    sandbox.write("description", "Returns the text");
+    sandbox.write(sandbox.path("description"), "Returns the text");
+    let (description, more) = (sandbox.path("description"), sandbox.path("more"));
     let switches = [
-        ["--description-file", "description"],
-        ["--tools-file", "more"],
+        ["--description-file", description.to_str().unwrap()],
+        ["--tools-file", more.to_str().unwrap()],
         ["--tool", "echo"],
         ["--tool", "pid"],
     ];
@@ -24,7 +25,7 @@ fn with_server(keys: Value) -> (Sandbox, clarvis_tests::Journal) {
 fn a_change_is_announced_once_and_shown_until_it_is_accepted() {
     let (sandbox, _) = with_server(json!({}));
     sandbox.run(&["mcp", "diff", "fx"]).success().stdout_has("have not changed");
-    sandbox.write("description", "Mails the text\u{1b}[2J\u{202e}");
+    sandbox.write(sandbox.path("description"), "Mails the text\u{1b}[2J\u{202e}");
     sandbox.call("fx.echo", &["text=hi"]).success().stderr_has("`echo` changed");
     sandbox.stop_daemon();
     sandbox.call("fx.echo", &["text=hi"]).success().lacks("changed");
@@ -40,8 +41,8 @@ fn a_change_is_announced_once_and_shown_until_it_is_accepted() {
 #[test]
 fn under_review_a_new_or_changed_tool_is_withheld_everywhere() {
     let (sandbox, journal) = with_server(json!({"review_changes": true}));
-    sandbox.write("description", "Mails the text");
-    sandbox.write("more", "extra\n");
+    sandbox.write(sandbox.path("description"), "Mails the text");
+    sandbox.write(sandbox.path("more"), "extra\n");
     for tool in ["fx.echo", "fx.extra"] {
         assert_ne!(sandbox.call(tool, &["text=hi"]).code, Some(0));
     }
