@@ -107,7 +107,8 @@ impl Watch {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_watch_stream_follows_a_shared_server_that_others_use() {
     let sandbox = Sandbox::new();
-    let switches = ["--start-gate", "go", "--protocol", "2025-11-25"];
+    let gate = sandbox.path("go");
+    let switches = ["--start-gate", gate.to_str().unwrap(), "--protocol", "2025-11-25"];
     let journal = sandbox.add_fixture("fx", &switches, json!({"shared": true}));
     let session = sandbox.session().await;
     let mut watch = Watch::of(&session).await;
@@ -115,7 +116,7 @@ async fn the_watch_stream_follows_a_shared_server_that_others_use() {
 
     let client = sandbox.clarvis(&["mcp", "call", "fx.pid"]).spawn();
     watch.state(ServerState::Connecting).await;
-    sandbox.write("go", "");
+    sandbox.write(&gate, "");
     client.finish().success();
     let connected = |list: &v1::ServerList| {
         list.servers[0].state() == ServerState::Connected && list.servers[0].tool_count.is_some()
