@@ -188,7 +188,7 @@ impl Bridge {
         let capabilities = FrontendCapabilities {
             elicitation: state.capabilities.as_ref().map(Modes::of).unwrap_or_default(),
             has_roots: state.has_roots(),
-            extensions: offer,
+            host: offer,
             ..FrontendCapabilities::new(false, self.options.login)
         };
         let (roots, client) = (state.roots.clone(), state.client_name());

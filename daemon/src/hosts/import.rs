@@ -336,7 +336,8 @@ impl<'a> Plan<'a> {
                         .hint("leave it out of `--shared`: hosts share its login anyway"));
                 }
                 Some(stdio) if !stdio.shared => {
-                    if self.destinations[place].flags.insert((name, "shared")) {
+                    let is_new = self.destinations[place].flags.insert((name, "shared"));
+                    if is_new {
                         step.moved.note(sharing_note());
                     }
                 }

@@ -84,7 +84,16 @@ async fn connect(core: &Arc<Core>, caller: Caller, server: &str) -> Result<()> {
     let session =
         core.open_session(NewSession { caller, capabilities, name: String::new(), actor }).await?;
     let frontend: FrontendHandle = Arc::new(Unattended);
-    let outcome = tokio::time::timeout(VERIFY_TIMEOUT, session.check(server, &frontend)).await;
+    let answering = async {
+        loop {
+            match session.check(server, &frontend).await {
+                // One check stops waiting long before the start does, and the next joins it.
+                Err(error) if error.kind == Kind::TimedOut && !session.connected().is_empty() => {}
+                outcome => return outcome,
+            }
+        }
+    };
+    let outcome = tokio::time::timeout(VERIFY_TIMEOUT, answering).await;
     session.end().await;
     outcome.unwrap_or_else(|_| {
         Err(Kind::TimedOut.error(format!("it did not answer in {} s", VERIFY_TIMEOUT.as_secs())))

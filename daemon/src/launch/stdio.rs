@@ -128,7 +128,10 @@ impl Expander<'_> {
         // A named session keeps its private process when its next command has another priority.
         if is_shared {
             let binding = BINDING_LIMITS.map(|name| limits.resources.get(name)?.soft);
-            sharing.add(format!("{:?}", (limits.umask, limits.nice.filter(|n| *n > 0), binding)));
+            sharing.add(format!(
+                "{:?}",
+                (limits.effective_umask(), limits.nice.filter(|n| *n > 0), binding)
+            ));
         }
 
         let is_path = |word: &String| cwd.join(word).exists();

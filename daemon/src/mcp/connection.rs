@@ -13,7 +13,7 @@ use super::input::{self, Rounds};
 use super::offer::Offer;
 use super::peer::Peer;
 pub use super::peer::{Setup, UpdateSink};
-use super::request::{Line, Request};
+use super::request::{Request, Requester};
 use super::subscriptions::Subscriptions;
 use super::transport::{Inbox, Medium, Receiver, Transport};
 use super::wire::{self, Reply};
@@ -27,7 +27,7 @@ const CANCELLATIONS_TIMEOUT: Duration = Duration::from_secs(1);
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connection {
-    line: Arc<Line>,
+    line: Arc<Requester>,
     hello: Arc<Hello>,
     /// The server has the tasks of revision 2025-11-25.
     has_tasks: bool,
@@ -37,7 +37,7 @@ pub struct Connection {
 }
 
 /// Keeps the lists current, and tells the server when its roots change.
-async fn upkeep(line: Arc<Line>, catalog: Arc<watch::Sender<Arc<Catalog>>>) {
+async fn upkeep(line: Arc<Requester>, catalog: Arc<watch::Sender<Arc<Catalog>>>) {
     let lists = ListKind::ALL.map(|kind| lists::maintain(&line, kind, &catalog));
     let roots = async {
         if !line.is_stateless() {
@@ -56,7 +56,7 @@ impl Connection {
     {
         let peer = Peer::new(setup);
         let transport = dial(peer.clone()).await?;
-        let line = Arc::new(Line::new(peer, transport));
+        let line = Arc::new(Requester::new(peer, transport));
         let hello = Arc::new(handshake::negotiate(&line, era).await?);
 
         let mut catalog = Catalog { hello: hello.clone(), lists: Default::default() };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::catalog::{Era, Hello};
-use super::request::{Line, Request};
+use super::request::{Request, Requester};
 use super::transport::Medium;
 use super::wire::{self, HANDSHAKE_VERSIONS, Reply, STATELESS};
 use crate::error::{Cause, Error, Kind, Result};
@@ -17,7 +17,7 @@ use crate::json::{Json, Members};
 /// Silence may be an older server that ignores the probe, or any server that is slow to start.
 /// Both requests then wait in its input and its answers tell the two apart, so this is no verdict.
 /// An HTTP server answers every request, so there the wait is long.
-fn discover_timeout(line: &Line, era: Era) -> Duration {
+fn discover_timeout(line: &Requester, era: Era) -> Duration {
     let answer_expected = era == Era::Stateless || line.transport.medium() == Medium::Http;
     Duration::from_secs(if answer_expected { 20 } else { 1 })
 }
@@ -44,7 +44,7 @@ fn unsupported(versions: &[String]) -> Error {
 }
 
 /// `Ok(None)` means that the server is of the `initialize` era.
-async fn discover(line: &Line) -> Result<Option<Hello>> {
+async fn discover(line: &Requester) -> Result<Option<Hello>> {
     let request = Request::new("server/discover", Members::default());
     let supported = |error: &Error| -> Option<Vec<String>> {
         (wire::error_code(error)? == wire::UNSUPPORTED_VERSION).then_some(())?;
@@ -95,7 +95,7 @@ fn older_version(refused: &str, error: &Error) -> Option<&'static str> {
     }
 }
 
-async fn initialize(line: &Line) -> Result<Hello> {
+async fn initialize(line: &Requester) -> Result<Hello> {
     let offer = &line.peer.setup.offer;
     let of_host = offer.relay().and_then(|host| host.params.members()).unwrap_or_default();
     let mut version = offer.handshake_version().unwrap_or(HANDSHAKE_VERSIONS[0]);
@@ -116,7 +116,7 @@ async fn initialize(line: &Line) -> Result<Hello> {
     Ok(hello(&version, &result, result.get("serverInfo").cloned()))
 }
 
-async fn probe(line: &Line, era: Era) -> Result<Hello> {
+async fn probe(line: &Requester, era: Era) -> Result<Hello> {
     let mut discovering = pin!(discover(line));
     if let Ok(verdict) = timeout(discover_timeout(line, era), &mut discovering).await {
         return match verdict? {
@@ -140,7 +140,7 @@ async fn probe(line: &Line, era: Era) -> Result<Hello> {
 }
 
 /// Agrees on a revision. The caller bounds the time.
-pub(super) async fn negotiate(line: &Line, era: Era) -> Result<Hello> {
+pub(super) async fn negotiate(line: &Requester, era: Era) -> Result<Hello> {
     // A server of both eras meets a host in the host's era, as it would without Clarvis.
     let era =
         if line.peer.setup.offer.handshake_version().is_some() { Era::Handshake } else { era };

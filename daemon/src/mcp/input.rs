@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::peer::Setup;
 use super::questions;
-use super::request::{Line, Request, after_it_ran};
+use super::request::{Request, Requester, after_it_ran};
 use super::wire::{self, Reply};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::Notice;
@@ -44,7 +44,7 @@ pub fn with_addresses(error: Error) -> Error {
 
 /// One request, through all of its rounds.
 pub(super) struct Rounds<'a> {
-    pub line: &'a Line,
+    pub line: &'a Requester,
     pub request: Request,
     pub tool: Option<&'a Json>,
 }

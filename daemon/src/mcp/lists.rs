@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::catalog::{Catalog, Entry, Fetched, List, ListKind};
-use super::request::{Line, Request};
+use super::request::{Request, Requester};
 use super::transport::Receiver;
 use super::wire;
 use crate::error::{Error, Kind, Result};
@@ -62,7 +62,7 @@ fn parse_page(kind: ListKind, page: &Json) -> (Vec<Entry>, Vec<Json>) {
     (entries, malformed)
 }
 
-async fn fetch(line: &Line, kind: ListKind) -> Result<Fetched> {
+async fn fetch(line: &Requester, kind: ListKind) -> Result<Fetched> {
     let mut entries = Vec::new();
     let (mut names, mut cursors) = (HashSet::new(), HashSet::new());
     let mut request = Request::new(kind.method(), Members::default()).within(PAGE_TIMEOUT);
@@ -130,7 +130,11 @@ fn store(catalog: &watch::Sender<Arc<Catalog>>, kind: ListKind, mut fetched: Fet
 }
 
 /// Fetches one list whenever it is outdated. A failed fetch keeps the list as it was.
-pub(super) async fn maintain(line: &Line, kind: ListKind, catalog: &watch::Sender<Arc<Catalog>>) {
+pub(super) async fn maintain(
+    line: &Requester,
+    kind: ListKind,
+    catalog: &watch::Sender<Arc<Catalog>>,
+) {
     let freshness = &line.peer.freshness;
     let backoff = ExponentialBuilder::new()
         .with_min_delay(RELIST_DELAY)

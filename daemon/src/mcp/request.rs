@@ -97,8 +97,8 @@ pub(super) fn after_it_ran(error: Error) -> Error {
     }
 }
 
-/// A transport and the peer that receives from it.
-pub(super) struct Line {
+/// Sends requests over a transport, and waits for the replies that its peer receives.
+pub(super) struct Requester {
     pub peer: Arc<Peer>,
     pub transport: Arc<dyn Transport>,
     /// Cancellation notices that are still being sent.
@@ -109,7 +109,7 @@ pub(super) struct Line {
 
 /// Cancels a request that is dropped before its reply.
 struct CancelOnDrop<'a> {
-    line: &'a Line,
+    line: &'a Requester,
     id: u64,
     /// Whether the server needs a `notifications/cancelled`.
     notice: bool,
@@ -126,7 +126,7 @@ impl Drop for CancelOnDrop<'_> {
     }
 }
 
-impl Line {
+impl Requester {
     pub fn new(peer: Arc<Peer>, transport: Arc<dyn Transport>) -> Self {
         let _ = peer.transport.set(Arc::downgrade(&transport));
         let stateless_meta = Members::default()

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::request::{Line, Request};
+use super::request::{Request, Requester};
 use super::wire;
 use crate::json::{Json, Members};
 
@@ -99,7 +99,7 @@ impl Roots {
     }
 
     /// Tells the server of changes, and follows each new answer until the server has applied it.
-    pub async fn maintain(&self, line: &Line) {
+    pub async fn maintain(&self, line: &Requester) {
         let (mut sources, mut state) = (self.source.subscribe(), self.state.subscribe());
         loop {
             let Some(mut source) = sources.borrow_and_update().clone() else { return };
@@ -124,7 +124,7 @@ impl Roots {
         }
     }
 
-    async fn announce(&self, line: &Line, roots: Option<Json>) {
+    async fn announce(&self, line: &Requester, roots: Option<Json>) {
         let (is_first, is_asking, told) = {
             let state = self.state.borrow();
             (state.announced.is_none(), state.asking > 0, state.told.clone())
@@ -142,7 +142,7 @@ impl Roots {
 }
 
 /// Any reply counts, an error too. It gives up on a server that does not answer.
-async fn ping(line: &Line, times: usize) {
+async fn ping(line: &Requester, times: usize) {
     let request = Request::new("ping", Members::default()).within(PING_TIMEOUT);
     for _ in 0..times {
         sleep(PING_INTERVAL).await;

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::catalog::{Hello, ListKind};
-use super::request::{Line, Request};
+use super::request::{Request, Requester};
 use super::transport::Receiver;
 use super::wire;
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub(super) struct Subscriptions {
 }
 
 /// Holds a `subscriptions/listen` open, and opens it again when it ends.
-async fn listen(line: Arc<Line>, filter: Json, lists: Vec<ListKind>) {
+async fn listen(line: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
     let request =
         Request::new("subscriptions/listen", Members::default().with("notifications", filter));
     let backoff = ExponentialBuilder::new()
@@ -66,7 +66,7 @@ impl Subscriptions {
     /// if the server refuses `requested`, so that one caller's stale URI costs nobody else theirs.
     pub async fn set(
         &mut self,
-        line: &Arc<Line>,
+        line: &Arc<Requester>,
         hello: &Hello,
         uris: BTreeSet<String>,
         requested: Option<&str>,
@@ -100,7 +100,7 @@ impl Subscriptions {
         outcome
     }
 
-    async fn listen(&mut self, line: &Arc<Line>, hello: &Hello, uris: BTreeSet<String>) {
+    async fn listen(&mut self, line: &Arc<Requester>, hello: &Hello, uris: BTreeSet<String>) {
         if self.listener.is_some() && uris == self.uris {
             return;
         }

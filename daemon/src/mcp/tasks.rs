@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use tokio::time::Instant;
 
-use super::request::{LONGEST_REQUEST, Line, Request, after_it_ran};
+use super::request::{LONGEST_REQUEST, Request, Requester, after_it_ran};
 use super::wire::{self, Reply};
 use crate::error::Result;
 use crate::frontend::FrontendHandle;
@@ -102,7 +102,7 @@ pub fn requires_task(execution: Option<&Json>) -> bool {
 
 /// Calls a tool that runs only as a task, for a caller that expects a plain result. Dropping the
 /// future cancels the task.
-pub(super) async fn call(line: &Arc<Line>, request: &Request, tool: &Json) -> Result<Reply> {
+pub(super) async fn call(line: &Arc<Requester>, request: &Request, tool: &Json) -> Result<Reply> {
     let mut request = request.clone();
     request.params.set("task", Json::EMPTY_OBJECT);
     let reply = line.ask(&request, Some(tool)).await?;

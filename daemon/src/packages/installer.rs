@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{npm, uv};
+use super::{npm, server_data, uv};
 use crate::digest::Hasher;
 use crate::error::{Error, Kind, Result};
 use crate::launch::is_registry_credential;
@@ -158,6 +158,17 @@ impl Installer {
             Runner::Npx => npm::is_intact(tree, &self.request),
             Runner::Uvx => uv::is_intact(tree),
         }
+    }
+
+    /// Copies into `tree` what the server saved in its package while it ran from elsewhere. As
+    /// under `npx`, an entry with an exact version keeps its data to itself. Blocks.
+    pub fn bring_saved_data(&self, tree: &Path) -> Result<()> {
+        if self.request.runner != Runner::Npx || self.request.is_exact() {
+            return Ok(());
+        }
+        let store = tree.parent().unwrap_or(tree).to_owned();
+        let sources = [store, npm::npx_cache(&self.stdio().command)];
+        Ok(server_data::bring_into(tree, &self.request.name, &sources)?)
     }
 
     /// The command that starts the server from `tree`. Blocks.

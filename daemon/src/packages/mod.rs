@@ -8,6 +8,7 @@ mod installer;
 mod named_locks;
 mod npm;
 mod selection;
+mod server_data;
 mod stamp;
 mod store;
 mod updates;
@@ -145,7 +146,11 @@ impl Packages {
         tree: Tree,
     ) -> Result<Spawned> {
         let (installer, directory) = (installer.clone(), tree.directory.clone());
-        let command = blocking(move || installer.server_command(&directory)).await?;
+        let command = blocking(move || {
+            installer.bring_saved_data(&directory)?;
+            installer.server_command(&directory)
+        })
+        .await?;
         let spawned = self.spawner.spawn_command(launch, command).await?;
         let gone = spawned.process.gone();
         tokio::spawn(async move {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::installer::{Plan, Site, Toolchain, config_file, direct_command, user_home};
+use super::server_data;
 use crate::digest::Hasher;
 use crate::error::{Error, Kind, Result};
 use crate::launch::lockfile::Resolution;
@@ -58,18 +59,34 @@ fn node(command: &Command) -> Option<PathBuf> {
     canonicalize(&find_program_in("node", command.search_path(), &command.cwd)?).ok()
 }
 
-/// Where `npm install --global` puts programs, and where it puts packages.
-fn global_directories(command: &Command) -> Option<(PathBuf, PathBuf)> {
+/// One of npm's settings that names a directory, if the user has set it.
+fn directory_setting(command: &Command, setting: &str) -> Option<PathBuf> {
     let config = user_config(command);
     let in_config = config.lines().rev().find_map(|line| {
         let (name, value) = line.split_once('=')?;
-        (name.trim() == "prefix").then(|| value.trim().trim_matches('"'))
+        (name.trim() == setting).then(|| value.trim().trim_matches('"'))
     });
-    let prefix = match variable(command, "prefix").or(in_config) {
-        Some(prefix) => match prefix.strip_prefix("~/").or(prefix.strip_prefix("${HOME}/")) {
-            Some(below) => user_home(command).join(below),
-            None => PathBuf::from(prefix),
-        },
+    let path = variable(command, setting).or(in_config)?;
+    Some(match path.strip_prefix("~/").or(path.strip_prefix("${HOME}/")) {
+        Some(below) => user_home(command).join(below),
+        None => PathBuf::from(path),
+    })
+}
+
+/// Where `npx` installs packages. Blocks.
+pub fn npx_cache(command: &Command) -> PathBuf {
+    let usual = || match command.variable("LOCALAPPDATA").filter(|_| cfg!(windows)) {
+        Some(local) => Path::new(local).join("npm-cache"),
+        None => user_home(command).join(".npm"),
+    };
+    let cache = directory_setting(command, "cache").filter(|cache| cache.is_absolute());
+    cache.unwrap_or_else(usual).join("_npx")
+}
+
+/// Where `npm install --global` puts programs, and where it puts packages.
+fn global_directories(command: &Command) -> Option<(PathBuf, PathBuf)> {
+    let prefix = match directory_setting(command, "prefix") {
+        Some(prefix) => prefix,
         None if cfg!(windows) => Path::new(command.variable("APPDATA")?).join("npm"),
         None => node(command)?.parent()?.parent()?.to_owned(),
     };
@@ -89,7 +106,9 @@ pub fn other_copy(stdio: &Stdio, request: &PackageRequest) -> Option<Plan> {
             || manifest(directory)
                 .is_some_and(|own| own["name"] == *name || !own["bin"][name].is_null())
     };
-    if project_directories(stdio).any(has_copy) {
+    // A server that has saved data in npx's copy would find it gone in ours.
+    let has_data = || server_data::is_among(&npx_cache(&stdio.command), name);
+    if project_directories(stdio).any(has_copy) || has_data() {
         return Some(Plan::AsWritten);
     }
     let (programs, modules) =

@@ -19,6 +19,7 @@ use super::Progress;
 use super::installer::Installer;
 use super::named_locks::{NamedLock, NamedLocks};
 use super::selection::Selection;
+use super::server_data;
 use crate::error::{Error, Result};
 use crate::launch::lockfile::Resolution;
 use crate::process::Spawner;
@@ -179,7 +180,13 @@ impl Store {
             let manifest = tree.directory.join(MANIFEST);
             if is_in_use {
                 let _ = blocking(move || Ok(set_modified(&manifest, SystemTime::now())?)).await;
-            } else if blocking(move || Ok(has_expired(&manifest))).await == Ok(true) {
+                continue;
+            }
+            let directory = tree.directory.clone();
+            // An interrupted install has no manifest, and no server has run from it.
+            let has_data =
+                move || server_data::is_in(&directory) && directory.join(MANIFEST).exists();
+            if blocking(move || Ok(has_expired(&manifest) && !has_data())).await == Ok(true) {
                 tree.remove().await;
             }
         }

@@ -20,6 +20,16 @@ pub struct Bounds {
     pub hard: Option<u64>,
 }
 
+/// The umask that the daemon was started with.
+static OWN_UMASK: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+
+impl Limits {
+    /// The umask that a server of this caller gets.
+    pub fn effective_umask(&self) -> Option<u32> {
+        self.umask.or(OWN_UMASK.get().copied())
+    }
+}
+
 #[cfg(not(unix))]
 impl Limits {
     /// Windows has none of these.
@@ -71,6 +81,11 @@ mod unix {
     /// Sheds, as far as the OS allows, the restrictions of the command that started the daemon. A
     /// batch job's limit on CPU time would otherwise kill it some days later.
     pub fn reset_inherited() {
+        // The only way to read the umask is to set it. No other thread is running yet.
+        let mask = umask(Mode::empty());
+        umask(mask);
+        #[allow(clippy::useless_conversion, reason = "a mode is narrower on macOS")]
+        let _ = super::OWN_UMASK.set(mask.as_raw_mode().into());
         let cpu = getrlimit(Resource::Cpu);
         let _ = setrlimit(Resource::Cpu, Rlimit { current: cpu.maximum, ..cpu });
         if getpriority_process(None).is_ok_and(|nice| nice > 0) {

@@ -22,7 +22,6 @@ use crate::mcp::catalog::Catalog;
 use crate::net;
 use crate::oauth::OAuth;
 use crate::packages::Packages;
-use crate::process::Spawner;
 use crate::settings::SettingsStore;
 use crate::store::vault::Secrets;
 use crate::work::{BackgroundWriter, Work};
@@ -34,7 +33,6 @@ pub struct PoolServices {
     pub secrets: Arc<Secrets>,
     pub clients: Arc<net::Clients>,
     pub oauth: Arc<OAuth>,
-    pub spawner: Arc<Spawner>,
     pub packages: Arc<Packages>,
     pub events: EventBus,
 }

@@ -138,7 +138,7 @@ impl Listing {
                 .hint("for a host's settings file, use `clarvis mcp import FILE`")
         };
         let server = if json["server"].is_object() { json["server"].take() } else { json };
-        if !server["name"].as_str().is_some_and(|name| !name.trim().is_empty()) {
+        if server["name"].as_str().is_none_or(|name| name.trim().is_empty()) {
             return Err(invalid("it has no `name`".to_owned()));
         }
         let mut listing: Self =

@@ -110,7 +110,7 @@ pub async fn new_session(core: &Core, mut options: v1::SessionOptions) -> Result
         },
         elicitation: if options.can_ask { Modes::ALL } else { Modes::default() },
         has_roots: false,
-        extensions: None,
+        host: None,
     };
     let name = std::mem::take(&mut options.name);
     let frontend = Some(std::mem::take(&mut options.frontend)).filter(|label| !label.is_empty());

@@ -221,6 +221,14 @@ impl Context {
         let (mut targets, mut statuses) = self.targets(&named).await?;
         targets.retain(|target| target.launch().is_locked());
         statuses.extend(targets.iter().map(Target::status));
+        // The server goes on from the locked version, and not from the one before the lock.
+        let packages = &self.session.core().packages;
+        for launch in targets.iter().map(Target::launch) {
+            if let Some(locked) = packages.in_use(launch).await {
+                // This fails only where the unlocked entry will not use the store at all.
+                let _ = packages.use_update(launch, &locked).await;
+            }
+        }
         self.write_locks(targets.iter().map(|target| (target, None)).collect()).await?;
         Ok(statuses)
     }

@@ -89,11 +89,9 @@ impl ToolCaller<'_> {
         });
         let result = ToolResult::new(call.number);
         let mut finished = FinishedCall { result, error: None, refusal: None, loaded: Vec::new() };
-        let (began, mut approval_wait) = (Instant::now(), Duration::ZERO);
-        let outcome =
-            self.fill(&call, call_frontend.clone(), &mut finished, &mut approval_wait).await;
-        finished.result.duration_ms =
-            began.elapsed().saturating_sub(approval_wait).as_millis() as u64;
+        let (began, mut waited) = (Instant::now(), Duration::ZERO);
+        let outcome = self.fill(&call, call_frontend.clone(), &mut finished, &mut waited).await;
+        finished.result.duration_ms = began.elapsed().saturating_sub(waited).as_millis() as u64;
         let Err(mut error) = outcome else { return finished };
 
         if call_frontend.nobody_to_ask.load(Ordering::Relaxed) {
@@ -133,7 +131,7 @@ impl ToolCaller<'_> {
         call: &ToolCall,
         call_frontend: FrontendHandle,
         finished: &mut FinishedCall,
-        approval_wait: &mut Duration,
+        waited: &mut Duration,
     ) -> Result<()> {
         let arguments = call.arguments.clone();
         if !arguments.is_object() {
@@ -158,9 +156,9 @@ impl ToolCaller<'_> {
         self.session.refresh().await?;
         let context = self.session.new_context(self.toolbox.initiator().clone(), &call_frontend);
         let request = ServerRequest::tool_call(&tool.server, &tool.name, arguments);
-        let waited = context.approval_wait.clone();
+        let wait = context.waited.clone();
         let outcome = self.session.send(request, context).await;
-        *approval_wait = *waited.lock();
+        *waited = *wait.lock();
         let outcome = outcome?;
         let (raw, id, results) = (outcome.result, call_id(call.number), self.long_results());
         let is_short = results.limit.surely_allows(raw.as_bytes().len());

@@ -57,7 +57,6 @@ impl Core {
             secrets: secrets.clone(),
             clients: clients.clone(),
             oauth: oauth.clone(),
-            spawner: spawner.clone(),
             packages: packages.clone(),
             events: events.clone(),
         };

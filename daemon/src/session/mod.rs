@@ -99,6 +99,9 @@ impl Session {
         let mut current = self.current.lock();
         if current.actor.client != client {
             client.clone_into(&mut Arc::make_mut(&mut current.actor).client);
+            if self.name.is_empty() {
+                self.holder.set_label(client);
+            }
         }
     }
 
@@ -231,7 +234,7 @@ impl Session {
             return Err(Kind::NotFound.error("the session has ended"));
         }
         let mut current = self.current.lock();
-        let offer = self.offer(&current.capabilities, &caller, &declared, &launch);
+        let offer = self.offer(&current.capabilities, &caller, &current.actor, &declared, &launch);
         let spec = ServerSpec { caller, declared, launch, offer };
         let lease = Arc::new(match current.leases.get(server) {
             Some((_, old)) => old.renewed(spec),

@@ -5,6 +5,7 @@ use tokio::sync::watch;
 use url::Url;
 
 use super::Session;
+use crate::events::Actor;
 use crate::frontend::LoginMode;
 use crate::json::Json;
 use crate::launch::Launch;
@@ -19,14 +20,14 @@ pub struct FrontendCapabilities {
     /// The frontend is a host with roots of its own, which it gives to [`Session::set_roots`].
     pub has_roots: bool,
     /// The host, when the frontend is a bridge.
-    pub extensions: Option<HostOffer>,
+    pub host: Option<HostOffer>,
 }
 
 impl FrontendCapabilities {
     /// For a frontend of our own, which can show every kind of question or none.
     pub fn new(can_ask: bool, login: LoginMode) -> Self {
         let elicitation = if can_ask { Modes::ALL } else { Modes::default() };
-        Self { can_ask, login, elicitation, has_roots: false, extensions: None }
+        Self { can_ask, login, elicitation, has_roots: false, host: None }
     }
 }
 
@@ -40,12 +41,17 @@ impl Session {
         &self,
         capabilities: &FrontendCapabilities,
         caller: &Caller,
+        actor: &Actor,
         declared: &DeclaredServer,
         launch: &Launch,
     ) -> Offer {
         let shared = declared.options.shared;
-        // Without Clarvis, the server would have had no roots from such a host.
-        let host_gives_none = caller.adopted && !shared && !capabilities.has_roots;
+        // An entry may take roots for the sake of another host. A server can take the workspace in
+        // place of its own directories, so a host that Clarvis set up, or that comes over HTTP,
+        // gives none but its own.
+        let gives_own_only =
+            caller.adopted || caller.workspace.user_servers_first || actor.token.is_some();
+        let host_gives_none = gives_own_only && !capabilities.has_roots;
         let takes_roots = declared.options.roots && !host_gives_none;
         let roots_are_personal = takes_roots && capabilities.has_roots && !shared;
         let roots = if !takes_roots || (shared && launch.workspace.is_none()) {
@@ -62,7 +68,7 @@ impl Session {
         let offer = if shared {
             Offer::new(Elicitation::Shared)
         } else if self.name.is_empty() {
-            let host = capabilities.extensions.clone();
+            let host = capabilities.host.clone();
             Offer { host, ..Offer::new(Elicitation::Private(capabilities.elicitation)) }
         } else {
             // A named session outlives its frontend, and the next one may be able to ask.

@@ -36,9 +36,8 @@ fn add_server(sandbox: &Sandbox, name: &str, tools: &[Value]) {
     words.extend(["--protocol", "2025-11-25"].map(String::from));
     words.extend(tools.iter().flat_map(|tool| ["--tool-json".to_owned(), tool.to_string()]));
     let line = shlex::try_join(words.iter().map(String::as_str)).unwrap();
-    let script = sandbox
-        .write_script(sandbox.path(&format!("{name}.sh")), &format!("#!/bin/sh\nexec {line}\n"));
-    sandbox.add_server(name, json!({"command": script, "shared": true}));
+    let script = sandbox.write(sandbox.path(&format!("{name}.sh")), format!("exec {line}\n"));
+    sandbox.add_server(name, json!({"command": "sh", "args": [script], "shared": true}));
 }
 
 fn start_host(sandbox: &Sandbox) -> Host {

@@ -81,5 +81,6 @@ fn an_adopted_server_gets_no_roots_from_a_host_that_has_none() {
     let roots =
         |arguments| Host::start(&sandbox, Era::Handshake, arguments).text("roots", json!({}));
     assert_eq!(roots(&["fx", "--adopted"]), "not offered");
+    assert_eq!(roots(&["fx", "--scope", "user"]), "not offered");
     assert!(roots(&["fx"]).contains("file:"));
 }

@@ -53,6 +53,7 @@ fn a_changed_env_file_reaches_the_next_call() {
     sandbox.add_fixture("fx", &[], json!({"shared": true, "envFile": "vars.env"}));
     for value in ["first", "later"] {
         sandbox.write("vars.env", format!("MODE={value}\n"));
+        sandbox.approve();
         assert_eq!(sandbox.call("fx.env", &["name=MODE"]).text(), value);
     }
 }

@@ -176,3 +176,37 @@ fn a_package_that_does_not_exist_fails_with_the_runners_own_words() {
     let registry = Registry::new(Runner::Npx);
     registry.user("-missing").call("demo.about", &[]).exits(3).stderr_has("404");
 }
+
+/// A file in the package that the running server was installed from, which `PATH` gives away.
+fn beside_server(sandbox: &Sandbox, name: &str) -> std::path::PathBuf {
+    let path = about(sandbox)["env"]["PATH"].as_str().unwrap().to_owned();
+    std::path::Path::new(path.split(':').next().unwrap()).with_file_name("demo-server").join(name)
+}
+
+#[test]
+fn data_in_a_package_follows_updates_and_locks() {
+    let registry = Registry::new(Runner::Npx);
+    let sandbox = registry.user("");
+    let first = sandbox.write(beside_server(&sandbox, "data/notes.txt"), "one");
+    sandbox.run(&["mcp", "lock"]).success();
+    registry.publish("2.0.0");
+    sandbox.run(&["mcp", "update", "--yes"]).success();
+    let second = beside_server(&sandbox, "data/notes.txt");
+    assert_ne!(first, second);
+    assert_eq!(fs::read_to_string(second).unwrap(), "one");
+
+    sandbox.run(&["mcp", "lock", "--remove", "demo"]).success();
+    assert_eq!(about(&sandbox)["version"], "2.0.0");
+}
+
+#[test]
+fn a_server_with_data_in_npxs_copy_keeps_running_from_there() {
+    let registry = Registry::new(Runner::Npx);
+    let sandbox = registry.user("");
+    let mut entry = registry.entry("");
+    entry["direct"] = json!(false);
+    sandbox.add_server("demo", entry);
+    let saved = sandbox.write(beside_server(&sandbox, "notes.txt"), "kept");
+    sandbox.add_server("demo", registry.entry(""));
+    assert_eq!(beside_server(&sandbox, "notes.txt"), saved);
+}

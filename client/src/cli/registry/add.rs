@@ -58,8 +58,8 @@ struct Answers {
 impl Answers {
     fn give(&mut self, input: &PlanInput, value: String) {
         // A reference such as ${TOKEN} goes into the entry as it is.
-        let is_stored =
-            !input.secret_name.is_empty() && !(value.starts_with("${") && value.ends_with('}'));
+        let is_reference = value.starts_with("${") && value.ends_with('}');
+        let is_stored = !input.secret_name.is_empty() && !is_reference;
         let written = if is_stored { String::new() } else { value.clone() };
         self.request.values.insert(input.key.clone(), written);
         self.secrets.extend(is_stored.then(|| (input.secret_name.clone(), value)));

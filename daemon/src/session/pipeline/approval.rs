@@ -1,7 +1,5 @@
 //! Asking the person before a call that no rule allows.
 
-use tokio::time::Instant;
-
 use super::arguments;
 use super::context::{Initiator, ModelPermissions, ToolCall};
 use super::policy::{self, any_matches, matching_rule};
@@ -22,11 +20,11 @@ pub async fn require(
     let settings = &call.context.settings;
     match &call.context.initiator {
         Initiator::Model(model) if !is_allowed(call, settings, model) => {
-            let _timer = time_wait(call);
+            let _timer = call.context.time_wait();
             Box::pin(ask_for_model(call, model, tool, arguments)).await
         }
         Initiator::Host if needs_confirmation && ask_rule(call, settings).is_some() => {
-            let _timer = time_wait(call);
+            let _timer = call.context.time_wait();
             Box::pin(ask(call, settings, tool, arguments)).await
         }
         _ => Ok(()),
@@ -62,12 +60,6 @@ async fn ask_for_model(
         }
         outcome = allowed_meanwhile => outcome,
     }
-}
-
-/// Counts the time until the guard is dropped as a wait for approval.
-fn time_wait<'a>(call: &ToolCall<'a>) -> impl Drop + 'a {
-    let wait = &call.context.approval_wait;
-    scopeguard::guard(Instant::now(), move |began| *wait.lock() += began.elapsed())
 }
 
 fn ask_rule<'a>(call: &ToolCall<'_>, settings: &'a Settings) -> Option<&'a Rule> {

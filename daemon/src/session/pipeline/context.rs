@@ -55,8 +55,15 @@ pub struct RequestContext {
     pub frontend: FrontendHandle,
     /// The tools that the person has allowed for the rest of the session.
     pub session_allowed: Arc<parking_lot::Mutex<Vec<String>>>,
-    /// How long the call waited for approval, which is no part of its duration.
-    pub approval_wait: Arc<parking_lot::Mutex<Duration>>,
+    /// How long the call waited for a start or an approval, which is no part of its duration.
+    pub waited: Arc<parking_lot::Mutex<Duration>>,
+}
+
+impl RequestContext {
+    /// Counts the time until the guard is dropped as a wait.
+    pub(super) fn time_wait(&self) -> impl Drop + '_ {
+        scopeguard::guard(Instant::now(), |began| *self.waited.lock() += began.elapsed())
+    }
 }
 
 impl Session {
@@ -74,7 +81,7 @@ impl Session {
             settings: current.settings.clone(),
             frontend: frontend.clone(),
             session_allowed: self.allowed_tools.clone(),
-            approval_wait: Arc::default(),
+            waited: Arc::default(),
         }
     }
 }

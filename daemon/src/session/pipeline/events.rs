@@ -127,11 +127,7 @@ impl<'a> RequestEvents<'a> {
         let content = self.content.as_ref();
         let result = RequestResult {
             outcome,
-            duration: self
-                .context
-                .began
-                .elapsed()
-                .saturating_sub(*self.context.approval_wait.lock()),
+            duration: self.context.began.elapsed().saturating_sub(*self.context.waited.lock()),
             result_bytes: result.map_or(0, |result| result.as_bytes().len()),
             reason,
             arguments: content.map(|(arguments, secrets)| redacted(arguments.as_str(), secrets)),

@@ -116,7 +116,10 @@ impl Session {
         let (name, given) = arguments::of_call(&mut request)?;
         let call = ToolCall::new(&self.core, context, lease, &name);
         policy::check(&call, &context.settings)?;
+        // Finding the tool's definition is what starts a server that is not running.
+        let starting = lease.connection().is_none().then(|| context.time_wait());
         let (tool, arguments) = arguments::prepare(&call, given, &request.text_arguments).await?;
+        drop(starting);
         let mut checked = hooks::before(&call, arguments.clone()).await?;
         if checked.arguments != arguments {
             let rewritten = Box::pin(arguments::validate(&call, &tool, &checked.arguments)).await;

@@ -1,0 +1,90 @@
+//! Files that an npm server has saved inside its own package, as `server-memory` does by default.
+//!
+//! They are the user's data, so they are never pruned, and they follow the server to another
+//! version. Every call here blocks.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// How many of a package's files are looked at.
+const MAX_FILES: usize = 20_000;
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    fs::symlink_metadata(path).and_then(|file| file.modified()).ok()
+}
+
+/// When the install in `tree` ended: npm writes this file last.
+fn installed(tree: &Path) -> Option<SystemTime> {
+    modified(&tree.join("node_modules/.package-lock.json"))
+}
+
+/// The files of `package` that are newer than its install, as paths from `tree`, with their times.
+fn saved_files(tree: &Path, package: &str) -> Vec<(PathBuf, SystemTime)> {
+    let own = Path::new("node_modules").join(package);
+    let Some(installed) = tree.join(&own).is_dir().then(|| installed(tree)).flatten() else {
+        return Vec::new();
+    };
+    let (mut pending, mut saved, mut seen) = (vec![own], Vec::new(), 0);
+    while let Some(directory) = pending.pop().filter(|_| seen < MAX_FILES) {
+        for entry in fs::read_dir(tree.join(&directory)).into_iter().flatten().flatten() {
+            seen += 1;
+            let (Ok(metadata), path) = (entry.metadata(), directory.join(entry.file_name())) else {
+                continue;
+            };
+            match metadata.modified() {
+                _ if metadata.is_dir() && entry.file_name() != "node_modules" => pending.push(path),
+                Ok(time) if metadata.is_file() && time > installed => saved.push((path, time)),
+                _ => {}
+            }
+        }
+    }
+    saved
+}
+
+/// The installs in a directory of them, such as npx's cache or our store.
+fn trees_in(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Whether `package` has saved anything in one of the installs in `directory`.
+pub fn is_among(directory: &Path, package: &str) -> bool {
+    trees_in(directory).any(|tree| !saved_files(&tree, package).is_empty())
+}
+
+/// Whether the package that one of our trees was installed for has saved anything in it.
+pub fn is_in(tree: &Path) -> bool {
+    let project = fs::read(tree.join("package.json")).unwrap_or_default();
+    let project: serde_json::Value = serde_json::from_slice(&project).unwrap_or_default();
+    let mut packages = project["dependencies"].as_object().into_iter().flatten();
+    packages.any(|(package, _)| !saved_files(tree, package).is_empty())
+}
+
+/// Gives `tree` the newest copy of each file that `package` has saved in the installs in `sources`.
+/// A file that came with the package is never replaced.
+pub fn bring_into(tree: &Path, package: &str, sources: &[PathBuf]) -> io::Result<()> {
+    let others = sources.iter().flat_map(|source| trees_in(source)).filter(|other| other != tree);
+    let mut found: Vec<_> = others
+        .flat_map(|other| {
+            let files = saved_files(&other, package).into_iter();
+            files.map(move |(path, time)| (time, other.join(&path), path))
+        })
+        .collect();
+    found.sort();
+    let (installed, mut done) = (installed(tree), std::collections::HashSet::new());
+    for (time, source, path) in found.into_iter().rev() {
+        let target = tree.join(&path);
+        let is_wanted = modified(&target).is_none_or(|own| Some(own) > installed && own < time);
+        if done.insert(path) && is_wanted {
+            fs_err::create_dir_all(target.parent().unwrap_or(tree))?;
+            fs_err::copy(&source, &target)?;
+            // Dated just after the install or the original, so that it counts as saved here and
+            // is outdated by any later save of the original.
+            let after =
+                installed.map_or(time, |at| time.max(at + std::time::Duration::from_millis(1)));
+            fs::File::options().write(true).open(&target)?.set_modified(after)?;
+        }
+    }
+    Ok(())
+}
