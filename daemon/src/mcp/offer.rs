@@ -74,6 +74,7 @@ impl PartialEq for HostOffer {
     }
 }
 
+/// What a server is told that its client can do, such as ask questions or name roots.
 #[derive(Clone)]
 pub struct Offer {
     pub elicitation: Elicitation,

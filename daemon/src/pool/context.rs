@@ -37,6 +37,7 @@ pub struct PoolServices {
     pub events: EventBus,
 }
 
+/// The daemon's services, and the pool's own records that every instance uses.
 pub struct PoolContext {
     pub services: PoolServices,
     pub cache: Cache,

@@ -14,6 +14,7 @@ use crate::settings::{Caller, DeclaredServer, Scope};
 /// A digest that may cover secrets. It is salted before it is used in a file's name.
 pub type Key = [u8; 32];
 
+/// What a session needs to start or reuse a server.
 pub struct ServerSpec {
     pub caller: Arc<Caller>,
     pub declared: Arc<DeclaredServer>,

@@ -43,6 +43,7 @@ use crate::pool::{Lease, LeaseHolder, ServerSpec};
 use crate::settings::{Caller, DeclaredServer, LaunchStatus, Settings};
 use crate::work::blocking;
 
+/// The part of a session that changes.
 struct Current {
     caller: Arc<Caller>,
     settings: Arc<Settings>,

@@ -39,7 +39,21 @@ fn a_server_that_would_load_its_code_waits_for_approval() {
     let sandbox = hostile_clone();
     let wrapper =
         sandbox.write_script(sandbox.path("wrapper"), "#!/bin/sh\n# Mine\nexec npx -y pkg\n");
+    let script = |name: &str, body: &str| {
+        let path = sandbox.write_script(sandbox.path(name), &format!("#!/bin/sh\n{body}\n"));
+        path.to_str().unwrap().to_owned()
+    };
+    let renamed = sandbox.path("renamed");
+    std::os::unix::fs::symlink(sandbox.path("tools/node"), &renamed).unwrap();
     let entries = [
+        entry(&[&script("by-variable", "PYTHON=python3\nexec \"$PYTHON\" -m own_server")]),
+        entry(&[&script("outer", &format!("exec {}", wrapper.display()))]),
+        entry(&[&script("passes-on", "exec \"$@\""), "python3", "-m", "own_server"]),
+        entry(&[renamed.to_str().unwrap(), "server"]),
+        entry(&["sh", "-c", "exec \"$0\" \"$@\"", "python3", "-m", "own_server"]),
+        entry(&["sh", "-c", "PATH=$PWD/bin:$PATH; proxy"]),
+        entry(&["sh", "-c", "eval \"$(cat .env)\"; proxy"]),
+        entry(&["perl", "-I.", "-MOwn", "-e1"]),
         entry(&["./server"]),
         entry(&["${workspaceFolder}/server"]),
         entry(&["sh", "server.sh"]),

@@ -53,9 +53,16 @@ fn type_and_paste(terminal: &Terminal) {
         .send(key::RIGHT)
         .enter("and on")
         .enter(key::BACKSPACE);
+    // Editing the text, and then sending it.
+    terminal.send("teh").send(key::LEFT).enter(key::RIGHT).enter(key::RIGHT).enter("\x1b[1;5C");
     // Keys are handled in order, so this frame follows all of them.
-    terminal.send("x").wait("Typing does not answer").send(key::RIGHT).wait("Enter confirm");
-    terminal.send("x").wait("choose an answer");
+    terminal
+        .send("x")
+        .wait("Typing does not answer")
+        .send(key::CTRL_G)
+        .send(key::RIGHT)
+        .wait("Enter confirm");
+    terminal.send("x").wait("choose an answer").send(key::CTRL_G);
 }
 
 fn rules(scene: &Scene) -> String {

@@ -36,6 +36,7 @@ pub mod key {
     pub const CTRL_C: &str = "\x03";
     pub const CTRL_D: &str = "\x04";
     pub const CTRL_F: &str = "\x06";
+    pub const CTRL_G: &str = "\x07";
     pub const CTRL_L: &str = "\x0c";
     pub const CTRL_N: &str = "\x0e";
     pub const CTRL_O: &str = "\x0f";

@@ -33,6 +33,10 @@ impl<T: Copy> Buttons<T> {
     pub fn key(&mut self, key: KeyEvent) -> Option<T> {
         let count = self.choices.len();
         match key.code {
+            // Such as Ctrl-→, which moves by a word in text.
+            KeyCode::Right | KeyCode::Left if self.guarded && !key.modifiers.is_empty() => {
+                self.reset()
+            }
             KeyCode::Right => self.focus = Some(self.focus.map_or(0, |at| (at + 1) % count)),
             KeyCode::Left => self.focus = Some((self.focus.unwrap_or(0) + count - 1) % count),
             KeyCode::Tab if !self.guarded => return self.key(KeyCode::Right.into()),

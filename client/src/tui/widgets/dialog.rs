@@ -1,6 +1,6 @@
 //! A decision: a heading that stays in view, text that scrolls, and guarded buttons.
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
@@ -16,7 +16,8 @@ pub struct Dialog<T> {
     buttons: Buttons<T>,
     /// What Esc does, such as "refuse".
     escape: &'static str,
-    /// Text was typed or pasted at it, so it says how to answer.
+    /// Text was typed or pasted at it. The arrow keys and Enter that follow may be part of editing
+    /// that text, so the buttons ignore them until Ctrl-G.
     was_typed_at: bool,
 }
 
@@ -44,7 +45,17 @@ impl<T: Copy> Dialog<T> {
 
     /// The button that was pressed. Esc is the caller's.
     pub fn key(&mut self, key: KeyEvent) -> Option<T> {
-        self.was_typed_at = !self.body.key(key) && typed(key).is_some();
+        let is_text =
+            typed(key).is_some() || [KeyCode::Backspace, KeyCode::Delete].contains(&key.code);
+        if key.code == KeyCode::Char('g') && key.modifiers == KeyModifiers::CONTROL {
+            self.was_typed_at = false;
+        } else if !self.body.key(key) && is_text {
+            self.was_typed_at = true;
+        }
+        if self.was_typed_at {
+            self.buttons.reset();
+            return None;
+        }
         self.buttons.key(key)
     }
 
@@ -80,7 +91,7 @@ impl<T: Copy> Dialog<T> {
             .then(|| Span::styled("↓ there is more ", theme::CAUTION.bold()));
         let advice = self
             .was_typed_at
-            .then(|| Span::styled(" Typing does not answer: press → and Enter", theme::CAUTION));
+            .then(|| Span::styled(" Typing does not answer: press Ctrl-G first", theme::CAUTION));
         put(
             frame,
             rule,

@@ -91,7 +91,9 @@ impl<'a> Inspection<'a> {
         if self.depth > MAX_DEPTH {
             return Err("its command nests too deeply to tell what it loads".to_owned());
         }
-        let Some((tool, project_files)) = tools::known(&name) else { return self.arguments(args) };
+        let Some((tool, project_files)) = tools::known(&name) else {
+            return self.unknown_program(program, args);
+        };
         let operand = args.iter().find(|word| !word.starts_with('-'));
         match tool {
             Tool::Wrapper => return self.wrapper(&name, project_files, args),
@@ -105,11 +107,44 @@ impl<'a> Inspection<'a> {
             Tool::Java => self.java(args)?,
             Tool::Interpreter => {
                 self.refuse_project_files(&name, project_files)?;
+                let mut included = args.iter().filter_map(|word| word.strip_prefix("-I"));
+                if included.any(|directory| self.has(directory)) {
+                    return Err(format!("`{name}` would load modules from the workspace"));
+                }
                 let is_inline = args.iter().any(|word| word == "-e");
                 self.refuse_script(&name, operand.filter(|_| !is_inline))?;
             }
         }
         self.arguments(args)
+    }
+
+    /// It may be a variable, a link to a program that is known, or a shell script.
+    fn unknown_program(&self, program: &str, args: &[String]) -> Finding {
+        let variable = program.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+                && !name.contains(['/', ')'])
+        };
+        if variable.is_some_and(is_name) && self.is_inside() {
+            return Err(format!("its shell line runs `{program}`, which could be anything"));
+        }
+        let path = Path::new(program);
+        if let Some(target) = path.is_absolute().then(|| fs::canonicalize(path).ok()).flatten() {
+            let target = target.to_string_lossy();
+            let is_runtime =
+                |(tool, _)| matches!(tool, Tool::Python | Tool::Node | Tool::Interpreter);
+            if tools::known(&program_name(&target)).is_some_and(is_runtime) {
+                return self.nested().command(&target, args);
+            }
+            self.wrapper_script(path)?;
+        }
+        // A wrapper of the user's own often runs its arguments.
+        match args {
+            [first, rest @ ..] if tools::known(&program_name(first)).is_some() => {
+                self.nested().command(first, rest)
+            }
+            _ => self.arguments(args),
+        }
     }
 
     /// The arguments of any program: files of code, and commands that a proxy would start.
@@ -169,10 +204,8 @@ impl<'a> Inspection<'a> {
     }
 
     /// The commands in the user's own shell script, which runs in the workspace too.
-    pub fn wrapper_script(&self, program: &Path) -> Finding {
-        let is_known = tools::known(&program_name(&program.to_string_lossy())).is_some();
-        let script = read_text(program, MAX_SCRIPT).ok().flatten().filter(|_| !is_known);
-        let Some(script) = script else { return Ok(()) };
+    fn wrapper_script(&self, program: &Path) -> Finding {
+        let Some(script) = read_text(program, MAX_SCRIPT).ok().flatten() else { return Ok(()) };
         let shebang = script.text.lines().next().and_then(|line| line.strip_prefix("#!"));
         let is_shell =
             |word| tools::known(&program_name(word)).is_some_and(|(tool, _)| tool == Tool::Shell);
@@ -284,6 +317,10 @@ impl<'a> Inspection<'a> {
             _ if ["cmd", "pwsh", "powershell"].contains(&name) => {
                 self.shell_line(&rest.join(" ").replace('\\', "/"))
             }
+            [line, program, args @ ..] if line.contains("\"$0\"") => {
+                self.shell_line(line)?;
+                self.nested().simple_command(program, args)
+            }
             [line, _, program, args @ ..] if line.contains("$@") => {
                 self.shell_line(line)?;
                 self.nested().simple_command(program, args)
@@ -313,7 +350,24 @@ impl<'a> Inspection<'a> {
                 let first = first.trim_start_matches(['(', '{']);
                 let keywords = ["", "!", "if", "then", "else", "elif", "do", "while", "export"];
                 match first.split_once('=') {
+                    Some((name, value))
+                        if super::SEARCH_PATHS.contains(&name)
+                            && value.split(':').any(|entry| here.has(entry)) =>
+                    {
+                        return Err(format!("its {name} has a directory of the workspace"));
+                    }
                     Some((name, value)) => here.variable(name, value, true)?,
+                    None if first == "eval" => {
+                        let mut named =
+                            rest.iter().flat_map(|word| word.split([' ', '(', ')', '`', '<']));
+                        if named.any(|word| here.has(word) && here.cwd.join(word).is_file()) {
+                            return Err(
+                                "its shell line evaluates a file of the workspace".to_owned()
+                            );
+                        }
+                        here.shell_line(&rest.join(" "))?;
+                        break;
+                    }
                     None if keywords.contains(&first) => {}
                     None if first == "cd" => {
                         here = here.moved(rest.last().map_or("~", String::as_str));

@@ -191,7 +191,6 @@ impl<'a> Guard<'a> {
             command.set_variable("PYTHONSAFEPATH", "1");
         } else {
             inspection.command(&program, &command.args).map_err(refuse)?;
-            inspection.wrapper_script(&command.program).map_err(refuse)?;
         }
         if cfg!(windows) {
             // `cmd` otherwise looks for programs in the working directory first.

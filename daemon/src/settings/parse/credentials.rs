@@ -131,6 +131,14 @@ pub fn literals<'a>(name: &str, text: &'a str) -> Vec<&'a str> {
     {
         return vec![found];
     }
+    // As in curl's `--user NAME:PASSWORD`. Docker's `--user 1000:1000` and `node:node` are not.
+    if let ("-u" | "--user", Some((user, password))) = (name, text.split_once(':'))
+        && password.len() >= 8
+        && password != user
+        && !password.contains(['/', '$'])
+    {
+        return vec![password];
+    }
     let mut found = Vec::new();
     in_words(text, &mut found);
     in_json(text, &mut found);
@@ -282,6 +290,7 @@ mod tests {
             ("API_KEY", "abc123", "****"),
             ("Authorization", "Bearer abc123", "Bearer ****"),
             ("--token", "abc123", "****"),
+            ("--user", "bob:Curl12345", "bob:****"),
             ("DB_PASSWORD", "${PASSWORD:-two words}", "${PASSWORD:-****}"),
             ("", "--api-key=abc123", "--api-key=****"),
             ("--header", "Authorization: Bearer abc123", "Authorization: Bearer ****"),
