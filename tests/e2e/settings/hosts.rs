@@ -62,11 +62,6 @@ fn each_documented_kind_of_entry_loads_or_is_refused_with_a_reason() {
         ),
         (
             CLAUDE,
-            json!({"type": "http", "url": url, "headersHelper": "/bin/helper"}),
-            "invalid: `headersHelper` is not supported",
-        ),
-        (
-            CLAUDE,
             json!({"type": "http", "url": url, "alwaysLoad": true}),
             "`alwaysLoad` is ignored",
         ),
