@@ -222,6 +222,6 @@ fn a_changed_tool_is_reviewed_and_accepted() {
     scene.picture("changes", terminal.wait("+   \"name\": \"fresh\""));
     terminal.enter("yes").wait("Accept 1 change");
     scene.sandbox.call("fx.fresh", &[]).stderr_has("accept");
-    terminal.choose(0).wait("Accepted the changes").wait_gone("1 withheld");
+    terminal.send(key::CTRL_G).choose(0).wait("Accepted the changes").wait_gone("1 withheld");
     scene.sandbox.call("fx.fresh", &[]).success();
 }
