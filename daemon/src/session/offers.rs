@@ -52,9 +52,9 @@ impl Session {
         let gives_own_only =
             caller.adopted || caller.workspace.user_servers_first || actor.token.is_some();
         let host_gives_none = gives_own_only && !capabilities.has_roots;
-        let takes_roots = declared.options.roots && !host_gives_none;
+        let takes_roots = declared.options.roots;
         let roots_are_personal = takes_roots && capabilities.has_roots && !shared;
-        let roots = if !takes_roots || (shared && launch.workspace.is_none()) {
+        let roots = if !takes_roots || host_gives_none || (shared && launch.workspace.is_none()) {
             None
         } else if roots_are_personal {
             Some(self.host_roots.subscribe())
