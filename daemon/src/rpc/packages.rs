@@ -221,10 +221,14 @@ impl Context {
         let (mut targets, mut statuses) = self.targets(&named).await?;
         targets.retain(|target| target.launch().is_locked());
         statuses.extend(targets.iter().map(Target::status));
-        // The server goes on from the locked version, and not from the one before the lock.
+        // The server goes on from the locked version, and not from the one before the lock,
+        // unless its entry has come to ask for another.
         let packages = &self.session.core().packages;
         for launch in targets.iter().map(Target::launch) {
-            if let Some(locked) = packages.in_use(launch).await {
+            let lock = launch.stdio().and_then(|stdio| stdio.lock.as_ref());
+            if let Some(locked) = packages.in_use(launch).await
+                && lock.is_some_and(|lock| lock.request == locked.lock.request)
+            {
                 // This fails only where the unlocked entry will not use the store at all.
                 let _ = packages.use_update(launch, &locked).await;
             }
