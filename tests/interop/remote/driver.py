@@ -1,7 +1,7 @@
 """Plays a person at a terminal for the conformance suite: driver.py CLARVIS URL.
 
 It writes a settings entry, and then tries all that the server offers with the real `clarvis`,
-pressing Enter at every question. With `--browse URL` it is that person's browser.
+keeping every default and saying yes. With `--browse URL` it is that person's browser.
 """
 
 import json
@@ -52,13 +52,15 @@ def entry(url: str, scenario: str, context: dict[str, Any]) -> dict[str, Any]:
     return {"type": "http", "url": url, "oauth": oauth}
 
 
-def press_enter(terminal: int) -> None:
+def answer_prompts(terminal: int) -> None:
     """Copies the terminal to stderr, and answers each prompt."""
     with suppress(OSError):
         while shown := os.read(terminal, 65536):
             sys.stderr.buffer.write(shown)
-            if shown.endswith((b"> ", b"ecline: ")):
+            if shown.endswith(b"> "):
                 os.write(terminal, b"\n")
+            elif shown.endswith(b"no): "):
+                os.write(terminal, b"yes\n")
 
 
 class User:
@@ -69,7 +71,7 @@ class User:
 
     def run(self, *words: str) -> subprocess.CompletedProcess[bytes]:
         ours, theirs = pty.openpty()
-        reader = threading.Thread(target=press_enter, args=[ours])
+        reader = threading.Thread(target=answer_prompts, args=[ours])
         reader.start()
         done = subprocess.run(
             [self.clarvis, *words],
