@@ -170,6 +170,8 @@ fn the_endpoint_outlives_a_daemon_and_ends_with_its_command() {
     let old = sandbox.daemon_pid();
     process::signal(old, process::Signal::Kill);
     process::wait_gone(old);
+    // A killed process keeps its port until its last thread has gone.
+    wait_until("the next daemon", || sandbox.daemon_log().matches("is listening on").count() > 1);
     wait_for("the next daemon's endpoint", || TcpStream::connect(&address).ok());
     Client::new(&address, &token).in_session(json!({}));
     drop(command);
