@@ -45,6 +45,8 @@ use crate::platform::job::{Request, Signals};
 
 /// Messages from the daemon share a frame when they come faster than this. Keys never wait.
 const FRAME_INTERVAL: Duration = Duration::from_millis(16);
+/// A Ctrl-C that ends a pager or an editor reaches us too, and may arrive after that program's exit.
+const LATE_INTERRUPT_WINDOW: Duration = Duration::from_secs(1);
 
 pub async fn run(context: &Context, flags: RunFlags) -> Result<()> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
@@ -53,8 +55,9 @@ pub async fn run(context: &Context, flags: RunFlags) -> Result<()> {
     }
     let mut app = App::new(context.options("tui")?, flags);
     let (signals, terminal) = (Signals::listen()?, Terminal::enter()?);
+    let (messages, program_ended) = (SelectAll::new(), None);
     let outcome =
-        EventLoop { app: &mut app, signals, terminal, messages: SelectAll::new() }.run().await;
+        EventLoop { app: &mut app, signals, terminal, messages, program_ended }.run().await;
     if let Some(id) = app.conversation_id() {
         output::note(format!("To continue: clarvis --resume {}", crate::escape::line(id)));
     }
@@ -66,6 +69,8 @@ struct EventLoop<'a> {
     signals: Signals,
     terminal: Terminal,
     messages: SelectAll<LocalBoxStream<'static, Message>>,
+    /// When another program last gave the terminal back.
+    program_ended: Option<Instant>,
 }
 
 impl EventLoop<'_> {
@@ -96,6 +101,7 @@ impl EventLoop<'_> {
             tokio::select! {
                 biased;
                 request = self.signals.next() => match request {
+                    Request::Interrupt if self.program_just_ended() => continue,
                     Request::Quit | Request::Interrupt => return Ok(ControlFlow::Break(())),
                     #[cfg(unix)]
                     Request::Suspend => self.terminal.suspend()?,
@@ -123,6 +129,10 @@ impl EventLoop<'_> {
             break;
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn program_just_ended(&self) -> bool {
+        self.program_ended.is_some_and(|ended| ended.elapsed() < LATE_INTERRUPT_WINDOW)
     }
 
     async fn apply(&mut self, effect: Effect) -> Result<ControlFlow<()>> {
@@ -170,6 +180,7 @@ impl EventLoop<'_> {
             self.app.daemon.report(&failure);
         }
         self.terminal.reclaim()?;
+        self.program_ended = Some(Instant::now());
         Ok(afterwards)
     }
 }
