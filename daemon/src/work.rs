@@ -11,6 +11,9 @@ use tokio_util::task::TaskTracker;
 
 use crate::error::{Error, Kind, Result};
 
+/// Parsing this much takes about as long as handing it to another thread.
+pub const SMALL_INPUT: usize = 16 << 10;
+
 /// How many writes a [`BackgroundWriter`] holds for a disk that has stopped answering.
 const MAX_QUEUED_WRITES: usize = 4096;
 
@@ -148,6 +151,15 @@ pub async fn blocking<T: Send + 'static>(
                 .hint("try again, or raise the limit (`ulimit -u`, or a container's `pids.max`)"))
         }
     }
+}
+
+/// Does `work`, which takes time in proportion to `bytes`, off the daemon's thread if that is long
+/// enough to hold up other sessions.
+pub async fn blocking_if_large<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if bytes <= SMALL_INPUT { work() } else { Box::pin(blocking(work)).await }
 }
 
 type QueuedWrite = (&'static str, Box<dyn FnOnce() -> Result<()> + Send>);

@@ -19,6 +19,9 @@ const MAX_IN_FLIGHT: usize = 4096;
 /// A longer text that is no message is not read a second time to find its id.
 const MAX_RESCANNED: usize = 64 << 10;
 
+/// Bounds the parts of a request that the bridge reads itself, on the daemon's thread.
+const MAX_METADATA: usize = 1 << 20;
+
 /// One message as it arrived.
 pub struct Incoming {
     pub text: Bytes,
@@ -106,6 +109,19 @@ pub fn refusal_of_invalid(text: &Bytes) -> Option<Outgoing> {
     Some(Outgoing::error(&id.unwrap_or(Json::of(&())), &error))
 }
 
+/// The `error` object for a request whose `_meta`, or whose account of its host, is too long.
+pub fn check_metadata(method: &str, params: &Members) -> Result<(), Json> {
+    let (what, bytes) = match method {
+        "initialize" => ("`initialize`", params.written_length()),
+        _ => ("`_meta`", params.get("_meta").map_or(0, |meta| meta.as_bytes().len())),
+    };
+    if bytes <= MAX_METADATA {
+        return Ok(());
+    }
+    let message = format!("{what} is over the limit of {} MiB", MAX_METADATA >> 20);
+    Err(wire::error(wire::INVALID_PARAMS, &message))
+}
+
 /// Cancels a request or a `subscriptions/listen`, if it is still open.
 pub fn cancel(bridge: &Arc<Bridge>, id_space: u64, id: &Json) {
     bridge.exchanges.cancel(id_space, id);
@@ -135,6 +151,10 @@ fn begin(
     channel: &Arc<Channel>,
 ) -> Result<(), Draining> {
     let exchanges = &bridge.exchanges;
+    if let Err(error) = check_metadata(&method, &params) {
+        channel.respond(&id, Outgoing::error(&id, &error));
+        return Ok(());
+    }
     let mut meta = params.take("_meta").and_then(|meta| meta.members()).unwrap_or_default();
     let progress_token = meta.take("progressToken");
     let address = Address { id: id.clone(), progress_token, channel: channel.clone() };

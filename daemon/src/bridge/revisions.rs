@@ -108,7 +108,7 @@ pub fn wrapped_result(result: Members, structured: Json) -> Reply {
     let mut content = result.get("content").and_then(Json::elements).unwrap_or_default();
     let has_text = content.iter().any(|block| block.borrowed().text_of("type") == "text");
     if !has_text && !structured.is_object() {
-        content.push(Json::of(&json!({ "type": "text", "text": structured.as_str() })));
+        content.push(wire::text_block(structured.as_str()));
     }
     let wrapped = Members::default().with("result", structured).to_json();
     result.with("content", Json::array(&content)).with("structuredContent", wrapped).into()

@@ -1,7 +1,5 @@
 //! A host's tool calls.
 
-use serde_json::json;
-
 use super::request::HostRequest;
 use super::{Bridge, Route, lists, revisions};
 use crate::error::{Cause, Error, Kind, Result};
@@ -22,9 +20,9 @@ pub fn with_advice(Outcome { result, members, advice, .. }: Outcome) -> Reply {
     if advice.is_empty() {
         return Reply { json: result, members };
     }
-    let mut content = members.get("content").and_then(Json::elements).unwrap_or_default();
-    content.extend(advice.iter().map(|text| Json::of(&json!({ "type": "text", "text": text }))));
-    members.with("content", Json::array(&content)).into()
+    let blocks: Vec<_> = advice.iter().map(|text| wire::text_block(text)).collect();
+    let content = members.get("content").and_then(|content| content.extended(&blocks));
+    members.with("content", content.unwrap_or_else(|| Json::array(&blocks))).into()
 }
 
 /// Whether the tool's `outputSchema` is one that an older host was shown wrapped.
@@ -102,7 +100,7 @@ pub async fn call(request: HostRequest) -> Result<Reply> {
         .await;
     }
     if bridge.options.search {
-        let outcome = match search_mode::parse(&name, arguments) {
+        let outcome = match search_mode::read_request(name, arguments).await {
             Err(unknown) if unknown.kind == Kind::NotFound => return Err(unknown),
             Err(error) => Err(error),
             Ok(parsed) => Box::pin(run_searched(request, parsed)).await,

@@ -237,6 +237,9 @@ pub fn name_member(method: &str) -> Option<&'static str> {
 
 /// A tool result with one text block.
 pub fn text_result(text: &str) -> Members {
-    let content = serde_json::json!([{ "type": "text", "text": text }]);
-    Members::default().with("content", Json::of(&content))
+    Members::default().with("content", Json::array([&text_block(text)]))
+}
+
+pub fn text_block(text: &str) -> Json {
+    Json::of(&serde_json::json!({ "type": "text", "text": text }))
 }

@@ -13,6 +13,7 @@ use crate::mcp::offer::Modes;
 use crate::platform::{Bounds, Limits};
 use crate::session::{Core, FrontendCapabilities, NewSession};
 use crate::settings::Caller;
+use crate::work::blocking_if_large;
 
 impl From<Location> for v1::Location {
     fn from(Location { file, line, column }: Location) -> Self {
@@ -121,15 +122,16 @@ pub async fn new_session(core: &Core, mut options: v1::SessionOptions) -> Result
 }
 
 /// A field that holds a JSON object. Empty means `{}`.
-pub fn object(field: &str, bytes: Bytes) -> Result<Json> {
+pub async fn object(field: &'static str, bytes: Bytes) -> Result<Json> {
     if bytes.is_empty() {
         return Ok(Json::EMPTY_OBJECT);
     }
-    match Json::new(bytes) {
+    blocking_if_large(bytes.len(), move || match Json::new(bytes) {
         Ok(json) if json.is_object() => Ok(json),
         Ok(_) => Err(Kind::InvalidArgument.error(format!("{field} must be a JSON object"))),
         Err(error) => {
             Err(Kind::InvalidArgument.error(format!("{field} must be valid JSON: {error}")))
         }
-    }
+    })
+    .await
 }

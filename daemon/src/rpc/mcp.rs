@@ -20,9 +20,6 @@ use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
 use crate::session::{Core, Initiator, Item, RequestContext, ServerRequest, Session, Tool, Wanted};
 
-/// Arguments above this size are checked off the runtime's thread.
-const LARGE_ARGUMENTS: usize = 256 << 10;
-
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
     routes.add_service(
         McpServer::new(Service(core.clone())).max_decoding_message_size(MAX_GRPC_MESSAGE),
@@ -187,9 +184,7 @@ impl Mcp for Service {
         let timeout = timeout.map_err(|_| {
             Kind::InvalidArgument.error("the timeout must be a number of seconds, and not negative")
         })?;
-        let is_large = arguments_json.len() > LARGE_ARGUMENTS;
-        let check = move || convert::object("the arguments", arguments_json);
-        let arguments = if is_large { crate::work::blocking(check).await? } else { check()? };
+        let arguments = convert::object("the arguments", arguments_json).await?;
         respond(&session.clone(), result_event, |frontend| async move {
             let (server, name) = session.identify(&tool, ListKind::Tools, &frontend).await?;
             let texts = text_arguments.into_iter().map(|text| (text.name, text.value)).collect();

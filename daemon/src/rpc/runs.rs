@@ -59,7 +59,7 @@ impl Runs for Service {
     async fn run(&self, request: Request<v1::RunRequest>) -> Reply<Self::RunStream> {
         let mut request = request.into_inner();
         let session = reply::session(&self.core, request.session.take()).await?;
-        let (request, busy) = (run_request(request)?, self.core.work.begin()?);
+        let (request, busy) = (run_request(request).await?, self.core.work.begin()?);
         let (frontend, mut activity) = Channel::new(&session);
         let (sender, mut events) = run::Events::channel();
         let conversations = self.conversations.clone();
@@ -188,15 +188,16 @@ fn kind_name(kind: ProviderKind) -> &'static str {
     }
 }
 
-fn run_request(request: v1::RunRequest) -> Result<run::Request> {
+async fn run_request(request: v1::RunRequest) -> Result<run::Request> {
     let messages = Some(request.prompt_messages_json).filter(|json| !json.is_empty());
     let attachments = request.attachments.into_iter();
     Ok(run::Request {
         prompt: request.prompt,
         attachments: attachments.map(|a| Attachment { server: a.server, uri: a.uri }).collect(),
-        prompt_messages: messages
-            .map(|json| convert::object("the prompt messages", json))
-            .transpose()?,
+        prompt_messages: match messages {
+            Some(json) => Some(convert::object("the prompt messages", json).await?),
+            None => None,
+        },
         model: given(request.model),
         agent: request.agent,
         allow: request.allow,

@@ -34,8 +34,8 @@ impl Drop for Holder {
     }
 }
 
-fn elicit_result(json: bytes::Bytes) -> crate::error::Result<Json> {
-    let answer = convert::object("the answer", json)?;
+async fn elicit_result(json: bytes::Bytes) -> crate::error::Result<Json> {
+    let answer = convert::object("the answer", json).await?;
     match answer.get("action").as_ref().and_then(Json::text).as_deref() {
         Some("accept" | "decline" | "cancel") => Ok(answer),
         _ => Err(Kind::InvalidArgument.error("`action` must be `accept`, `decline` or `cancel`")),
@@ -111,7 +111,10 @@ impl Sessions for Service {
         let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
         let session = self.open_session(options).await?;
         session
-            .begin_trial(clarvis_proto::TRIAL_SERVER, convert::object("the entry", entry_json)?)
+            .begin_trial(
+                clarvis_proto::TRIAL_SERVER,
+                convert::object("the entry", entry_json).await?,
+            )
             .await?;
         self.hold(session)
     }
@@ -123,7 +126,7 @@ impl Sessions for Service {
         let v1::AnswerRequest { question_id, answer, reason } = request.into_inner();
         let answer =
             match answer.ok_or_else(|| Kind::InvalidArgument.error("the answer is missing"))? {
-                Given::ElicitationJson(json) => Answer::Elicitation(elicit_result(json)?),
+                Given::ElicitationJson(json) => Answer::Elicitation(elicit_result(json).await?),
                 Given::Approval(approval) => Answer::Approval(match approval.try_into() {
                     Ok(v1::Approval::Once) => Approval::Once,
                     Ok(v1::Approval::Always) => Approval::Always,

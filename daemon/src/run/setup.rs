@@ -13,6 +13,7 @@ use crate::frontend::FrontendHandle;
 use crate::json::Json;
 use crate::session::{Initiator, ModelPermissions, ServerRequest, Session};
 use crate::settings::{Agent, Settings};
+use crate::work::blocking_if_large;
 
 /// How many model requests a run may make, unless its agent says otherwise.
 const ITERATION_LIMIT: u32 = 50;
@@ -121,13 +122,19 @@ async fn opening(
     attachments: Vec<Attachment>,
     frontend: &FrontendHandle,
 ) -> Result<Vec<Record>> {
-    let mut records = messages.map_or(Ok(Vec::new()), prompt_messages)?;
+    let mut records = match messages.cloned() {
+        Some(json) => {
+            blocking_if_large(json.as_bytes().len(), move || prompt_messages(&json)).await?
+        }
+        None => Vec::new(),
+    };
     let reads = attachments.into_iter().map(async |attachment| {
         let read =
             ServerRequest::for_resource(&attachment.server, "resources/read", &attachment.uri);
         let result =
             session.send(read, session.new_context(Initiator::Person, frontend)).await?.result;
-        Result::<_>::Ok((attachment, Content::of_resource(&result)))
+        let size = result.as_bytes().len();
+        blocking_if_large(size, move || Ok((attachment, Content::of_resource(&result)))).await
     });
     let attachments = futures::future::try_join_all(reads).await?;
     if !text.is_empty() || !attachments.is_empty() {

@@ -16,6 +16,7 @@ use crate::frontend::{FrontendHandle, Notice};
 use crate::session::toolbox::long_results::{READ_TOOL, READ_TOOL_DESCRIPTION, read_tool_schema};
 use crate::session::{Initiator, Listing, Session, Tool, ToolFilter, Wanted};
 use crate::settings::{ProviderKind, Settings};
+use crate::work::blocking;
 
 pub const SEARCH_TOOL: &str = "clarvis_search_tools";
 
@@ -145,43 +146,51 @@ impl Toolbox {
 
     /// The tools for the next request. Their order is stable, and loaded ones follow in the order
     /// in which they were found.
-    pub fn offer(&mut self, history: &History, frontend: &FrontendHandle) -> Vec<chat::Tool> {
+    pub async fn offer(
+        &mut self,
+        history: &History,
+        frontend: &FrontendHandle,
+    ) -> Result<Vec<chat::Tool>> {
         let wanted = if self.searching {
             history.loaded.iter().filter_map(|name| self.visible.get(name)).copied().collect()
         } else {
             Vec::from_iter(self.visible.values().copied())
         };
+        self.adapt(&wanted, frontend).await?;
         let mut tools = Vec::from_iter(self.searching.then(|| self.search_tool()));
-        tools.extend(wanted.into_iter().filter_map(|index| self.adapt(index, frontend)));
+        let usable = wanted.iter().filter(|index| !self.is_left_out(**index));
+        tools.extend(usable.filter_map(|index| self.adapted.get(index)).cloned());
         self.offered = tools.iter().map(|tool| tool.name.to_string()).collect();
         tools.extend(history.has_cut_results.then(|| {
             let tool = chat::Tool::new(READ_TOOL).with_description(READ_TOOL_DESCRIPTION);
             tool.with_schema(read_tool_schema())
         }));
-        tools
+        Ok(tools)
     }
 
-    fn adapt(&mut self, index: usize, frontend: &FrontendHandle) -> Option<chat::Tool> {
-        let tool = &self.listing.tools[index];
-        if self.left_out.contains(&tool.model_name) {
-            return None;
+    fn is_left_out(&self, index: usize) -> bool {
+        self.left_out.contains(&self.listing.tools[index].model_name)
+    }
+
+    /// Adapts those of the tools that have not been yet. A small schema can grow large, so that is
+    /// done on another thread.
+    async fn adapt(&mut self, wanted: &[usize], frontend: &FrontendHandle) -> Result<()> {
+        let mut missing = wanted.to_vec();
+        missing.retain(|index| !self.adapted.contains_key(index) && !self.is_left_out(*index));
+        if missing.is_empty() {
+            return Ok(());
         }
-        if let Some(adapted) = self.adapted.get(&index) {
-            return Some(adapted.clone());
-        }
-        let schema = tool.json.get("inputSchema").map_or(Ok(Value::Null), |schema| schema.parse());
-        let schema = schema.map_err(|error| format!("its schema cannot be read: {error}"));
-        match schema.and_then(|schema| schema::adapt(&schema, self.provider)) {
-            Ok(schema) => {
-                let adapted =
-                    chat::Tool::new(&*tool.model_name).with_description(&tool.description);
-                Some(self.adapted.entry(index).or_insert(adapted.with_schema(schema)).clone())
+        let (listing, provider) = (self.listing.clone(), self.provider);
+        let adapt = move |index: usize| (index, for_provider(&listing.tools[index], provider));
+        for (index, outcome) in
+            blocking(|| Ok(Vec::from_iter(missing.into_iter().map(adapt)))).await?
+        {
+            match outcome {
+                Ok(tool) => drop(self.adapted.insert(index, tool)),
+                Err(why) => self.leave_out(index, &why, frontend),
             }
-            Err(why) => {
-                self.leave_out(index, &why, frontend);
-                None
-            }
         }
+        Ok(())
     }
 
     fn leave_out(&mut self, index: usize, why: &str, frontend: &FrontendHandle) {
@@ -265,6 +274,14 @@ impl Toolbox {
         }
         Ok((text, found))
     }
+}
+
+/// The tool in the form that the provider takes, or why there is none.
+fn for_provider(tool: &Tool, provider: ProviderKind) -> Result<chat::Tool, String> {
+    let schema = tool.json.get("inputSchema").map_or(Ok(Value::Null), |schema| schema.parse());
+    let schema = schema.map_err(|error| format!("its schema cannot be read: {error}"))?;
+    let adapted = chat::Tool::new(&*tool.model_name).with_description(&tool.description);
+    Ok(adapted.with_schema(schema::adapt(&schema, provider)?))
 }
 
 /// Whether a model name looks like one of this server's.

@@ -117,7 +117,7 @@ impl Run<'_> {
         }
         let mut backoff = BACKOFF.build();
         loop {
-            let tools = self.toolbox.offer(&self.conversation.history, self.frontend);
+            let tools = self.toolbox.offer(&self.conversation.history, self.frontend).await?;
             let system = self.system_prompt.clone() + self.toolbox.instructions();
             let asked = self.model.ask(&system, tools, &mut self.conversation, self.events).await;
             let mut failure = match asked {

@@ -50,6 +50,15 @@ impl Json {
         Self(text.into())
     }
 
+    /// This array with `more` at its end, made without reading its elements. `None` for anything
+    /// but an array.
+    pub fn extended(&self, more: &[Json]) -> Option<Self> {
+        let elements = self.0.strip_prefix('[')?.strip_suffix(']')?.trim_ascii();
+        let parts = [elements].into_iter().chain(more.iter().map(Self::as_str));
+        let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
+        Some(Self(format!("[{}]", parts.join(",")).into()))
+    }
+
     /// `part` must lie within this value's text.
     fn share(&self, part: JsonRef<'_>) -> Self {
         Self(self.0.slice_ref(part.as_str()))
@@ -123,5 +132,18 @@ impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
         Ok(Self(raw.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_array_is_extended() {
+        let extended = |text: &'static str| Json::new(text).unwrap().extended(&[Json::of(&3)]);
+        assert_eq!(extended("[ ]").unwrap().as_str(), "[3]");
+        assert_eq!(extended(r#"[ 1, "]" ]"#).unwrap().as_str(), r#"[1, "]",3]"#);
+        assert_eq!(extended(r#""[]""#), None);
     }
 }

@@ -33,6 +33,19 @@ fn a_host_that_dies_during_a_call_leaves_nothing_behind() {
 }
 
 #[test]
+fn metadata_is_relayed_up_to_its_limit_and_refused_past_it() {
+    let sandbox = Sandbox::new();
+    let journal = sandbox.add_fixture("fx", &[], json!({}));
+    let mut host = Host::start(&sandbox, Era::Handshake, &["fx"]);
+    let mut call = |bytes| {
+        host.request("tools/call", json!({"name": "pid", "_meta": {"note": "n".repeat(bytes)}}))
+    };
+    assert!(call(1_000_000)["result"].is_object());
+    assert_eq!(call(1 << 20)["error"]["message"], "`_meta` is over the limit of 1 MiB");
+    assert_eq!(journal.calls("pid").len(), 1);
+}
+
+#[test]
 fn the_parents_pipe_is_blocking_again_afterwards() {
     for is_terminated in [false, true] {
         let sandbox = Sandbox::new();

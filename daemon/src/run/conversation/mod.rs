@@ -65,10 +65,18 @@ impl Drop for ConversationLock {
     }
 }
 
-/// Lines are queued on the runtime thread and written on another. The queue keeps them in order
-/// when a run is cancelled during a write.
+/// What has yet to be written to a journal.
+#[derive(Default)]
+struct Unsaved {
+    /// Set for a journal that has no header yet.
+    title: Option<String>,
+    records: Vec<Record>,
+}
+
+/// Records are queued on the runtime thread, and encoded and written on another. The queue keeps
+/// them in order when a run is cancelled during a write.
 struct JournalWriter {
-    queued: Mutex<Vec<u8>>,
+    queued: Mutex<Unsaved>,
     journal: Mutex<Journal>,
 }
 
@@ -76,8 +84,10 @@ impl JournalWriter {
     /// Blocks.
     fn flush(&self) -> Result<()> {
         let mut journal = self.journal.lock();
-        let lines = std::mem::take(&mut *self.queued.lock());
-        if lines.is_empty() { Ok(()) } else { journal.append(&lines) }
+        let Unsaved { title, records } = std::mem::take(&mut *self.queued.lock());
+        let header = title.map(journal::header_line);
+        let lines: Vec<_> = header.into_iter().chain(records.iter().map(journal::line)).collect();
+        if lines.is_empty() { Ok(()) } else { journal.append(&lines.concat()) }
     }
 }
 
@@ -209,7 +219,7 @@ impl Conversation {
     /// Saves the opening records of a run. A new conversation is created, under `title`.
     pub async fn begin(&mut self, title: String, records: Vec<Record>) -> Result<()> {
         if std::mem::take(&mut self.is_new) {
-            self.writer.queued.lock().extend(journal::header_line(title));
+            self.writer.queued.lock().title = Some(title);
         }
         records.into_iter().for_each(|record| self.queue(record));
         self.flush().await
@@ -222,13 +232,12 @@ impl Conversation {
     }
 
     fn queue(&mut self, record: Record) {
-        let mut queued = self.writer.queued.lock();
+        let queued = &mut self.writer.queued.lock().records;
         if matches!(record, Record::Reply(_)) {
             self.unfinished.clear();
-            let trims = self.unsaved_trims.drain(..).map(Record::Trim);
-            queued.extend(trims.flat_map(|trim| journal::line(&trim)));
+            queued.extend(self.unsaved_trims.drain(..).map(Record::Trim));
         }
-        queued.extend(journal::line(&record));
+        queued.push(record.clone());
         self.history.apply(record);
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::json::Json;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     Run {
@@ -40,20 +40,20 @@ pub struct Image {
     pub base64: Arc<str>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Prompt {
     pub content: Content,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<(Attachment, Content)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Attachment {
     pub server: String,
     pub uri: String,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reply {
     /// `provider/model`. No other model is sent the thoughts, signatures and ids.
     pub model: String,
@@ -66,7 +66,7 @@ pub struct Reply {
 }
 
 /// State that a provider needs back, in the order in which it came.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Thought {
     Signature(String),

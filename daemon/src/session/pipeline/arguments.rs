@@ -8,10 +8,8 @@ use crate::error::{Cause, Error, Kind, Result};
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{Entry, ListKind};
 use crate::session::identity::look_up;
-use crate::work::blocking;
+use crate::work::{SMALL_INPUT, blocking, blocking_if_large};
 
-/// Arguments up to this size are read on the runtime's thread.
-pub const SMALL: usize = 16 << 10;
 /// A guard refuses arguments that are nested deeper.
 const MAX_DEPTH: usize = 64;
 
@@ -47,11 +45,8 @@ pub async fn inspect<T: Send + 'static>(
     arguments: &Json,
     read: impl FnOnce(&Json) -> T + Send + 'static,
 ) -> Result<T> {
-    if arguments.as_bytes().len() <= SMALL {
-        return Ok(read(arguments));
-    }
     let arguments = arguments.clone();
-    Box::pin(blocking(move || Ok(read(&arguments)))).await
+    blocking_if_large(arguments.as_bytes().len(), move || Ok(read(&arguments))).await
 }
 
 pub fn ambiguous(call: &ToolCall<'_>, name: &str) -> Error {
@@ -135,7 +130,7 @@ async fn complete(
     typed: &[(String, String)],
 ) -> Result<Json> {
     let size = given.as_bytes().len() + typed.iter().map(|(_, text)| text.len()).sum::<usize>();
-    let is_quick = size <= SMALL && validation::is_quick(tool);
+    let is_quick = size <= SMALL_INPUT && validation::is_quick(tool);
     let (identity, tool, given, typed) =
         (call.identity.clone(), tool.clone(), given.clone(), typed.to_vec());
     let work = move || {

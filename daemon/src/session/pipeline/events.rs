@@ -86,12 +86,17 @@ impl<'a> RequestEvents<'a> {
         if !lease.spec.declared.options.record_content {
             return;
         }
-        let given = request.params.get("arguments").and_then(Json::members);
-        let mut arguments = given.unwrap_or_else(|| request.params.clone());
-        for (name, text) in &request.text_arguments {
-            arguments.set(name, Json::of(text));
+        let given = request.params.get("arguments").filter(|given| given.is_object());
+        let mut arguments = given.cloned().unwrap_or_else(|| request.params.to_json());
+        // Of longer arguments only the start is kept, and the typed ones would come after it.
+        if arguments.as_bytes().len() <= MAX_CONTENT {
+            let mut members = arguments.members().unwrap_or_default();
+            for (name, text) in &request.text_arguments {
+                members.set(name, Json::of(shorten(text, 4 * MAX_CONTENT)));
+            }
+            arguments = members.to_json();
         }
-        self.content = Some((arguments.to_json(), lease.spec.launch.redactor.clone()));
+        self.content = Some((arguments, lease.spec.launch.redactor.clone()));
     }
 
     pub fn finish(mut self, outcome: Result<Option<&Outcome>, &Error>) {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::json::{Json, Members};
-use crate::mcp::wire::Reply;
+use crate::mcp::wire::{self, Reply};
 
 /// An MCP request for one server. Names in it are the server's own.
 pub struct ServerRequest {
@@ -65,9 +65,11 @@ impl Outcome {
     /// Adds a text block after the result's own. A result with no `content`, such as a task that
     /// has only begun, stays as it is.
     pub(super) fn append_text(&mut self, text: &str) {
-        let Some(mut blocks) = self.members.get("content").and_then(Json::elements) else { return };
-        blocks.push(Json::of(&serde_json::json!({"type": "text", "text": text})));
-        self.members.set("content", Json::array(&blocks));
+        let content = self.members.get("content");
+        let Some(content) = content.and_then(|it| it.extended(&[wire::text_block(text)])) else {
+            return;
+        };
+        self.members.set("content", content);
         self.result = self.members.to_json();
     }
 

@@ -27,7 +27,7 @@ fn typed(root: &Value, schemas: &[&Value], text: &str) -> Json {
     }
     // A parsed value takes many times the memory of its text, and no choice is that long.
     let is_choice = |json: &Json| {
-        text.len() <= super::arguments::SMALL
+        text.len() <= crate::work::SMALL_INPUT
             && json.parse().is_ok_and(|value: Value| {
                 !value.is_string() && choices().any(|choice| *choice == value)
             })

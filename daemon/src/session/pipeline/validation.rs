@@ -4,10 +4,11 @@ use jsonschema::error::{ValidationError, ValidationErrorKind};
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-use super::{arguments, schema_cost};
+use super::schema_cost;
 use crate::error::{Kind, Result, closest};
 use crate::json::Json;
 use crate::mcp::catalog::Entry;
+use crate::work::SMALL_INPUT;
 
 /// A parsed value takes many times the memory of its text.
 const MAX_CHECKED: usize = 4 << 20;
@@ -109,5 +110,5 @@ pub fn check(id: &str, tool: &Entry, schema: &Value, arguments: &Json) -> Result
 pub fn is_quick(tool: &Entry) -> bool {
     let text = tool.json.as_str();
     let may_branch = || [r#""$ref""#, r#""pattern"#].iter().any(|word| text.contains(word));
-    tool.validator.get().is_some() && text.len() <= arguments::SMALL && !may_branch()
+    tool.validator.get().is_some() && text.len() <= SMALL_INPUT && !may_branch()
 }

@@ -101,7 +101,7 @@ fn cut(results: &LongResults, reply: Reply) -> Reply {
         return reply;
     }
     prune(&results.directory);
-    blocks.insert(0, Json::of(&json!({"type": "text", "text": results.cut(&new_id(), &text)})));
+    blocks.insert(0, wire::text_block(&results.cut(&new_id(), &text)));
     let mut members = reply.members;
     members.take("structuredContent");
     members.with("content", Json::array(&blocks)).into()
@@ -153,12 +153,10 @@ impl<'a> HostResults<'a> {
 
     /// Answers a call of the read tool.
     pub async fn read(&self, arguments: Option<&Json>) -> Reply {
-        let arguments = match arguments.cloned().unwrap_or(Json::EMPTY_OBJECT).parse() {
-            Ok(arguments) => arguments,
-            Err(error) => return error_result(&format!("invalid arguments: {error}")),
-        };
+        let arguments = arguments.cloned().unwrap_or(Json::EMPTY_OBJECT);
         let results = self.long_results();
-        match blocking(move || results.read(arguments)).await {
+        let invalid = |error| Kind::InvalidArgument.error(format!("invalid arguments: {error}"));
+        match blocking(move || results.read(arguments.parse().map_err(invalid)?)).await {
             Ok(text) => wire::text_result(&text).into(),
             Err(error) => error_result(&error.message),
         }

@@ -10,7 +10,7 @@ use crate::frontend::FrontendHandle;
 use crate::json::Json;
 use crate::mcp::wire::{self, Reply};
 use crate::session::{Initiator, ServerCatalog, Session, ToolFilter};
-use crate::work::blocking;
+use crate::work::{blocking, blocking_if_large};
 
 const SEARCH_TOOL: &str = "search_tools";
 const CALL_TOOL: &str = "call_tool";
@@ -82,9 +82,13 @@ pub fn tools<'a>(servers: impl Iterator<Item = &'a str>) -> [Json; 2] {
 }
 
 /// Reads a call of one of the two tools. Any other name is `NotFound`.
-pub fn parse(name: &str, arguments: Option<&Json>) -> Result<Request> {
-    let invalid = |why: &str| Kind::InvalidArgument.error(format!("invalid arguments: {why}"));
+pub async fn read_request(name: String, arguments: Option<&Json>) -> Result<Request> {
     let arguments = arguments.cloned().unwrap_or(Json::EMPTY_OBJECT);
+    blocking_if_large(arguments.as_bytes().len(), move || parse(&name, &arguments)).await
+}
+
+fn parse(name: &str, arguments: &Json) -> Result<Request> {
+    let invalid = |why: &str| Kind::InvalidArgument.error(format!("invalid arguments: {why}"));
     match name {
         SEARCH_TOOL => {
             arguments.parse().map(Request::Search).map_err(|error| invalid(&error.to_string()))

@@ -117,6 +117,13 @@ async fn find_target(
     message: Option<&Message>,
     token: &Arc<Token>,
 ) -> Result<Target, Refusal> {
+    if let Some(
+        Message::Request { method, params, .. } | Message::Notification { method, params },
+    ) = message
+    {
+        receive::check_metadata(method, params)
+            .map_err(|error| Refusal::with_error(StatusCode::PAYLOAD_TOO_LARGE, error))?;
+    }
     match (message, session_id(headers)) {
         (Some(Message::Request { method, params, .. }), _)
             if method == "initialize" && !headers::is_stateless(headers, params) =>
