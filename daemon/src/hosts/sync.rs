@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
-use wildmatch::WildMatch;
 
 use super::bridge_entry::BridgeEntry;
 use super::document::{EntryId, Found};
@@ -216,7 +215,7 @@ impl UserServers {
                 Some(ServerState::Offered(entry)) => Some(&**entry),
                 Some(ServerState::Disabled) | None => None,
             };
-            let entry = entry.filter(|_| profile.is_none_or(|profile| may_include(profile, name)));
+            let entry = entry.filter(|_| profile.is_none_or(|profile| profile.reaches(name)));
             if let Some(written) = edit.written.get_mut(&id) {
                 written.server_was_removed |= state.is_none();
             }
@@ -256,16 +255,4 @@ impl UserServers {
         }
         rows
     }
-}
-
-/// False when the profile's globs leave out every tool that the server could have.
-fn may_include(profile: &Profile, server: &str) -> bool {
-    let prefix = format!("{server}.");
-    let may_match = |glob: &String| match glob.split_once(['*', '?']) {
-        Some((start, _)) => prefix.starts_with(start) || start.starts_with(&prefix),
-        None => glob.starts_with(&prefix),
-    };
-    let matches_all = |glob: &String| glob.ends_with('*') && WildMatch::new(glob).matches(&prefix);
-    profile.tools.as_ref().is_none_or(|globs| globs.iter().any(may_match))
-        && !profile.exclude.iter().any(matches_all)
 }

@@ -8,7 +8,7 @@ use super::context::{Initiator, ToolCall};
 use crate::error::{Error, Kind, Result};
 use crate::events::Actor;
 use crate::session::Session;
-use crate::settings::{HookStatus, Rule, Settings};
+use crate::settings::{HookStatus, Rule, Settings, may_match_server};
 
 pub fn any_matches(globs: &[String], identity: &str) -> bool {
     globs.iter().any(|glob| WildMatch::new(glob).matches(identity))
@@ -49,23 +49,11 @@ impl ToolFilter {
     }
 }
 
-/// Whether the glob could match some tool of the server. It may say yes in vain.
-pub fn may_match_server(glob: &str, server: &str) -> bool {
-    let prefix = format!("{server}.");
-    match glob.split_once(['*', '?']) {
-        Some((start, _)) => prefix.starts_with(start) || start.starts_with(&prefix),
-        None => glob.starts_with(&prefix),
-    }
-}
-
 /// Refuses a server of which the caller's profile can hold no tool.
 pub(super) fn check_server(settings: &Settings, actor: &Actor, server: &str) -> Result<()> {
     let Some(name) = &actor.profile else { return Ok(()) };
     let profile = settings.profile(name)?;
-    let is_named = |globs: &[String]| globs.iter().any(|glob| may_match_server(glob, server));
-    let excludes_all =
-        |glob: &String| glob.ends_with('*') && WildMatch::new(glob).matches(&format!("{server}."));
-    if profile.tools.as_deref().is_none_or(is_named) && !profile.exclude.iter().any(excludes_all) {
+    if profile.reaches(server) {
         return Ok(());
     }
     let refusal = Kind::Denied.error(format!("server `{server}` is not in the profile `{name}`"));

@@ -43,7 +43,7 @@ pub use hook::{Hook, HookEvent, HookStatus, Matcher, OnFailure, WrittenHook};
 pub use inputs::Inputs;
 pub use permissions::{Action, Permissions, Rule};
 pub use plugin::{Package, Plugin};
-pub use profile::Profile;
+pub use profile::{Profile, may_match_server};
 pub use provider::{Provider, ProviderKey, ProviderKind};
 pub use reader::{Lockfile, Reader};
 pub use scope::{Scope, Switch};

@@ -25,6 +25,15 @@ pub struct Profile {
     narrowed_by: Vec<Profile>,
 }
 
+/// Whether the glob could match some tool of the server. It may say yes in vain.
+pub fn may_match_server(glob: &str, server: &str) -> bool {
+    let prefix = format!("{server}.");
+    match glob.split_once(['*', '?']) {
+        Some((start, _)) => prefix.starts_with(start) || start.starts_with(&prefix),
+        None => glob.starts_with(&prefix),
+    }
+}
+
 impl Profile {
     pub(super) fn parse_all(
         profiles: &Member,
@@ -53,6 +62,17 @@ impl Profile {
         self.tools.as_deref().is_none_or(matches)
             && !matches(&self.exclude)
             && self.narrowed_by.iter().all(|other| other.includes(tool))
+    }
+
+    /// False when the profile leaves out every tool that the server could have.
+    pub fn reaches(&self, server: &str) -> bool {
+        let is_named = |globs: &[String]| globs.iter().any(|glob| may_match_server(glob, server));
+        let excludes_all = |glob: &String| {
+            glob.ends_with('*') && WildMatch::new(glob).matches(&format!("{server}."))
+        };
+        self.tools.as_deref().is_none_or(is_named)
+            && !self.exclude.iter().any(excludes_all)
+            && self.narrowed_by.iter().all(|other| other.reaches(server))
     }
 
     /// Leaves only the tools that `other` has too, and the lower of the two limits.
