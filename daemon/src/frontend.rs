@@ -92,6 +92,26 @@ pub trait Frontend: Send + Sync {
 
 pub type FrontendHandle = Arc<dyn Frontend>;
 
+/// A frontend with nobody behind it.
+pub struct Unattended;
+
+#[async_trait]
+impl Frontend for Unattended {
+    fn report(&self, _: Notice) {}
+
+    fn login_mode(&self) -> LoginMode {
+        LoginMode::Refuse
+    }
+
+    async fn elicit(&self, _: &str, _: Json) -> Option<Json> {
+        None
+    }
+
+    async fn approve(&self, _: ApprovalRequest) -> Option<Approval> {
+        None
+    }
+}
+
 /// The way from a server to the host behind a bridge, during one request or outside of any.
 #[async_trait]
 pub trait HostLink: Send + Sync {

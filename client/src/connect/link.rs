@@ -12,7 +12,7 @@ use tonic::body::Body;
 use tonic::codegen::http::{Request, Response, Uri};
 use tonic::codegen::{BoxFuture, Service};
 
-use super::{PATIENCE, not_answering};
+use super::{ANSWER_TIMEOUT, not_answering};
 use crate::failure::Result;
 
 /// What a generated gRPC client is built on. Once its daemon is gone it stays broken, since the
@@ -36,7 +36,8 @@ impl Link {
             .handshake(TokioIo::new(stream));
         let Ok((sender, connection)) = handshake.await else { return Ok(None) };
         tokio::spawn(connection);
-        let heard = tokio::time::timeout(PATIENCE, greeting).await.map_err(|_| not_answering())?;
+        let heard =
+            tokio::time::timeout(ANSWER_TIMEOUT, greeting).await.map_err(|_| not_answering())?;
         Ok((heard == Ok(true)).then_some(Self(sender)))
     }
 }

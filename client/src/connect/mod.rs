@@ -15,7 +15,7 @@ pub use link::Link;
 use crate::failure::{Failure, Result};
 
 /// How long a daemon that exists may take to show a sign of life.
-const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What Codex and Claude Code set for a command that they run in a sandbox.
 const SANDBOX_VARIABLES: [&str; 3] =
@@ -66,7 +66,7 @@ async fn dial(places: &Places) -> Result<Option<Stream>> {
     loop {
         match endpoint::connect(&socket).await {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                if began.elapsed() > PATIENCE {
+                if began.elapsed() > ANSWER_TIMEOUT {
                     return Err(not_answering());
                 }
                 tokio::time::sleep(Duration::from_millis(5)).await;
@@ -97,7 +97,7 @@ fn unusable_home(error: io::Error) -> Failure {
 fn not_answering() -> Failure {
     let pid = Places::from_env().ok().as_ref().and_then(presence).map(|presence| presence.pid);
     let pid = pid.map_or_else(String::new, |pid| format!(" (pid {pid})"));
-    let seconds = PATIENCE.as_secs();
+    let seconds = ANSWER_TIMEOUT.as_secs();
     Failure::new(ProblemKind::TimedOut, format!("the daemon{pid} did not answer in {seconds} s"))
         .hint(
             "it may be paused or stuck: see `clarvis daemon logs`, and resume or end that process",

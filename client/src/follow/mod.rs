@@ -26,13 +26,13 @@ pub async fn follow<E: Event>(
     label: &str,
     request: impl Future<Output = Result<Response<Streaming<E>>, Status>>,
 ) -> Result<E::Result> {
-    let mut attendant = Attendant::new(link, label);
-    let mut events = attendant.during(request).await?.into_inner();
+    let mut display = ActivityDisplay::new(link, label);
+    let mut events = display.during(request).await?.into_inner();
     loop {
-        let event = attendant.during(events.message()).await?.ok_or_else(Failure::cut_off)?;
+        let event = display.during(events.message()).await?.ok_or_else(Failure::cut_off)?;
         let (activity, result) = event.split();
         if let Some(activity) = activity {
-            attendant.show(activity);
+            display.show(activity);
         }
         if let Some(result) = result {
             return Ok(result);
@@ -41,14 +41,14 @@ pub async fn follow<E: Event>(
 }
 
 /// The parts of [`follow`], for a stream with events of its own. Dropping it clears the spinner.
-pub struct Attendant {
+pub struct ActivityDisplay {
     link: Link,
     spinner: Spinner,
     /// Each question's id and dialogue. Only the first is on the screen.
     questions: VecDeque<(String, LocalBoxFuture<'static, ()>)>,
 }
 
-impl Attendant {
+impl ActivityDisplay {
     pub fn new(link: &Link, label: &str) -> Self {
         Self { link: link.clone(), spinner: Spinner::new(label), questions: VecDeque::new() }
     }

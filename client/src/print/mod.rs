@@ -14,7 +14,7 @@ use self::text::Text;
 use crate::connect::connect;
 use crate::context::{Context, RunFlags, by_options};
 use crate::failure::{Failure, Result};
-use crate::follow::Attendant;
+use crate::follow::ActivityDisplay;
 use crate::{clients, escape, output};
 
 #[derive(clap::Args)]
@@ -86,26 +86,26 @@ pub async fn run(context: &Context, flags: Flags, run: RunFlags) -> Result<()> {
 /// Returns what the model could not do for want of a person.
 async fn stream(request: RunRequest, printer: &mut dyn Printer) -> Result<Vec<Problem>> {
     let link = connect().await?;
-    let mut attendant = Attendant::new(&link, "Starting");
-    let mut events = attendant.during(clients::runs(&link).run(request)).await?.into_inner();
+    let mut display = ActivityDisplay::new(&link, "Starting");
+    let mut events = display.during(clients::runs(&link).run(request)).await?.into_inner();
     loop {
-        let message = attendant.during(events.message()).await?.ok_or_else(Failure::cut_off)?;
+        let message = display.during(events.message()).await?.ok_or_else(Failure::cut_off)?;
         let Some(event) = message.event else { continue };
         // A spinner would overwrite the line that the answer is being written to.
         match &event {
-            Event::Text(_) | Event::Finished(_) => attendant.relabel(""),
+            Event::Text(_) | Event::Finished(_) => display.relabel(""),
             Event::Started(_) | Event::ToolResult(_) | Event::Notice(_) => {
-                attendant.relabel("Working")
+                display.relabel("Working")
             }
-            Event::ToolCall(call) => attendant.relabel(&call.tool),
+            Event::ToolCall(call) => display.relabel(&call.tool),
             _ => {}
         }
         printer.event(&event)?;
         match event {
-            Event::Activity(activity) => attendant.show(activity),
+            Event::Activity(activity) => display.show(activity),
             Event::ToolProgress(report) => {
                 let kind = report.progress.map(activity::Kind::Progress);
-                attendant.show(Activity { kind });
+                display.show(Activity { kind });
             }
             Event::Notice(notice) => {
                 let notice = escape::line(&notice);

@@ -2,14 +2,18 @@
 
 use serde_json::{Map, Value};
 
-use super::secrets::Keeper;
+use super::secrets::ImportSecrets;
 use crate::error::Result;
 use crate::settings::{Entry, StdioEntry, Transport};
 
 /// The keys in which two entries differ, with the values of their secrets taken into account. How
 /// they are spelled and tuned does not count.
-pub async fn differences(keeper: &Keeper<'_>, ours: &Entry, theirs: &Entry) -> Result<Vec<String>> {
-    let (ours, theirs) = (keeper.reveal(ours).await?, keeper.reveal(theirs).await?);
+pub async fn differences(
+    secrets: &ImportSecrets<'_>,
+    ours: &Entry,
+    theirs: &Entry,
+) -> Result<Vec<String>> {
+    let (ours, theirs) = (secrets.reveal(ours).await?, secrets.reveal(theirs).await?);
     let (ours, theirs) = (essence(&ours), essence(&theirs));
     let keys = ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key)));
     Ok(keys.filter(|key| ours.get(*key) != theirs.get(*key)).cloned().collect())

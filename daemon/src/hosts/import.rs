@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use super::bridge_entry::BridgeEntry;
 use super::compare::differences;
 use super::document::{Document, Found};
-use super::secrets::Keeper;
+use super::secrets::ImportSecrets;
 use super::verify::ServerId;
 use super::{HostFile, Mode, Moved, Outcome, Report, translate};
 use crate::error::{Error, Kind, Location, Result, shell_word};
@@ -120,7 +120,7 @@ impl Destination {
 pub(super) struct Plan<'a> {
     pub steps: Vec<Step>,
     destinations: IndexMap<Place, Destination>,
-    keeper: Keeper<'a>,
+    secrets: ImportSecrets<'a>,
 }
 
 /// The part of planning that reads files. Each step's `entry` is still the host's, with its literal
@@ -210,7 +210,8 @@ impl<'a> Plan<'a> {
         let (home, caller) = (core.home.clone(), caller.clone());
         let (mut steps, destinations) =
             blocking(move || survey(&home, &caller, documents, scope)).await?;
-        let mut plan = Self { steps: Vec::new(), destinations, keeper: Keeper::new(&core.secrets) };
+        let mut plan =
+            Self { steps: Vec::new(), destinations, secrets: ImportSecrets::new(&core.secrets) };
         for step in &mut steps {
             if let (Some(theirs), Some(place)) = (step.entry.take(), step.place.clone()) {
                 step.entry = plan.place(step, &theirs, &place, purpose).await?;
@@ -247,7 +248,7 @@ impl<'a> Plan<'a> {
         let clash = match (destination.taken.get(&moved.name), present) {
             (Some(reason), _) => Some(reason.clone()),
             (None, Some((ours, at))) => {
-                let clash = clash(&self.keeper, ours, entry).await?;
+                let clash = clash(&self.secrets, ours, entry).await?;
                 clash.map(|reason| reason.at(at.clone().unwrap_or(found.at.clone())))
             }
             (None, None) => None,
@@ -263,16 +264,16 @@ impl<'a> Plan<'a> {
                 ours.clone()?
             }
             None => {
-                let concealed = self.keeper.conceal(&moved.name, entry).await?;
+                let concealed = self.secrets.conceal(&moved.name, entry).await?;
                 moved.outcome = Outcome::Imported;
                 moved.secrets = concealed.secrets.iter().map(|(name, _)| name.clone()).collect();
-                self.keeper.promise(concealed.secrets).await?;
+                self.secrets.promise(concealed.secrets).await?;
                 destination.present.insert(moved.name.clone(), (Ok(concealed.entry.clone()), None));
                 destination.additions.push((moved.name.clone(), concealed.entry.to_node()));
                 concealed.entry
             }
         };
-        let Some(missing) = missing_secrets(&self.keeper, &entry).await? else {
+        let Some(missing) = missing_secrets(&self.secrets, &entry).await? else {
             return Ok(Some(entry));
         };
         match purpose {
@@ -349,7 +350,7 @@ impl<'a> Plan<'a> {
 
     /// Secrets come first, so that no entry ever refers to one that is missing.
     pub async fn carry_out(&mut self, core: &Core) -> Result<()> {
-        self.keeper.store().await?;
+        self.secrets.store().await?;
         for (place, destination) in std::mem::take(&mut self.destinations) {
             let ((workspace, scope), store) = (&place, &core.settings_store);
             if !destination.additions.is_empty() {
@@ -395,7 +396,7 @@ impl<'a> Plan<'a> {
             }
         }
         unused.retain(|name| !self.steps.iter().any(|step| step.moved.secrets.contains(name)));
-        self.keeper.take_back(&unused).await
+        self.secrets.take_back(&unused).await
     }
 }
 
@@ -406,9 +407,13 @@ fn sharing_note() -> Error {
 }
 
 /// Why Clarvis's entry cannot stand for the host's, if it cannot. No value is quoted.
-async fn clash(keeper: &Keeper<'_>, ours: &Result<Entry>, theirs: &Entry) -> Result<Option<Error>> {
+async fn clash(
+    secrets: &ImportSecrets<'_>,
+    ours: &Result<Entry>,
+    theirs: &Entry,
+) -> Result<Option<Error>> {
     let how = match ours {
-        Ok(ours) => match differences(keeper, ours, theirs).await? {
+        Ok(ours) => match differences(secrets, ours, theirs).await? {
             keys if keys.is_empty() => return Ok(None),
             keys => format!("differs in `{}`", keys.join("`, `")),
         },
@@ -420,10 +425,10 @@ async fn clash(keeper: &Keeper<'_>, ours: &Result<Entry>, theirs: &Entry) -> Res
 }
 
 /// VS Code and Continue keep such values to themselves.
-async fn missing_secrets(keeper: &Keeper<'_>, entry: &Entry) -> Result<Option<Error>> {
+async fn missing_secrets(secrets: &ImportSecrets<'_>, entry: &Entry) -> Result<Option<Error>> {
     let mut missing = Vec::new();
     for name in entry.needs().secrets {
-        if keeper.get(&name).await?.is_none() {
+        if secrets.get(&name).await?.is_none() {
             missing.push(name);
         }
     }

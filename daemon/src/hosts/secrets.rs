@@ -10,7 +10,7 @@ use crate::store::vault::Secrets;
 const MAX_PART: usize = 56;
 
 /// The secrets of one import. None is ever overwritten.
-pub struct Keeper<'a> {
+pub struct ImportSecrets<'a> {
     store: &'a Secrets,
     /// The secrets that this import creates. They count as set before they are stored.
     new: HashMap<String, Secret>,
@@ -22,7 +22,7 @@ pub struct Concealed {
     pub secrets: Vec<(String, Secret)>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> ImportSecrets<'a> {
     pub fn new(store: &'a Secrets) -> Self {
         Self { store, new: HashMap::new() }
     }
@@ -80,7 +80,7 @@ impl<'a> Keeper<'a> {
         Ok(revealed)
     }
 
-    /// Notes the secrets that do not exist yet, for [`Keeper::store`].
+    /// Notes the secrets that do not exist yet, for [`ImportSecrets::store`].
     pub async fn promise(&mut self, secrets: Vec<(String, Secret)>) -> Result<()> {
         for (name, value) in secrets {
             if self.get(&name).await?.is_none() {

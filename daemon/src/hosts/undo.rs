@@ -7,7 +7,7 @@ use super::compare::differences;
 use super::document::Found;
 use super::record::{RecordStore, Written};
 use super::rewrite::{Edit, rewrite};
-use super::secrets::Keeper;
+use super::secrets::ImportSecrets;
 use super::sync::enrolled;
 use super::{Host, HostFile, Mode, Moved, Outcome, Report, translate};
 use crate::error::{Kind, Result};
@@ -51,7 +51,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
     .await?;
 
     // The file is restored by now, so trouble with the secrets must not fail the request.
-    let keeper = Keeper::new(&core.secrets);
+    let keeper = ImportSecrets::new(&core.secrets);
     let has_settings = core.reload_settings(&caller.workspace).await;
     for (written, ours, theirs) in pairs {
         let is_row = |moved: &&mut Moved| {

@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
 use super::files::user_home;
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::events::Actor;
-use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, LoginMode, Notice};
-use crate::json::Json;
+use crate::frontend::{FrontendHandle, LoginMode, Unattended};
 use crate::session::{Core, FrontendCapabilities, NewSession};
 use crate::settings::{Caller, Scope, Workspace};
 use crate::trust::TrustState;
@@ -113,24 +111,4 @@ fn with_next_step(server: &ServerId, error: Error) -> Error {
         _ => "correct the host's entry and try again, or pass `--no-verify`".to_owned(),
     };
     error.hint(hint)
-}
-
-/// A frontend with nobody behind it.
-struct Unattended;
-
-#[async_trait]
-impl Frontend for Unattended {
-    fn report(&self, _: Notice) {}
-
-    fn login_mode(&self) -> LoginMode {
-        LoginMode::Refuse
-    }
-
-    async fn elicit(&self, _: &str, _: Json) -> Option<Json> {
-        None
-    }
-
-    async fn approve(&self, _: ApprovalRequest) -> Option<Approval> {
-        None
-    }
 }

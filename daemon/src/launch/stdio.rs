@@ -9,7 +9,7 @@ use super::{Command, PackageRequest, Stdio, Target, lockfile};
 use crate::digest::Hasher;
 use crate::error::Result;
 use crate::settings::{
-    PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Scope, StdioEntry, points_back,
+    PLUGIN_ROOT_VARIABLES, PROJECT_VARIABLES, Reference, Scope, StdioEntry, runs_bridge,
 };
 use crate::{net, platform};
 
@@ -37,7 +37,7 @@ impl Expander<'_> {
         let (program, mut args) = self.program(&entry.command, &env, base, guard.as_ref())?;
         args.extend(listed);
         let program_text = program.to_string_lossy().into_owned();
-        if points_back(&program_text, &args) {
+        if runs_bridge(&program_text, &args) {
             return Err(
                 self.error("command", "it runs `clarvis mcp serve`, which would call itself")
             );

@@ -118,7 +118,7 @@ fn block_on(program: impl Future<Output = Result<()>>) -> Result<()> {
 async fn report_liveness() {
     let Some(deadline) = platform::liveness_deadline() else { return future::pending().await };
     loop {
-        platform::announce(platform::News::Alive);
+        platform::announce(platform::ServiceState::Alive);
         tokio::time::sleep((deadline / 2).max(Duration::from_millis(1))).await;
     }
 }

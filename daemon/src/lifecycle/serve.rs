@@ -16,7 +16,7 @@ use super::removal::ShutdownWatch;
 use super::{Start, VERSION, connection, overflow, report_liveness};
 use crate::error::Result;
 use crate::home::Home;
-use crate::platform::{self, News, StopRequests};
+use crate::platform::{self, ServiceState, StopRequests};
 use crate::rpc::daemon::Control;
 use crate::session::Core;
 use crate::store::private;
@@ -69,7 +69,7 @@ pub async fn serve(home: Home, start: Start, log: &Log) -> Result<()> {
     let (pid, socket) = (std::process::id(), lock.socket());
     tracing::info!("clarvisd {VERSION} (pid {pid}) is listening on {}", socket.display());
     log.flush();
-    platform::announce(News::Ready);
+    platform::announce(ServiceState::Ready);
     if start == Start::Detached {
         // The client that started this daemon is waiting for the pipe to close.
         let log = private::append(&home.places().log_file());
@@ -85,7 +85,7 @@ pub async fn serve(home: Home, start: Start, log: &Log) -> Result<()> {
     };
     work.drain();
     tracing::info!("stopping: {reason}");
-    platform::announce(News::Stopping);
+    platform::announce(ServiceState::Stopping);
     let publishing = async {
         if removal.has_home().await {
             lock.publish_stopping().await;

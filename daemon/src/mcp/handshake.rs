@@ -17,8 +17,8 @@ use crate::json::{Json, Members};
 /// Silence may be an older server that ignores the probe, or any server that is slow to start.
 /// Both requests then wait in its input and its answers tell the two apart, so this is no verdict.
 /// An HTTP server answers every request, so there the wait is long.
-fn discover_timeout(line: &Requester, era: Era) -> Duration {
-    let answer_expected = era == Era::Stateless || line.transport.medium() == Medium::Http;
+fn discover_timeout(requester: &Requester, era: Era) -> Duration {
+    let answer_expected = era == Era::Stateless || requester.transport.medium() == Medium::Http;
     Duration::from_secs(if answer_expected { 20 } else { 1 })
 }
 
@@ -44,17 +44,17 @@ fn unsupported(versions: &[String]) -> Error {
 }
 
 /// `Ok(None)` means that the server is of the `initialize` era.
-async fn discover(line: &Requester) -> Result<Option<Hello>> {
+async fn discover(requester: &Requester) -> Result<Option<Hello>> {
     let request = Request::new("server/discover", Members::default());
     let supported = |error: &Error| -> Option<Vec<String>> {
         (wire::error_code(error)? == wire::UNSUPPORTED_VERSION).then_some(())?;
         wire::error_data(error, "supported")?.parse().ok()
     };
     let ours = |versions: &[String]| versions.iter().any(|version| version == STATELESS);
-    let mut outcome = line.ask_in(Some(STATELESS), &request, None).await;
+    let mut outcome = requester.ask_in(Some(STATELESS), &request, None).await;
     if outcome.as_ref().err().and_then(supported).is_some_and(|versions| ours(&versions)) {
         // The server asks for a retry with a version from its list.
-        outcome = line.ask_in(Some(STATELESS), &request, None).await;
+        outcome = requester.ask_in(Some(STATELESS), &request, None).await;
     }
     let versions: Vec<String> = match outcome {
         Ok(Reply { members, .. }) => {
@@ -69,7 +69,7 @@ async fn discover(line: &Requester) -> Result<Option<Hello>> {
         Err(error) => match error.cause() {
             Some(Cause::Rpc(_) | Cause::Rejected(_)) => supported(&error).unwrap_or_default(),
             // Some older HTTP servers answer an unknown method with a 500.
-            None if line.transport.medium() != Medium::Pipe
+            None if requester.transport.medium() != Medium::Pipe
                 && matches!(error.kind, Kind::Failed | Kind::OutcomeUnknown) =>
             {
                 Vec::new()
@@ -95,8 +95,8 @@ fn older_version(refused: &str, error: &Error) -> Option<&'static str> {
     }
 }
 
-async fn initialize(line: &Requester) -> Result<Hello> {
-    let offer = &line.peer.setup.offer;
+async fn initialize(requester: &Requester) -> Result<Hello> {
+    let offer = &requester.peer.setup.offer;
     let of_host = offer.relay().and_then(|host| host.params.members()).unwrap_or_default();
     let mut version = offer.handshake_version().unwrap_or(HANDSHAKE_VERSIONS[0]);
     let result = loop {
@@ -104,7 +104,7 @@ async fn initialize(line: &Requester) -> Result<Hello> {
             .with("protocolVersion", Json::of(version))
             .with("capabilities", offer.capabilities())
             .with("clientInfo", offer.client_info());
-        match line.ask_in(None, &Request::new("initialize", params), None).await {
+        match requester.ask_in(None, &Request::new("initialize", params), None).await {
             Ok(reply) => break reply.members,
             Err(error) => version = older_version(version, &error).ok_or(error)?,
         }
@@ -116,15 +116,15 @@ async fn initialize(line: &Requester) -> Result<Hello> {
     Ok(hello(&version, &result, result.get("serverInfo").cloned()))
 }
 
-async fn probe(line: &Requester, era: Era) -> Result<Hello> {
-    let mut discovering = pin!(discover(line));
-    if let Ok(verdict) = timeout(discover_timeout(line, era), &mut discovering).await {
+async fn probe(requester: &Requester, era: Era) -> Result<Hello> {
+    let mut discovering = pin!(discover(requester));
+    if let Ok(verdict) = timeout(discover_timeout(requester, era), &mut discovering).await {
         return match verdict? {
             Some(hello) => Ok(hello),
-            None => initialize(line).await,
+            None => initialize(requester).await,
         };
     }
-    let mut initializing = pin!(initialize(line));
+    let mut initializing = pin!(initialize(requester));
     tokio::select! {
         biased;
         verdict = &mut discovering => match verdict? {
@@ -140,24 +140,24 @@ async fn probe(line: &Requester, era: Era) -> Result<Hello> {
 }
 
 /// Agrees on a revision. The caller bounds the time.
-pub(super) async fn negotiate(line: &Requester, era: Era) -> Result<Hello> {
+pub(super) async fn negotiate(requester: &Requester, era: Era) -> Result<Hello> {
     // A server of both eras meets a host in the host's era, as it would without Clarvis.
     let era =
-        if line.peer.setup.offer.handshake_version().is_some() { Era::Handshake } else { era };
+        if requester.peer.setup.offer.handshake_version().is_some() { Era::Handshake } else { era };
     let hello = match era {
-        Era::Unknown | Era::Stateless => probe(line, era).await?,
-        Era::Handshake => match initialize(line).await {
+        Era::Unknown | Era::Stateless => probe(requester, era).await?,
+        Era::Handshake => match initialize(requester).await {
             // The server may speak only the stateless revision, or have been upgraded to it.
             Err(error) if matches!(error.cause(), Some(Cause::Rpc(_) | Cause::Rejected(_))) => {
-                discover(line).await.ok().flatten().ok_or(error)?
+                discover(requester).await.ok().flatten().ok_or(error)?
             }
             outcome => outcome?,
         },
     };
-    let _ = line.peer.version.set(hello.version.clone());
+    let _ = requester.peer.version.set(hello.version.clone());
     if hello.version != STATELESS {
-        line.peer.notify("notifications/initialized", &Json::EMPTY_OBJECT).await;
-        line.transport.initialized(&hello.version);
+        requester.peer.notify("notifications/initialized", &Json::EMPTY_OBJECT).await;
+        requester.transport.initialized(&hello.version);
     }
     Ok(hello)
 }

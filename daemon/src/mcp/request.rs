@@ -109,7 +109,7 @@ pub(super) struct Requester {
 
 /// Cancels a request that is dropped before its reply.
 struct CancelOnDrop<'a> {
-    line: &'a Requester,
+    requester: &'a Requester,
     id: u64,
     /// Whether the server needs a `notifications/cancelled`.
     notice: bool,
@@ -117,11 +117,13 @@ struct CancelOnDrop<'a> {
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.line.peer.pending.forget(self.id) && self.notice {
-            let peer = self.line.peer.clone();
+        if self.requester.peer.pending.forget(self.id) && self.notice {
+            let peer = self.requester.peer.clone();
             let params = Members::default().with("requestId", Json::of(&self.id)).to_json();
             let notice = async move { peer.notify("notifications/cancelled", &params).await };
-            self.line.cancellations.spawn(tokio::time::timeout(Duration::from_secs(30), notice));
+            self.requester
+                .cancellations
+                .spawn(tokio::time::timeout(Duration::from_secs(30), notice));
         }
     }
 }
@@ -156,7 +158,7 @@ impl Requester {
             return Err(Error { kind: Kind::Unreachable, ..reason.clone() });
         }
         let (id, reply) = self.peer.pending.add(request);
-        let mut cancel = CancelOnDrop { line: self, id, notice: false };
+        let mut cancel = CancelOnDrop { requester: self, id, notice: false };
         let raw_id = Json::of(&id);
 
         let meta = self.meta(request, &raw_id, stateless);

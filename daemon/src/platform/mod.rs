@@ -25,7 +25,7 @@ use crate::env::Env;
 
 /// What the daemon tells a service manager.
 #[derive(Clone, Copy)]
-pub enum News {
+pub enum ServiceState {
     Ready,
     Alive,
     Stopping,

@@ -11,7 +11,7 @@ use std::{io, mem, ptr};
 use clarvis_proto::endpoint::Listener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::News;
+use super::ServiceState;
 
 /// What a child gets from its caller without asking, besides `LC_*` and the network variables.
 pub const BASELINE_VARIABLES: &[&str] = &[
@@ -163,19 +163,19 @@ pub fn activated_listener() -> io::Result<Option<(Listener, PathBuf)>> {
 }
 
 /// Tells systemd, if it is listening.
-pub fn announce(news: News) {
+pub fn announce(state: ServiceState) {
     use sd_notify::NotifyState;
-    let state = match news {
-        News::Ready => NotifyState::Ready,
-        News::Alive => NotifyState::Watchdog,
-        News::Stopping => NotifyState::Stopping,
+    let state = match state {
+        ServiceState::Ready => NotifyState::Ready,
+        ServiceState::Alive => NotifyState::Watchdog,
+        ServiceState::Stopping => NotifyState::Stopping,
     };
     if let Err(error) = sd_notify::notify(&[state]) {
         tracing::warn!("cannot notify systemd: {error}");
     }
 }
 
-/// How long systemd waits for [`News::Alive`] before it restarts the daemon.
+/// How long systemd waits for [`ServiceState::Alive`] before it restarts the daemon.
 pub fn liveness_deadline() -> Option<Duration> {
     sd_notify::watchdog_enabled()
 }

@@ -12,7 +12,7 @@ use tokio::signal::windows::{self as signal, CtrlBreak, CtrlC, CtrlClose};
 use windows_sys::Win32::Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
 
-use super::News;
+use super::ServiceState;
 
 /// What a child gets from its caller without asking, besides `LC_*` and the network variables.
 pub const BASELINE_VARIABLES: &[&str] = &[
@@ -125,7 +125,7 @@ pub fn activated_listener() -> io::Result<Option<(Listener, PathBuf)>> {
     Ok(None)
 }
 
-pub fn announce(_news: News) {}
+pub fn announce(_state: ServiceState) {}
 
 pub fn liveness_deadline() -> Option<Duration> {
     None

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::{Condition, Lease};
 use crate::error::{Kind, Result};
 use crate::events::{Event, ServerChange};
-use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, LoginMode, Notice};
+use crate::frontend::{FrontendHandle, LoginMode, Unattended};
 use crate::home::Home;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::ListKind;
@@ -102,25 +102,6 @@ impl Transport for FakeProcess {
     async fn close(&self) {}
 }
 
-struct Nobody;
-
-#[async_trait]
-impl Frontend for Nobody {
-    fn report(&self, _: Notice) {}
-
-    fn login_mode(&self) -> LoginMode {
-        LoginMode::Refuse
-    }
-
-    async fn elicit(&self, _: &str, _: Json) -> Option<Json> {
-        None
-    }
-
-    async fn approve(&self, _: ApprovalRequest) -> Option<Approval> {
-        None
-    }
-}
-
 struct Daemon {
     core: Arc<Core>,
     server: Arc<Mutex<FakeServer>>,
@@ -160,7 +141,7 @@ impl Daemon {
         let new = NewSession { caller, capabilities, name, actor };
         let session = self.core.open_session(new).await.unwrap();
         let lease = session.lease("fake").await.unwrap();
-        Client { lease, frontend: Arc::new(Nobody), _session: session }
+        Client { lease, frontend: Arc::new(Unattended), _session: session }
     }
 
     /// How many processes have been started, and how many of them are running.

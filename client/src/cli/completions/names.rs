@@ -17,7 +17,7 @@ use crate::json::JsonRef;
 use crate::{cli, clients, escape, form, words};
 
 /// The shell is frozen meanwhile.
-const PATIENCE: Duration = Duration::from_secs(3);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 pub enum Names {
@@ -48,7 +48,8 @@ impl Names {
         let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else {
             return Vec::new();
         };
-        let found = runtime.block_on(async { tokio::time::timeout(PATIENCE, self.fetch()).await });
+        let found =
+            runtime.block_on(async { tokio::time::timeout(LOOKUP_TIMEOUT, self.fetch()).await });
         let found = found.into_iter().flatten().flatten().filter(|(name, _)| is_plain_word(name));
         let candidate = |(name, about): (String, String)| {
             let about = escape::line(words::summary(&about)).into_owned();

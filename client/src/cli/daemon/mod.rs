@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::connect::{Link, connect, connect_if_running};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::follow::Attendant;
+use crate::follow::ActivityDisplay;
 use crate::{escape, output};
 
 /// How long a daemon that has stopped may take to exit.
@@ -89,8 +89,11 @@ async fn stop(how: &StopArgs) -> Result<Option<u32>> {
     let Some(link) = connect_if_running().await? else { return Ok(None) };
     let mut client = DaemonClient::new(link.clone());
     let stopping = client.stop(StopRequest { force: how.force });
-    let pid =
-        Attendant::new(&link, "Waiting for running calls").during(stopping).await?.get_ref().pid;
+    let pid = ActivityDisplay::new(&link, "Waiting for running calls")
+        .during(stopping)
+        .await?
+        .get_ref()
+        .pid;
 
     // Waiting for the lock itself could mean waiting for a successor that took it first.
     let (places, began) = (Places::from_env()?, Instant::now());

@@ -14,7 +14,7 @@ use crate::clients;
 use crate::connect::{Link, connect};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::follow::Attendant;
+use crate::follow::ActivityDisplay;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -43,5 +43,5 @@ pub async fn run(context: &Context, _args: Args) -> Result<()> {
 async fn diagnose(context: &Context, link: &Link) -> Result<Vec<Finding>> {
     let mut client = clients::doctor(link);
     let request = client.diagnose(DiagnoseRequest { session: context.one_shot()? });
-    Ok(Attendant::new(link, "Checking").during(request).await?.into_inner().findings)
+    Ok(ActivityDisplay::new(link, "Checking").during(request).await?.into_inner().findings)
 }

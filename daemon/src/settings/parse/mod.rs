@@ -37,7 +37,7 @@ pub use document::{Member, Node, Spot, Value};
 pub use dotenv::Variables;
 pub use entry::{
     Entry, Format, Grant, KEYS as ENTRY_KEYS, OAuthEntry, Options, RemoteEntry, StdioEntry,
-    Transport, TransportKind, UrlRole, points_back,
+    Transport, TransportKind, UrlRole, runs_bridge,
 };
 pub use hook::{Hook, HookEvent, HookStatus, Matcher, OnFailure, WrittenHook};
 pub use inputs::Inputs;

@@ -16,7 +16,7 @@ pub(super) use self::keys::variable_name;
 pub use self::keys::{Format, KEYS, Spots};
 pub(super) use self::parse::peek_flags;
 pub use self::remote::{OAuthEntry, RemoteEntry, UrlRole};
-pub use self::text::points_back;
+pub use self::text::runs_bridge;
 use super::document::{Node, Spot};
 
 const SHARED_IDLE_TIMEOUT: Duration = Duration::from_secs(600);

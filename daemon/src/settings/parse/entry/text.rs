@@ -105,7 +105,7 @@ impl Entry {
 
     /// Whether this entry is Clarvis's own bridge, as another host would start it.
     pub fn is_bridge(&self) -> bool {
-        self.stdio().is_some_and(|stdio| points_back(&stdio.command, &stdio.args))
+        self.stdio().is_some_and(|stdio| runs_bridge(&stdio.command, &stdio.args))
     }
 }
 
@@ -129,7 +129,7 @@ fn quote_command(command: &str, args: &[String]) -> String {
 }
 
 /// Whether a command line runs `clarvis mcp serve` here, directly or through a shell.
-pub fn points_back(command: &str, args: &[String]) -> bool {
+pub fn runs_bridge(command: &str, args: &[String]) -> bool {
     let is = |word: &str, program: &str| {
         let name = word.rsplit(['/', '\\']).next().unwrap_or(word).to_ascii_lowercase();
         name.strip_suffix(".exe").unwrap_or(&name) == program
