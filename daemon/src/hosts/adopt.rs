@@ -7,11 +7,12 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::document::Document;
-use super::import::{Plan, Purpose, Step};
 use super::overrides::{self, Override};
+use super::plan::{Plan, Purpose};
 use super::pointer::{Pointer, Route};
 use super::record::{Enrolment, RecordStore};
 use super::rewrite::{Edit, rewrite};
+use super::survey::Step;
 use super::sync::UserServers;
 use super::{HostFile, Mode, Moved, Outcome, Report, verify};
 use crate::error::{Kind, Location, Result};

@@ -1,7 +1,8 @@
 //! Looks through a command line for code that it would take from the workspace.
 //!
-//! It follows wrappers and shell lines, and judges each program by what `tools` knows of it. It
-//! cannot see what an unknown program does with its working directory once it runs.
+//! It follows wrappers, and judges each program by what `tools` knows of it. `shells` and
+//! `runtimes` read the arguments of those programs. It cannot see what an unknown program does
+//! with its working directory once it runs.
 
 use std::fs;
 use std::path::{Path, PathBuf, is_separator};
@@ -9,30 +10,19 @@ use std::path::{Path, PathBuf, is_separator};
 use super::Guard;
 use super::tools::{self, Tool};
 use crate::launch::program_name;
-use crate::settings::{MAX_FILE, PROJECT_VARIABLES, read_text};
+use crate::settings::{MAX_FILE, read_text};
 
-/// How deep shell lines may nest, and how long a wrapper script may be to be read.
+/// How deep shell lines may nest.
 const MAX_DEPTH: usize = 8;
-const MAX_SCRIPT: u64 = 64 << 10;
 
 /// The error says what would be loaded from the workspace.
-type Finding = Result<(), String>;
+pub type Finding = Result<(), String>;
 
 #[derive(Clone)]
 pub struct Inspection<'a> {
-    guard: &'a Guard<'a>,
-    cwd: PathBuf,
+    pub guard: &'a Guard<'a>,
+    pub cwd: PathBuf,
     depth: usize,
-}
-
-/// A `python -m` or `python -c` command, split up.
-pub struct PythonCommand {
-    pub options: Vec<String>,
-    pub is_module: bool,
-    /// The module or the code.
-    pub target: String,
-    /// Where the target's own arguments begin.
-    pub rest: usize,
 }
 
 impl<'a> Inspection<'a> {
@@ -40,20 +30,20 @@ impl<'a> Inspection<'a> {
         Self { guard, cwd, depth: 0 }
     }
 
-    fn is_inside(&self) -> bool {
+    pub fn is_inside(&self) -> bool {
         self.guard.controls(".", &self.cwd)
     }
 
     /// Whether the workspace decides what `word` leads to. A word that starts with a shell's
     /// variable leads wherever the user pointed that.
-    fn controls(&self, word: &str) -> bool {
+    pub fn controls(&self, word: &str) -> bool {
         let path = word.strip_prefix("file://").or(word.strip_prefix("file:")).unwrap_or(word);
         !path.starts_with(['$', '~', '%'])
             && !path.contains("://")
             && self.guard.controls(path, &self.cwd)
     }
 
-    fn has(&self, word: &str) -> bool {
+    pub fn has(&self, word: &str) -> bool {
         let path = word.strip_prefix("file:").unwrap_or(word);
         !word.is_empty() && self.cwd.join(path).exists() && self.controls(word)
     }
@@ -72,14 +62,14 @@ impl<'a> Inspection<'a> {
         self.project_files(name).iter().any(|file| read(file).is_none_or(|file| test(&file.text)))
     }
 
-    fn refuse_project_files(&self, program: &str, names: &[&str]) -> Finding {
+    pub fn refuse_project_files(&self, program: &str, names: &[&str]) -> Finding {
         match names.iter().find(|name| !self.project_files(name).is_empty()) {
             Some(name) => Err(format!("`{program}` would load the workspace's `{name}`")),
             None => Ok(()),
         }
     }
 
-    fn refuse_script(&self, program: &str, script: Option<&String>) -> Finding {
+    pub fn refuse_script(&self, program: &str, script: Option<&String>) -> Finding {
         match script.is_some_and(|script| self.controls(script)) {
             true => Err(format!("`{program}` would run a script from the workspace")),
             false => Ok(()),
@@ -203,24 +193,12 @@ impl<'a> Inspection<'a> {
         }
     }
 
-    /// The commands in the user's own shell script, which runs in the workspace too.
-    fn wrapper_script(&self, program: &Path) -> Finding {
-        let Some(script) = read_text(program, MAX_SCRIPT).ok().flatten() else { return Ok(()) };
-        let shebang = script.text.lines().next().and_then(|line| line.strip_prefix("#!"));
-        let is_shell =
-            |word| tools::known(&program_name(word)).is_some_and(|(tool, _)| tool == Tool::Shell);
-        match shebang.is_some_and(|line| line.split_whitespace().any(is_shell)) {
-            true => self.shell_line(&script.text),
-            false => Ok(()),
-        }
-    }
-
-    fn nested(&self) -> Self {
+    pub fn nested(&self) -> Self {
         Self { depth: self.depth + 1, ..self.clone() }
     }
 
     /// The same inspection after a change of directory.
-    fn moved(&self, directory: &str) -> Self {
+    pub fn moved(&self, directory: &str) -> Self {
         let cwd = match self.controls(directory) {
             true => self.cwd.join(directory),
             // Only paths that lead back into the workspace matter from here on.
@@ -298,200 +276,4 @@ impl<'a> Inspection<'a> {
         }
         here.arguments(args)
     }
-
-    fn shell(&self, name: &str, args: &[String]) -> Finding {
-        let takes_line = |word: &String| {
-            let is_cluster = word.starts_with('-') && !word.starts_with("--") && word.len() <= 4;
-            is_cluster && word.contains('c')
-                || ["/c", "/k", "-command"].contains(&&*word.to_lowercase())
-        };
-        let Some(position) = args.iter().position(takes_line) else {
-            let script = args.iter().find(|word| !word.starts_with('-'));
-            self.refuse_script(name, script)?;
-            let text = script.and_then(|path| read_text(&self.cwd.join(path), MAX_SCRIPT).ok()?);
-            text.map_or(Ok(()), |script| self.shell_line(&script.text))?;
-            return self.arguments(args);
-        };
-        let rest = &args[position + 1..];
-        match rest {
-            _ if ["cmd", "pwsh", "powershell"].contains(&name) => {
-                self.shell_line(&rest.join(" ").replace('\\', "/"))
-            }
-            [line, program, args @ ..] if line.contains("\"$0\"") => {
-                self.shell_line(line)?;
-                self.nested().simple_command(program, args)
-            }
-            [line, _, program, args @ ..] if line.contains("$@") => {
-                self.shell_line(line)?;
-                self.nested().simple_command(program, args)
-            }
-            [line, args @ ..] => self.shell_line(line).and_then(|()| self.arguments(args)),
-            [] => Ok(()),
-        }
-    }
-
-    fn shell_line(&self, line: &str) -> Finding {
-        let mut line = line.replace("\\\n", " ");
-        let root = self.guard.facts.definition.folders.workspace.to_string_lossy();
-        for (names, path) in [(&["PWD"][..], "."), (&PROJECT_VARIABLES, &*root)] {
-            for name in names {
-                line =
-                    line.replace(&format!("${{{name}}}"), path).replace(&format!("${name}"), path);
-            }
-        }
-        let line = line.replace("$(pwd)", ".").replace("`pwd`", ".");
-        let mut here = self.nested();
-        let lines = line.lines().filter(|line| !line.trim_start().starts_with('#'));
-        for text in lines.flat_map(|line| line.split([';', '&', '|'])) {
-            let unquoted = || text.split_whitespace().map(|w| w.replace(['"', '\''], "")).collect();
-            let words: Vec<String> = shlex::split(text).unwrap_or_else(unquoted);
-            let mut words = &words[..];
-            while let [first, rest @ ..] = words {
-                let first = first.trim_start_matches(['(', '{']);
-                let keywords = ["", "!", "if", "then", "else", "elif", "do", "while", "export"];
-                match first.split_once('=') {
-                    Some((name, value))
-                        if super::SEARCH_PATHS.contains(&name)
-                            && value.split(':').any(|entry| here.has(entry)) =>
-                    {
-                        return Err(format!("its {name} has a directory of the workspace"));
-                    }
-                    Some((name, value)) => here.variable(name, value, true)?,
-                    None if first == "eval" => {
-                        let mut named =
-                            rest.iter().flat_map(|word| word.split([' ', '(', ')', '`', '<']));
-                        if named.any(|word| here.has(word) && here.cwd.join(word).is_file()) {
-                            return Err(
-                                "its shell line evaluates a file of the workspace".to_owned()
-                            );
-                        }
-                        here.shell_line(&rest.join(" "))?;
-                        break;
-                    }
-                    None if keywords.contains(&first) => {}
-                    None if first == "cd" => {
-                        here = here.moved(rest.last().map_or("~", String::as_str));
-                        break;
-                    }
-                    None => {
-                        here.simple_command(if first == "." { "source" } else { first }, rest)?;
-                        break;
-                    }
-                }
-                words = rest;
-            }
-        }
-        Ok(())
-    }
-
-    fn simple_command(&self, program: &str, args: &[String]) -> Finding {
-        if program.contains(is_separator) && self.has(program) {
-            return Err("its shell line runs a file of the workspace".to_owned());
-        }
-        self.command(program, args)
-    }
-
-    /// `Some` for a Python command that would import from the working directory in the workspace.
-    pub fn python_from_cwd(&self, program: &str, args: &[String]) -> Option<PythonCommand> {
-        tools::known(&program_name(program)).filter(|(tool, _)| *tool == Tool::Python)?;
-        parse_python(args).ok().filter(|_| self.is_inside())
-    }
-
-    /// For a Python command that cannot be rewritten, since a wrapper or a shell starts it.
-    fn python(&self, name: &str, args: &[String]) -> Finding {
-        let command = match parse_python(args) {
-            Ok(command) => command,
-            Err(script) => return self.refuse_script(name, args.get(script)),
-        };
-        let is_isolated = command.options.iter().any(|option| option == "-I" || option == "-P");
-        let is_module = |path: &Path| {
-            let extension = path.extension().and_then(|extension| extension.to_str());
-            matches!(extension, Some("py" | "pyc" | "so" | "pyd"))
-        };
-        let files = |directory: &Path| {
-            fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
-        };
-        // A directory without `__init__.py` is a package too.
-        let is_importable =
-            |path: PathBuf| is_module(&path) || files(&path).any(|file| is_module(&file));
-        match !is_isolated && self.is_inside() && files(&self.cwd).any(is_importable) {
-            true => Err(format!("`{name}` would import modules from the workspace")),
-            false => Ok(()),
-        }
-    }
-
-    fn node(&self, args: &[String]) -> Finding {
-        let script = self.node_options(args)?;
-        self.refuse_script("node", script)
-    }
-
-    /// Checks Node's own options, and returns the script that follows them.
-    fn node_options<'w>(&self, args: &'w [String]) -> Result<Option<&'w String>, String> {
-        let loads = ["-r", "--require", "--import", "--loader", "--experimental-loader"];
-        let evaluates = ["-e", "--eval", "-p", "--print"];
-        let mut words = args.iter();
-        while let Some(word) = words.next() {
-            let (option, attached) =
-                word.split_once('=').map_or((&**word, None), |(a, b)| (a, Some(b)));
-            if !word.starts_with('-') {
-                return Ok(Some(word));
-            } else if option == "--run" {
-                self.refuse_project_files("node", &["package.json"])?;
-                return Ok(None);
-            } else if !loads.contains(&option) && !evaluates.contains(&option) {
-                continue;
-            }
-            let value = attached.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
-            let is_inline = evaluates.contains(&option);
-            let is_absolute = Path::new(value).is_absolute() || value.starts_with("file:");
-            if is_absolute && self.controls(value)
-                || !is_absolute && value.contains("./") && self.is_inside()
-            {
-                return Err("`node` would load a module from the workspace".to_owned());
-            } else if !is_absolute
-                && (!is_inline || value.contains("require") || value.contains("import"))
-            {
-                self.refuse_project_files("node", &["node_modules", "package.json"])?;
-            }
-            if is_inline {
-                return Ok(None);
-            }
-        }
-        Ok(None)
-    }
-
-    fn java(&self, args: &[String]) -> Finding {
-        let options = ["-jar", "-cp", "-classpath", "--class-path"];
-        let named = args.windows(2).find(|pair| options.contains(&pair[0].as_str()));
-        // Without any of these, classes come from the working directory.
-        let mut class_path = std::env::split_paths(named.map_or(".", |pair| &pair[1]));
-        match class_path.any(|entry| self.controls(&entry.to_string_lossy())) {
-            true => Err("`java` would load classes from the workspace".to_owned()),
-            false => Ok(()),
-        }
-    }
-}
-
-/// Without `-m` or `-c`, the error is the position of the script.
-fn parse_python(args: &[String]) -> Result<PythonCommand, usize> {
-    let mut index = 0;
-    while let Some(word) = args.get(index).filter(|word| word.starts_with('-')) {
-        // In a cluster such as `-um`, the first option that takes a value ends it.
-        let valued = word.find(['m', 'c', 'W', 'X']).filter(|_| !word.starts_with("--"));
-        let Some((flags, tail)) = valued.map(|position| word.split_at(position)) else {
-            index += 1;
-            continue;
-        };
-        let rest = index + if tail.len() == 1 { 2 } else { 1 };
-        if tail.starts_with(['m', 'c']) {
-            let target =
-                if tail.len() == 1 { args.get(index + 1).ok_or(rest)? } else { &tail[1..] };
-            let mut options = args[..index].to_vec();
-            options.extend((flags != "-").then(|| flags.to_owned()));
-            let (is_module, target) = (tail.starts_with('m'), target.to_owned());
-            return Ok(PythonCommand { options, is_module, target, rest });
-        }
-        index = rest;
-    }
-    Err(index)
 }

@@ -5,6 +5,8 @@
 //! that the entry spells out in full is the user's own choice, and is never refused.
 
 mod command;
+mod runtimes;
+mod shells;
 mod tools;
 
 use std::path::{Component, Path, PathBuf, is_separator};

@@ -1,9 +1,11 @@
 //! One request to a model, and its streamed answer.
 
+mod answer;
 mod failure;
 mod frames;
 mod messages;
 mod ollama;
+mod options;
 mod responses;
 pub mod schema;
 
@@ -13,22 +15,17 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use genai::adapter::AdapterKind;
-use genai::chat::{
-    self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart,
-    ReasoningEffort, StopReason, StreamEnd, Tool,
-};
+use genai::chat::{CacheControl, ChatMessage, ChatRequest, ChatStreamEvent, Tool};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Headers, ModelIden, ServiceTarget};
-use serde_json::json;
 
+pub use self::answer::Answer;
 pub use self::failure::{Failure, Remedy};
-use self::frames::{Extras, FrameReader};
+use self::frames::FrameReader;
 use self::ollama::Ollama;
-use super::conversation::record::{Reply, Thought, ToolCall, Usage};
 use super::conversation::{Conversation, History};
 use super::{Event, Events};
 use crate::error::{Kind, Result};
-use crate::json::Json;
 use crate::provider::{Access, ProviderClient, split_model_name};
 use crate::secret::ExposeSecret;
 use crate::session::Session;
@@ -44,9 +41,6 @@ const EVENT_COST: usize = 16;
 
 /// A request of more bytes than this is encoded off the daemon's thread.
 const LARGE_REQUEST: usize = 256 << 10;
-
-/// `max` is not among them, since real names end in `-max`.
-const OPENAI_EFFORTS: [&str; 6] = ["none", "minimal", "low", "medium", "high", "xhigh"];
 
 type AnswerStream = BoxStream<'static, Result<ChatStreamEvent, Failure>>;
 
@@ -76,19 +70,6 @@ pub struct Model {
     client: genai::Client,
     api: ChatApi,
     adjustments: Vec<Adjustment>,
-}
-
-/// A whole reply, and why it ended.
-pub struct Answer {
-    pub reply: Reply,
-    pub stop: Option<StopReason>,
-}
-
-/// The name and the effort in one of OpenAI's own names, such as `gpt-5-high`.
-fn split_openai_effort(model: &str) -> Option<(&str, &str)> {
-    let is_o_series = matches!(model.as_bytes(), [b'o', b'0'..=b'9', ..]);
-    let parts = model.rsplit_once('-').filter(|(_, effort)| OPENAI_EFFORTS.contains(effort));
-    parts.filter(|_| model.starts_with("gpt-") || is_o_series)
 }
 
 impl Model {
@@ -155,59 +136,6 @@ impl Model {
         }
     }
 
-    fn options(&self, conversation: &str) -> ChatOptions {
-        let options = ChatOptions::default()
-            .with_capture_usage(true)
-            .with_capture_tool_calls(true)
-            .with_stream_header_timeout(SILENCE_TIMEOUT)
-            .with_stream_read_timeout(SILENCE_TIMEOUT);
-        // Unless it is given an effort, genai takes one from the end of a name such as `qwen-max`,
-        // and drops that end. OpenAI's formats have no budget, so this one is never sent.
-        let verbatim = ReasoningEffort::Budget(0);
-        let model = self.model_part();
-        match self.kind() {
-            ProviderKind::OpenAiCompatible => {
-                // Without a cache control, genai turns caching off for names such as `gpt-5.6`.
-                // This one adds nothing to the request.
-                let options = options
-                    .with_capture_reasoning_content(true)
-                    .with_reasoning_effort(verbatim)
-                    .with_cache_control(CacheControl::Ephemeral5m);
-                // Behind OpenRouter, Claude caches a prompt only when the request says so.
-                let is_claude = model.trim_start_matches('~').starts_with("anthropic/claude");
-                if is_claude && !self.has(Adjustment::NoCacheMark) {
-                    options.with_extra_body(json!({"cache_control": {"type": "ephemeral"}}))
-                } else {
-                    options
-                }
-            }
-            ProviderKind::OpenAi => {
-                // Capturing asks for the encrypted reasoning, which older models refuse, and for
-                // summaries, which need a verified organisation.
-                let reasons = !["gpt-3", "gpt-4", "chat"].iter().any(|old| model.contains(old));
-                let body = match split_openai_effort(model) {
-                    Some((model, effort)) => {
-                        json!({"model": model, "reasoning": {"effort": effort}})
-                    }
-                    None => json!({"reasoning": null}),
-                };
-                options
-                    .with_capture_reasoning_content(reasons)
-                    .with_extra_body(body)
-                    .with_reasoning_effort(verbatim)
-                    .with_prompt_cache_key(conversation)
-            }
-            ProviderKind::Anthropic if model.starts_with("claude") => {
-                options.with_capture_reasoning_content(true)
-            }
-            ProviderKind::Anthropic => options
-                .with_capture_reasoning_content(true)
-                .with_extra_body(json!({"model": model})),
-            // Signatures are captured anyway, and asking for thoughts fails on some models.
-            ProviderKind::Google => options,
-        }
-    }
-
     fn request(&self, system: &str, mut tools: Vec<Tool>, history: &History) -> ChatRequest {
         let mut request = ChatRequest::new(messages::write(self, history));
         if self.kind() == ProviderKind::OpenAi {
@@ -236,7 +164,7 @@ impl Model {
         let endpoint = Endpoint::from_owned(self.access().url.to_string());
         let target = ServiceTarget { endpoint, auth: self.auth(), model };
         let (client, access) = (self.client.clone(), self.provider.access.clone());
-        let mut options = self.options(&conversation.id).with_raw_frame_sink_arc(frames);
+        let mut options = options::of(self, &conversation.id).with_raw_frame_sink_arc(frames);
         let is_responses = self.kind() == ProviderKind::OpenAi;
         // This only encodes the request, which leaves when the stream is first polled.
         let encoding = async move {
@@ -327,7 +255,7 @@ impl Model {
                         || self.kind() == ProviderKind::OpenAiCompatible =>
                 {
                     let extras = std::mem::take(&mut *frames.0.lock());
-                    return Ok(self.answer(end, extras, conversation));
+                    return Ok(Answer::new(self, end, extras, conversation));
                 }
                 _ => {}
             }
@@ -337,72 +265,5 @@ impl Model {
             }
         }
         Err(Failure::cut_off(self.access()))
-    }
-
-    fn answer(&self, end: StreamEnd, extras: Extras, conversation: &Conversation) -> Answer {
-        let (mut thoughts, mut calls) = (Vec::new(), Vec::<chat::ToolCall>::new());
-        for part in end.captured_content.into_iter().flatten() {
-            match part {
-                ContentPart::ThoughtSignature(text) => thoughts.push(Thought::Signature(text)),
-                ContentPart::ReasoningContent(text) => thoughts.push(Thought::Reasoning(text)),
-                ContentPart::Custom(custom) => thoughts.push(Thought::Block(custom.data)),
-                ContentPart::ToolCall(call) => {
-                    // When a server numbers its calls from 1, genai fills the gap with a copy of
-                    // the first piece. That must not run as a second call.
-                    calls.pop_if(|last| {
-                        self.kind() == ProviderKind::OpenAiCompatible
-                            && (&last.call_id, &last.fn_name) == (&call.call_id, &call.fn_name)
-                            && (last.fn_arguments.is_string()
-                                || last.fn_arguments == call.fn_arguments)
-                    });
-                    calls.push(call);
-                }
-                _ => {}
-            }
-        }
-        // The details hold the plain reasoning too.
-        if self.kind() == ProviderKind::OpenAiCompatible && extras.reasoning_details.is_empty() {
-            thoughts.extend(end.captured_reasoning_content.map(Thought::Reasoning));
-        }
-        thoughts.extend(extras.reasoning_details.into_iter().map(Thought::Block));
-        if extras.messages.iter().any(|message| message["phase"].is_string()) {
-            thoughts.extend(extras.messages.into_iter().map(Thought::Block));
-        }
-        let calls =
-            calls.into_iter().zip(conversation.history.calls + 1..).map(|(call, number)| {
-                let absent = call.fn_arguments.is_null() || call.fn_arguments == "";
-                ToolCall {
-                    number,
-                    provider_id: call.call_id,
-                    name: call.fn_name,
-                    target: None,
-                    arguments: if absent {
-                        Json::EMPTY_OBJECT
-                    } else {
-                        Json::of(&call.fn_arguments)
-                    },
-                    signatures: call
-                        .thought_signatures
-                        .filter(|_| self.kind() == ProviderKind::Google),
-                }
-            });
-        let usage = end.captured_usage.unwrap_or_default();
-        let count = |tokens: Option<i32>| tokens.and_then(|n| n.try_into().ok()).unwrap_or(0);
-        let usage = Usage {
-            input: count(usage.prompt_tokens),
-            output: count(usage.completion_tokens),
-            cached: count(usage.prompt_tokens_details.and_then(|details| details.cached_tokens)),
-        };
-        let (model, text) = (self.name.clone(), conversation.unfinished.clone());
-        let reply = Reply { model, text, thoughts, calls: calls.collect(), usage };
-        let stop = if !extras.refusal.is_empty() {
-            let refusal = self.access().quote(&extras.refusal);
-            Some(StopReason::ContentFilter(format!("the model refused: {refusal}")))
-        } else if extras.was_filtered {
-            Some(StopReason::ContentFilter("content_filter".into()))
-        } else {
-            end.captured_stop_reason
-        };
-        Answer { reply, stop }
     }
 }
