@@ -76,6 +76,12 @@ impl Account {
     }
 
     pub fn needs_login(&self) -> Error {
+        if self.remote.headers_helper.is_some() {
+            let message = "it refuses the headers that `headersHelper` prints, and needs a login or another credential";
+            let hint =
+                format!("check what that command prints, or run `{}`", self.command("login"));
+            return Kind::NeedsLogin.error(message).hint(hint);
+        }
         let message = if has_authorization(&self.remote) {
             "it refuses the configured Authorization header, and needs a login or another credential"
         } else {
@@ -86,6 +92,9 @@ impl Account {
 
     pub fn no_browser(&self) -> Error {
         let mut error = self.needs_login();
+        if self.remote.headers_helper.is_some() {
+            return error;
+        }
         error.message.push_str(", and there is no browser to open");
         error.hint(format!(
             "run `{} --no-browser`, or give the entry a credential in `headers` or \

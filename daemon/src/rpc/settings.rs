@@ -11,10 +11,12 @@ use tonic::{Request, Response, Status};
 use super::{convert, reply};
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::hosts;
+use crate::launch::Launch;
 use crate::secret::{ExposeSecret, Secret};
 use crate::session::Core;
 use crate::settings::{
-    Action, Caller, Edited, IfExists, ListedRule, Scope, Switch, Workspace, pasted_entry,
+    Action, Caller, Edited, IfExists, LaunchStatus, ListedRule, Scope, Switch, Workspace,
+    pasted_entry,
 };
 use crate::work::blocking;
 
@@ -59,10 +61,19 @@ impl Settings for Service {
             let refusal = dependent.clone().hint(format!("{hint}, or pass `--force`"));
             return Err(refusal.context("nothing was removed").into());
         }
+        let had_login = self.has_login(&caller, scope, &name).await;
         let store = &self.0.settings_store;
         let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
         edited.warnings.extend(dependents);
-        self.server_edit(&caller, &name, edited).await
+        let mut reply = self.server_edit(&caller, &name, edited).await?;
+        reply.get_mut().notes.extend(had_login.then(|| {
+            format!(
+                "Its login is kept, and works again if you add it back. To end the login, add it \
+                 back and run `clarvis mcp logout {}`.",
+                shell_word(&name)
+            )
+        }));
+        Ok(reply)
     }
 
     async fn set_server_enabled(&self, request: Request<v1::SetServerEnabledRequest>) -> Reply {
@@ -154,6 +165,22 @@ impl Service {
             }
         }
         Ok(())
+    }
+
+    /// Whether a login is stored for the entry, if that is the one in effect.
+    async fn has_login(&self, caller: &Caller, scope: Option<Scope>, name: &str) -> bool {
+        let Ok(settings) = self.0.reload_settings(&caller.workspace).await else { return false };
+        let declared = settings.servers.get(name);
+        let Some(declared) = declared.filter(|it| scope.is_none_or(|scope| scope == it.scope))
+        else {
+            return false;
+        };
+        let LaunchStatus::Approved(entry) = &declared.status else { return false };
+        let caller = declared.caller_for(Arc::new(caller.clone()));
+        match Launch::resolve(entry, &caller, &self.0.secrets).await {
+            Ok(launch) => self.0.oauth.login_status(&launch).await.login.is_some(),
+            Err(_) => false,
+        }
     }
 
     /// A warning for each host whose adopted entry would stop working without this server.

@@ -1,7 +1,7 @@
 //! Configured headers go to the configured origin, and to no output.
 
 use axum::response::{IntoResponse, Redirect};
-use clarvis_tests::remote::{Remote, Replies, json_response};
+use clarvis_tests::remote::{Issuer, Remote, Replies, json_response, log_in};
 use serde_json::json;
 
 use crate::{SESSIONS, STATELESS, assert_echoes, serve, serve_http};
@@ -96,4 +96,27 @@ fn a_websocket_asks_for_a_header_and_never_for_a_login() {
     remote.rule(|_| Some(json_response(401, "")));
     sandbox.call("r.echo", &["text=hi"]).exits(4).stderr_has("`headers`");
     sandbox.run(&["mcp", "login", "r"]).exits(2).stderr_has("no OAuth login");
+}
+
+#[test]
+fn a_refused_credential_gets_a_hint_that_fits_its_source() {
+    let helper = json!({"headersHelper": r#"echo '{"Authorization": "Bearer stale"}'"#});
+    let (sandbox, remote) = serve("http", STATELESS, Replies::Json, helper);
+    let _issuer = Issuer::protecting(&remote);
+    let call = sandbox.call("r.echo", &["text=hi"]);
+    call.exits(4).stderr_has("check what that command prints").lacks("stale");
+    let trial = sandbox.run(&["mcp", "try", &remote.url("/mcp")]);
+    trial.exits(4).stderr_has("pass a credential with `--header`");
+}
+
+#[test]
+fn removing_a_server_says_that_its_login_stays() {
+    let (sandbox, remote) = serve_http(STATELESS);
+    let _issuer = Issuer::protecting(&remote);
+    log_in(&sandbox, &["r"]);
+    sandbox.run(&["mcp", "remove", "r"]).success().stderr_has("Its login is kept");
+    sandbox.add_server("r", remote.entry("http", json!({})));
+    assert_echoes(&sandbox);
+    sandbox.run(&["mcp", "logout", "r"]).success();
+    sandbox.run(&["mcp", "remove", "r"]).success().lacks("login");
 }

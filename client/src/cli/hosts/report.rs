@@ -85,6 +85,9 @@ pub fn show_all(context: &Context, reports: &[MoveReport], kind: Move, tense: Te
         _ if reports.is_empty() => "No host is enrolled. `clarvis setup` enrols them.".to_owned(),
         _ if tense == Tense::Would => DRY_RUN.to_owned(),
         _ if changed.is_empty() => "No host's file was changed.".to_owned(),
+        _ if changed.len() == 1 => {
+            format!("Changed {}. Restart it for that to take effect.", changed[0])
+        }
         _ => format!("Changed {}. Restart each for it to take effect.", changed.join(", ")),
     });
     Ok(())

@@ -3,7 +3,7 @@
 use clarvis_proto::TRIAL_SERVER;
 use clarvis_proto::v1::session_event::Event;
 use clarvis_proto::v1::sessions_client::SessionsClient;
-use clarvis_proto::v1::{ListRequest, TrialRequest};
+use clarvis_proto::v1::{ListRequest, ProblemKind, TrialRequest};
 
 use super::catalog;
 use super::invoke::{self, CallFlags};
@@ -27,6 +27,17 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
+    use_server(context, args).await.map_err(|failure| match failure.kind() {
+        // The daemon's hint names a saved entry, and this server has none.
+        ProblemKind::NeedsLogin => failure.hint(
+            "pass a credential with `--header`, or save the server with `clarvis mcp add` and run \
+             `clarvis mcp login`",
+        ),
+        _ => failure,
+    })
+}
+
+async fn use_server(context: &Context, args: Args) -> Result<()> {
     let entry_json = args.entry.entry_json()?;
     let request =
         TrialRequest { options: Some(context.options("cli")?), entry_json: entry_json.into() };
