@@ -21,7 +21,17 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn new(usual: usize, noun: &'static str, mut fill: impl FnMut(&Sandbox, usize)) -> Self {
+    pub fn new(usual: usize, noun: &'static str, fill: impl FnMut(&Sandbox, usize)) -> Self {
+        Self::of(sandbox, usual, noun, fill)
+    }
+
+    /// [`Pair::new`], with sandboxes of the caller's making.
+    pub fn of(
+        sandbox: impl Fn() -> Sandbox,
+        usual: usize,
+        noun: &'static str,
+        mut fill: impl FnMut(&Sandbox, usize),
+    ) -> Self {
         let sandboxes = [10 * usual, usual].map(|size| {
             let sandbox = sandbox();
             fill(&sandbox, size);
@@ -31,6 +41,12 @@ impl Pair {
         Self { sandboxes, usual, noun }
     }
 
+    /// Changes both sandboxes, without timing that.
+    pub fn prepare(&self, change: impl Fn(&Sandbox)) {
+        self.sandboxes.iter().for_each(change);
+        let_settings_age();
+    }
+
     pub fn time(
         &self,
         report: &mut Report,
@@ -38,8 +54,20 @@ impl Pair {
         goal: Goal,
         turn: impl Fn(&Sandbox) -> Duration,
     ) {
+        self.time_sized(report, work, goal, |sandbox, _| turn(sandbox));
+    }
+
+    /// [`Pair::time`], for a turn that needs to know its sandbox's size.
+    pub fn time_sized(
+        &self,
+        report: &mut Report,
+        work: &str,
+        goal: Goal,
+        turn: impl Fn(&Sandbox, usize) -> Duration,
+    ) {
         let [large, small] = &self.sandboxes;
-        let [large, small] = race(5, [&mut || turn(large), &mut || turn(small)]);
+        let [large, small] =
+            race(5, [&mut || turn(large, 10 * self.usual), &mut || turn(small, self.usual)]);
         let work = format!("{work}, {} {}", 10 * self.usual, self.noun);
         report.compare(&work, large, &format!("{} {}", self.usual, self.noun), small, goal);
     }

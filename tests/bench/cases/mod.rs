@@ -6,6 +6,7 @@ mod cli;
 mod endpoint;
 mod fleet;
 mod http;
+mod management;
 mod memory;
 mod print;
 mod runners;
@@ -46,6 +47,7 @@ const CASES: &[(&str, Case)] = &[
     ("tui", tui::screens),
     ("scale", scale::commands),
     ("stores", stores::commands),
+    ("management", management::commands),
     ("files", scale::files),
 ];
 

@@ -16,10 +16,15 @@ use serde_json::{Value, json};
 
 use crate::host::Host;
 use crate::measure::{self, race, timed};
+use crate::pair::{LINEAR, Pair};
 use crate::report::{Figure, Goal, Report};
 
-pub const CASES: &[(&str, super::Case)] =
-    &[("runner-start", start), ("runner-habit", habit), ("runner-memory", memory)];
+pub const CASES: &[(&str, super::Case)] = &[
+    ("runner-start", start),
+    ("runner-habit", habit),
+    ("runner-memory", memory),
+    ("runner-locks", locks),
+];
 
 /// Each server's name, and its command as its README has it. Sessions use the first four.
 const SERVERS: [(&str, &str); 8] = [
@@ -65,6 +70,14 @@ impl User {
     fn own(&self, name: &str) -> Cmd {
         let words = self.words(name);
         self.sandbox.command(&words[0]).args(&words[1..])
+    }
+
+    /// The program that Clarvis has installed for a `uvx` server, with nothing in front of it.
+    fn entry_point(&self, name: &str) -> Cmd {
+        let trees = std::fs::read_dir(self.sandbox.home().join("packages/trees")).unwrap();
+        let program = format!("env/bin/{}", self.words(name)[1]);
+        let mut programs = trees.map(|tree| tree.unwrap().path().join(&program));
+        self.sandbox.command(programs.find(|path| path.exists()).unwrap())
     }
 
     fn bridged(&self, name: &str) -> Cmd {
@@ -146,6 +159,32 @@ fn start(report: &mut Report) {
         let work = format!("The same `{runner}` server, registry down");
         report.compare(&work, unreachable, "registry up", ours, Goal::Within(1.1));
     }
+
+    let [ours, alone] = race(
+        ROUNDS,
+        [&mut || user.first_result("time", user.bridged("time")), &mut || {
+            user.first_result("time", user.entry_point("time"))
+        }],
+    );
+    report.compare(
+        "The same `uvx` server",
+        ours,
+        "its entry point alone",
+        alone,
+        Goal::Within(1.1),
+    );
+
+    // Many container images set this, and `uvx` then compiles the server at every start.
+    let mut uncached = User::new(2, &json!({}));
+    uncached.sandbox.set_env("PYTHONDONTWRITEBYTECODE", "1");
+    let [ours, theirs] = race(
+        3,
+        [&mut || uncached.first_result("time", uncached.bridged("time")), &mut || {
+            uncached.first_result("time", uncached.own("time"))
+        }],
+    );
+    let work = "The same `uvx` server, with `PYTHONDONTWRITEBYTECODE`";
+    report.compare(work, ours, "`uvx`", theirs, Goal::Beat(1.5));
 }
 
 fn habit(report: &mut Report) {
@@ -202,4 +241,25 @@ fn memory(report: &mut Report) {
         );
         report.compare(&work, ours, "the host's own", theirs, Goal::Beat(times));
     }
+}
+
+/// The entries all name one package, so what grows is Clarvis's part and not the download.
+fn locks(report: &mut Report) {
+    let mirror = registry::serve(&installed::path("runner-mirror"));
+    let pair = Pair::of(
+        || registry::sandbox(&mirror),
+        2,
+        "packages",
+        |sandbox, count| {
+            for number in 0..count {
+                let args = ["mcp-server-time", "--local-timezone", "UTC"];
+                let entry =
+                    json!({"command": "uvx", "args": args, "env": {"NUMBER": number.to_string()}});
+                sandbox.add_server(&format!("s{number}"), entry);
+            }
+        },
+    );
+    pair.cycle(report, "`mcp lock` and `--remove`", &["mcp lock", "mcp lock --remove"], LINEAR);
+    pair.cycle(report, "`mcp outdated`", &["mcp outdated"], LINEAR);
+    pair.cycle(report, "`mcp update`", &["mcp update --yes"], LINEAR);
 }
