@@ -27,7 +27,7 @@ const CANCELLATIONS_TIMEOUT: Duration = Duration::from_secs(1);
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connection {
-    line: Arc<Requester>,
+    requester: Arc<Requester>,
     hello: Arc<Hello>,
     /// The server has the tasks of revision 2025-11-25.
     has_tasks: bool,
@@ -37,11 +37,11 @@ pub struct Connection {
 }
 
 /// Keeps the lists current, and tells the server when its roots change.
-async fn upkeep(line: Arc<Requester>, catalog: Arc<watch::Sender<Arc<Catalog>>>) {
-    let lists = ListKind::ALL.map(|kind| lists::maintain(&line, kind, &catalog));
+async fn upkeep(requester: Arc<Requester>, catalog: Arc<watch::Sender<Arc<Catalog>>>) {
+    let lists = ListKind::ALL.map(|kind| lists::maintain(&requester, kind, &catalog));
     let roots = async {
-        if !line.is_stateless() {
-            line.peer.roots.maintain(&line).await;
+        if !requester.is_stateless() {
+            requester.peer.roots.maintain(&requester).await;
         }
     };
     tokio::join!(futures::future::join_all(lists), roots);
@@ -56,25 +56,26 @@ impl Connection {
     {
         let peer = Peer::new(setup);
         let transport = dial(peer.clone()).await?;
-        let line = Arc::new(Requester::new(peer, transport));
-        let hello = Arc::new(handshake::negotiate(&line, era).await?);
+        let requester = Arc::new(Requester::new(peer, transport));
+        let hello = Arc::new(handshake::negotiate(&requester, era).await?);
 
         let mut catalog = Catalog { hello: hello.clone(), lists: Default::default() };
         // Some servers announce nothing at all, and have tools nonetheless.
         let silent = !ListKind::ALL.iter().any(|kind| hello.announces(kind.capability()));
         for kind in ListKind::ALL {
             if hello.announces(kind.capability()) || (silent && kind == ListKind::Tools) {
-                line.peer.freshness.outdate(kind);
+                requester.peer.freshness.outdate(kind);
             } else {
                 catalog.lists[kind as usize] =
                     Some(Fetched { list: Arc::default(), fresh: 0..i64::MAX });
             }
         }
         let catalog = Arc::new(watch::Sender::new(Arc::new(catalog)));
-        let upkeep = AbortOnDropHandle::new(tokio::spawn(upkeep(line.clone(), catalog.clone())));
-        let has_tasks = !line.is_stateless() && hello.announces("tasks");
+        let upkeep =
+            AbortOnDropHandle::new(tokio::spawn(upkeep(requester.clone(), catalog.clone())));
+        let has_tasks = !requester.is_stateless() && hello.announces("tasks");
         Ok(Self {
-            line,
+            requester,
             hello,
             has_tasks,
             catalog,
@@ -94,16 +95,16 @@ impl Connection {
 
     /// Waits for the fetches of this list that are under way or due.
     pub async fn settled(&self, kind: ListKind) -> Result<()> {
-        self.line.peer.freshness.settled(kind).await
+        self.requester.peer.freshness.settled(kind).await
     }
 
     /// True when the last fetch of this list failed, and no other is due.
     pub fn has_failed(&self, kind: ListKind) -> bool {
-        self.line.peer.freshness.has_failed(kind)
+        self.requester.peer.freshness.has_failed(kind)
     }
 
     pub async fn refresh(&self, kind: ListKind) -> Result<()> {
-        self.line.peer.freshness.outdate(kind);
+        self.requester.peer.freshness.outdate(kind);
         self.settled(kind).await
     }
 
@@ -111,7 +112,7 @@ impl Connection {
     /// earlier changes are through. A resource that the server refuses is only logged.
     pub async fn subscribe(&self, uris: impl FnOnce() -> BTreeSet<String>) -> Result<()> {
         let mut subscriptions = self.subscriptions.lock().await;
-        subscriptions.set(&self.line, &self.hello, uris(), None).await
+        subscriptions.set(&self.requester, &self.hello, uris(), None).await
     }
 
     /// [`Connection::subscribe`], which fails if the server refuses `uri`.
@@ -121,13 +122,16 @@ impl Connection {
         uris: impl FnOnce() -> BTreeSet<String>,
     ) -> Result<()> {
         let mut subscriptions = self.subscriptions.lock().await;
-        subscriptions.set(&self.line, &self.hello, uris(), Some(uri)).await
+        subscriptions.set(&self.requester, &self.hello, uris(), Some(uri)).await
     }
 
     /// Sends a request, and answers what the server asks on the way.
     pub async fn request(&self, request: &Request) -> Result<Reply> {
-        let line = &self.line;
-        if line.peer.roots.are_offered() && request.frontend.is_some() && !line.is_stateless() {
+        let requester = &self.requester;
+        if requester.peer.roots.are_offered()
+            && request.frontend.is_some()
+            && !requester.is_stateless()
+        {
             Box::pin(self.wait_for_roots()).await;
         }
         let tool = self.called_tool(request);
@@ -137,13 +141,13 @@ impl Connection {
                 && tasks::requires_task(tool.get("execution").as_ref())
         };
         let outcome = match tool.as_ref().filter(needs_task) {
-            Some(tool) => Box::pin(tasks::call(line, request, tool)).await,
-            None => line.ask(request, tool.as_ref()).await,
+            Some(tool) => Box::pin(tasks::call(requester, request, tool)).await,
+            None => requester.ask(request, tool.as_ref()).await,
         };
         let reply = match outcome {
             Ok(reply) if !input::is_required(&reply) => reply,
             outcome => {
-                let rounds = Rounds { line, request: request.clone(), tool: tool.as_ref() };
+                let rounds = Rounds { requester, request: request.clone(), tool: tool.as_ref() };
                 Box::pin(rounds.finish(outcome)).await?
             }
         };
@@ -165,58 +169,59 @@ impl Connection {
         if let Some(kind) = ListKind::ALL.into_iter().find(announced).filter(unlisted) {
             let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, self.settled(kind)).await;
         }
-        self.line.peer.roots.in_force().await;
+        self.requester.peer.roots.in_force().await;
     }
 
     /// Passes on a host's notification, if this connection relays for a host.
     pub async fn relay_notification(&self, method: &str, params: &Json) {
-        if self.line.peer.setup.offer.relay().is_some() {
-            self.line.peer.notify(method, params).await;
+        if self.requester.peer.setup.offer.relay().is_some() {
+            self.requester.peer.notify(method, params).await;
         }
     }
 
     /// Gives the server the host and the roots of `offer`, whose session has taken over a start that
     /// outlived its first caller. The two offers have the same identity.
     pub fn attach(&self, offer: &Offer) {
-        self.line.peer.roots.replace(offer.roots.clone());
-        self.line.peer.set_host(offer.host.as_ref().map(|host| host.link.clone()));
+        self.requester.peer.roots.replace(offer.roots.clone());
+        self.requester.peer.set_host(offer.host.as_ref().map(|host| host.link.clone()));
     }
 
     /// True while the server has a task whose outcome nobody has fetched.
     pub fn has_running_tasks(&self) -> bool {
-        self.line.peer.tasks.any_running()
+        self.requester.peer.tasks.any_running()
     }
 
     /// True while the server's output is left unread, because its host is not reading.
     pub fn is_paused(&self) -> bool {
-        self.line.peer.pending.is_paused()
+        self.requester.peer.pending.is_paused()
     }
 
     /// Only stateless HTTP gives this code that meaning. Elsewhere it may be a tool's own.
     pub fn is_header_mismatch(&self, error: &Error) -> bool {
-        self.line.is_stateless()
-            && self.line.transport.medium() == Medium::Http
+        self.requester.is_stateless()
+            && self.requester.transport.medium() == Medium::Http
             && wire::error_code(error) == Some(wire::HEADER_MISMATCH)
     }
 
     /// Why the connection is lost, if it is.
     pub fn loss(&self) -> Option<Error> {
-        self.line.peer.lost.borrow().clone()
+        self.requester.peer.lost.borrow().clone()
     }
 
     /// Waits until the connection is lost, and says why.
     pub async fn lost(&self) -> Error {
-        let mut lost = self.line.peer.lost.subscribe();
+        let mut lost = self.requester.peer.lost.subscribe();
         let reason = lost.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
         reason.expect("the peer lives as long as the connection")
     }
 
     /// Fails the requests in flight with `reason`, and ends the connection and its process.
     pub async fn close(&self, reason: Error) {
-        self.line.cancellations.close();
-        let _ = tokio::time::timeout(CANCELLATIONS_TIMEOUT, self.line.cancellations.wait()).await;
-        self.line.peer.lost(reason);
+        self.requester.cancellations.close();
+        let _ =
+            tokio::time::timeout(CANCELLATIONS_TIMEOUT, self.requester.cancellations.wait()).await;
+        self.requester.peer.lost(reason);
         *self.subscriptions.lock().await = Subscriptions::default();
-        self.line.transport.close().await;
+        self.requester.transport.close().await;
     }
 }

@@ -44,7 +44,7 @@ pub fn with_addresses(error: Error) -> Error {
 
 /// One request, through all of its rounds.
 pub(super) struct Rounds<'a> {
-    pub line: &'a Requester,
+    pub requester: &'a Requester,
     pub request: Request,
     pub tool: Option<&'a Json>,
 }
@@ -74,11 +74,11 @@ impl Rounds<'_> {
     }
 
     async fn send(&self) -> Result<Reply> {
-        self.line.ask(&self.request, self.tool).await
+        self.requester.ask(&self.request, self.tool).await
     }
 
     fn setup(&self) -> &Setup {
-        &self.line.peer.setup
+        &self.requester.peer.setup
     }
 
     /// A stateless host that we relay for answers the questions itself, and sends the request
@@ -143,7 +143,7 @@ impl Rounds<'_> {
         let not_offered =
             || Kind::Failed.error(format!("it asks for `{method}`, which it was not offered"));
         match &*method {
-            "roots/list" => (self.line.peer.roots.result().await)
+            "roots/list" => (self.requester.peer.roots.result().await)
                 .ok_or_else(|| not_offered().hint("set `roots: true` in its entry")),
             questions::ELICIT => Ok(self.elicit(params).await.unwrap_or_else(|error| {
                 if let Some(frontend) = &self.request.frontend {
@@ -166,7 +166,7 @@ impl Rounds<'_> {
     /// Shows the pages once, and gives the first outcome after the visit. The server has not run
     /// the request, and need not report that a visit is complete, so we also try now and then.
     async fn visit(&self, mut error: Error) -> Result<Result<Reply>> {
-        let mut completions = self.line.peer.visit_completions.subscribe();
+        let mut completions = self.requester.peer.visit_completions.subscribe();
         for page in pages(&error) {
             let answer = self
                 .elicit(page)

@@ -62,13 +62,13 @@ fn parse_page(kind: ListKind, page: &Json) -> (Vec<Entry>, Vec<Json>) {
     (entries, malformed)
 }
 
-async fn fetch(line: &Requester, kind: ListKind) -> Result<Fetched> {
+async fn fetch(requester: &Requester, kind: ListKind) -> Result<Fetched> {
     let mut entries = Vec::new();
     let (mut names, mut cursors) = (HashSet::new(), HashSet::new());
     let mut request = Request::new(kind.method(), Members::default()).within(PAGE_TIMEOUT);
     let (mut bytes, mut ttl) = (0, None::<i64>);
     loop {
-        let page = match line.ask(&request, None).await {
+        let page = match requester.ask(&request, None).await {
             Err(error) if wire::error_code(&error) == Some(wire::METHOD_NOT_FOUND) => break,
             page => page?.members,
         };
@@ -79,16 +79,16 @@ async fn fetch(line: &Requester, kind: ListKind) -> Result<Fetched> {
         let (parsed, malformed) = parse_sized(size, move || parse_page(kind, &listed)).await?;
         for json in malformed {
             let text = &json.as_str()[..json.as_str().floor_char_boundary(super::log::MAX_LINE)];
-            line.peer.log(&format!("left out a malformed entry of {}: {text}", kind.method()));
+            requester.peer.log(&format!("left out a malformed entry of {}: {text}", kind.method()));
         }
         if parsed.len() > MAX_ENTRIES {
             return Err(over_limit(kind, "10,000 entries"));
         }
         for entry in parsed {
             if kind == ListKind::Tools
-                && let Some(objection) = line.transport.objection(&entry.json)
+                && let Some(objection) = requester.transport.objection(&entry.json)
             {
-                line.peer.log(&format!("left out the tool `{}`: {objection}", entry.name));
+                requester.peer.log(&format!("left out the tool `{}`: {objection}", entry.name));
             } else if names.insert(entry.name.clone()) {
                 bytes += entry.json.as_bytes().len();
                 entries.push(Arc::new(entry));
@@ -131,11 +131,11 @@ fn store(catalog: &watch::Sender<Arc<Catalog>>, kind: ListKind, mut fetched: Fet
 
 /// Fetches one list whenever it is outdated. A failed fetch keeps the list as it was.
 pub(super) async fn maintain(
-    line: &Requester,
+    requester: &Requester,
     kind: ListKind,
     catalog: &watch::Sender<Arc<Catalog>>,
 ) {
-    let freshness = &line.peer.freshness;
+    let freshness = &requester.peer.freshness;
     let backoff = ExponentialBuilder::new()
         .with_min_delay(RELIST_DELAY)
         .with_max_delay(MAX_RELIST_DELAY)
@@ -144,11 +144,11 @@ pub(super) async fn maintain(
     let mut delays = backoff.build();
     loop {
         let number = freshness.due(kind).await;
-        let fetched = AssertUnwindSafe(fetch(line, kind)).catch_unwind().await;
+        let fetched = AssertUnwindSafe(fetch(requester, kind)).catch_unwind().await;
         let outcome = fetched.unwrap_or_else(|_| Err(work::panicked()));
         let changed = outcome.map(|fetched| store(catalog, kind, fetched));
         if let Err(error) = &changed {
-            line.peer.log(&format!("{} failed: {}", kind.method(), error.message));
+            requester.peer.log(&format!("{} failed: {}", kind.method(), error.message));
         }
         let (finished, has_changed) = (Instant::now(), changed == Ok(true));
         freshness.finish(kind, number, changed.err());

@@ -99,7 +99,7 @@ impl Roots {
     }
 
     /// Tells the server of changes, and follows each new answer until the server has applied it.
-    pub async fn maintain(&self, line: &Requester) {
+    pub async fn maintain(&self, requester: &Requester) {
         let (mut sources, mut state) = (self.source.subscribe(), self.state.subscribe());
         loop {
             let Some(mut source) = sources.borrow_and_update().clone() else { return };
@@ -115,26 +115,26 @@ impl Roots {
             tokio::select! {
                 told = told => {
                     let count = told.as_ref().and_then(Json::elements).map_or(0, |all| all.len());
-                    ping(line, MAX_PINGS.min(PINGS + PINGS_PER_ROOT * count)).await;
+                    ping(requester, MAX_PINGS.min(PINGS + PINGS_PER_ROOT * count)).await;
                     self.state.send_modify(|state| state.applied = told);
                 }
-                Some(roots) = changed => self.announce(line, Some(roots)).await,
+                Some(roots) = changed => self.announce(requester, Some(roots)).await,
                 _ = sources.changed() => {}
             }
         }
     }
 
-    async fn announce(&self, line: &Requester, roots: Option<Json>) {
+    async fn announce(&self, requester: &Requester, roots: Option<Json>) {
         let (is_first, is_asking, told) = {
             let state = self.state.borrow();
             (state.announced.is_none(), state.asking > 0, state.told.clone())
         };
         // The host's first roots are no change, unless the server was answered without them.
         if !is_first || (!is_asking && told.is_some() && told != roots) {
-            line.peer.notify("notifications/roots/list_changed", &Json::EMPTY_OBJECT).await;
+            requester.peer.notify("notifications/roots/list_changed", &Json::EMPTY_OBJECT).await;
             if told.is_some() {
                 // A server that is going to ask again has done so by the time it answers these.
-                ping(line, 2).await;
+                ping(requester, 2).await;
             }
         }
         self.state.send_modify(|state| state.announced = roots);
@@ -142,11 +142,15 @@ impl Roots {
 }
 
 /// Any reply counts, an error too. It gives up on a server that does not answer.
-async fn ping(line: &Requester, times: usize) {
+async fn ping(requester: &Requester, times: usize) {
     let request = Request::new("ping", Members::default()).within(PING_TIMEOUT);
     for _ in 0..times {
         sleep(PING_INTERVAL).await;
-        if line.ask(&request, None).await.is_err_and(|error| wire::error_code(&error).is_none()) {
+        if requester
+            .ask(&request, None)
+            .await
+            .is_err_and(|error| wire::error_code(&error).is_none())
+        {
             return;
         }
     }

@@ -34,7 +34,7 @@ pub(super) struct Subscriptions {
 }
 
 /// Holds a `subscriptions/listen` open, and opens it again when it ends.
-async fn listen(line: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
+async fn listen(requester: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
     let request =
         Request::new("subscriptions/listen", Members::default().with("notifications", filter));
     let backoff = ExponentialBuilder::new()
@@ -46,9 +46,9 @@ async fn listen(line: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
     let mut pauses = backoff.build();
     loop {
         let opened = Instant::now();
-        let outcome = line.ask(&request, None).await;
+        let outcome = requester.ask(&request, None).await;
         // Nobody should go on waiting for an acknowledgement.
-        line.peer.acknowledged.send_modify(|_| {});
+        requester.peer.acknowledged.send_modify(|_| {});
         if outcome.is_err_and(|error| wire::error_code(&error) == Some(wire::METHOD_NOT_FOUND)) {
             return;
         }
@@ -57,7 +57,7 @@ async fn listen(line: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
         }
         tokio::time::sleep(pauses.next().unwrap_or(LAST_RETRY)).await;
         // Changes made meanwhile were missed.
-        lists.iter().for_each(|kind| line.peer.freshness.outdate(*kind));
+        lists.iter().for_each(|kind| requester.peer.freshness.outdate(*kind));
     }
 }
 
@@ -66,19 +66,19 @@ impl Subscriptions {
     /// if the server refuses `requested`, so that one caller's stale URI costs nobody else theirs.
     pub async fn set(
         &mut self,
-        line: &Arc<Requester>,
+        requester: &Arc<Requester>,
         hello: &Hello,
         uris: BTreeSet<String>,
         requested: Option<&str>,
     ) -> Result<()> {
-        line.peer.subscribed.store(!uris.is_empty(), Relaxed);
-        if line.is_stateless() {
-            self.listen(line, hello, uris).await;
+        requester.peer.subscribed.store(!uris.is_empty(), Relaxed);
+        if requester.is_stateless() {
+            self.listen(requester, hello, uris).await;
             return Ok(());
         }
         let send = async |method, uri: &str| {
             let request = Request::new(method, Members::default().with("uri", Json::of(uri)));
-            line.ask(&request.within(SUBSCRIBE_TIMEOUT), None).await
+            requester.ask(&request.within(SUBSCRIBE_TIMEOUT), None).await
         };
         for uri in &self.uris - &uris {
             self.uris.remove(&uri);
@@ -92,7 +92,7 @@ impl Subscriptions {
                 Ok(_) => drop(self.uris.insert(uri)),
                 Err(error) if Some(uri.as_str()) == requested => outcome = Err(error),
                 Err(error) => {
-                    line.peer.log(&format!("could not subscribe to {uri}: {}", error.message));
+                    requester.peer.log(&format!("could not subscribe to {uri}: {}", error.message));
                     self.refused.extend(wire::error_code(&error).map(|_| uri));
                 }
             }
@@ -100,7 +100,7 @@ impl Subscriptions {
         outcome
     }
 
-    async fn listen(&mut self, line: &Arc<Requester>, hello: &Hello, uris: BTreeSet<String>) {
+    async fn listen(&mut self, requester: &Arc<Requester>, hello: &Hello, uris: BTreeSet<String>) {
         if self.listener.is_some() && uris == self.uris {
             return;
         }
@@ -111,9 +111,9 @@ impl Subscriptions {
         if !uris.is_empty() {
             filter.set("resourceSubscriptions", Json::of(&uris));
         }
-        let mut acknowledged = line.peer.acknowledged.subscribe();
+        let mut acknowledged = requester.peer.acknowledged.subscribe();
         let listener = (!filter.is_empty()).then(|| {
-            AbortOnDropHandle::new(tokio::spawn(listen(line.clone(), filter.to_json(), lists)))
+            AbortOnDropHandle::new(tokio::spawn(listen(requester.clone(), filter.to_json(), lists)))
         });
         if listener.is_some() {
             let _ = tokio::time::timeout(ACKNOWLEDGEMENT_TIMEOUT, acknowledged.changed()).await;

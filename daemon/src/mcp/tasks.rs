@@ -102,23 +102,30 @@ pub fn requires_task(execution: Option<&Json>) -> bool {
 
 /// Calls a tool that runs only as a task, for a caller that expects a plain result. Dropping the
 /// future cancels the task.
-pub(super) async fn call(line: &Arc<Requester>, request: &Request, tool: &Json) -> Result<Reply> {
+pub(super) async fn call(
+    requester: &Arc<Requester>,
+    request: &Request,
+    tool: &Json,
+) -> Result<Reply> {
     let mut request = request.clone();
     request.params.set("task", Json::EMPTY_OBJECT);
-    let reply = line.ask(&request, Some(tool)).await?;
+    let reply = requester.ask(&request, Some(tool)).await?;
     let Some(id) = created_by(&reply.members).and_then(|mut task| task.take("taskId")) else {
         return Ok(reply);
     };
     let params = Members::default().with("taskId", id);
     let cancel = Request::new("tasks/cancel", params.clone()).within(CANCEL_TIMEOUT);
-    let cancel = scopeguard::guard(line.clone(), |line| {
-        line.cancellations.clone().spawn(async move { line.ask(&cancel, None).await.is_ok() });
+    let cancel = scopeguard::guard(requester.clone(), |requester| {
+        requester
+            .cancellations
+            .clone()
+            .spawn(async move { requester.ask(&cancel, None).await.is_ok() });
     });
     // The server holds this request until the task is over, which may take long by design.
     let timeout = request.timeout.map(|timeout| timeout.max(LONGEST_REQUEST));
     let result =
         Request { timeout, frontend: request.frontend, ..Request::new("tasks/result", params) };
-    let outcome = line.ask(&result, None).await;
+    let outcome = requester.ask(&result, None).await;
     if outcome.as_ref().err().is_none_or(|error| wire::error_code(error).is_some()) {
         ScopeGuard::into_inner(cancel);
     }

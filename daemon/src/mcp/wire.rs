@@ -164,10 +164,11 @@ fn message(parts: &[&[u8]]) -> Bytes {
 /// `meta` becomes the `_meta` of `params`.
 pub fn request(id: &Json, method: &str, params: &Members, meta: &Members) -> Bytes {
     let mut out = Vec::with_capacity(128 + params.written_length() + meta.written_length());
-    let (start, method) = (br#"{"jsonrpc":"2.0","id":"#, Json::of(method));
-    for part in [start, id.as_bytes(), br#","method":"#, method.as_bytes(), br#","params":"#] {
+    for part in [br#"{"jsonrpc":"2.0","id":"#, id.as_bytes(), br#","method":"#] {
         out.extend_from_slice(part);
     }
+    serde_json::to_writer(&mut out, method).expect("a `Vec` takes any string");
+    out.extend_from_slice(br#","params":"#);
     if meta.is_empty() {
         params.write(&mut out);
     } else {

@@ -111,6 +111,6 @@ impl PoolContext {
         if let Some(watched) = WatchedFiles::of(spec) {
             files.add(watched.digest().await.unwrap_or_default());
         }
-        self.cache.stamp(files.finish(), [spec.entry_key(), spec.launch.catalog_identity]).await
+        self.cache.stamp(files.finish(), [spec.entry_key, spec.launch.catalog_identity]).await
     }
 }

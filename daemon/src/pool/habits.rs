@@ -51,7 +51,7 @@ impl Habits {
 
     pub fn of(&self, spec: &ServerSpec, client: &str) -> SessionHabit {
         let mut name = Hasher::default();
-        name.path(&spec.caller.workspace.root).add(spec.entry_key()).add(client);
+        name.path(&spec.caller.workspace.root).add(spec.entry_key).add(client);
         let path = self.directory.join(format!("{}.json", hex::encode(&name.finish()[..16])));
         SessionHabit { path, session: crate::secret::random_id() }
     }

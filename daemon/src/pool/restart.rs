@@ -61,7 +61,7 @@ fn list_again(affected: &[(Arc<LeaseGroup>, Arc<ServerSpec>)], mut listed: HashS
 pub async fn reconnect(groups: &Groups, spec: &ServerSpec) {
     let affected = groups_of(groups, spec);
     end(&affected.iter().flat_map(|(group, _)| group.instances()).collect::<Vec<_>>()).await;
-    groups.context.cache.invalidate(spec.entry_key());
+    groups.context.cache.invalidate(spec.entry_key);
     list_again(&affected, [spec.catalog_key()].into());
 }
 
@@ -78,7 +78,7 @@ async fn after_file_change(groups: &Groups, spec: &ServerSpec, digest: Key) {
 pub fn watch_files(groups: &Arc<Groups>, spec: &Arc<ServerSpec>) -> Option<Arc<FileWatch>> {
     let files = WatchedFiles::of(spec)?;
     let mut key = Hasher::default();
-    key.add(spec.entry_key()).path(&spec.launch.workspace.clone().unwrap_or_default());
+    key.add(spec.entry_key).path(&spec.launch.workspace.clone().unwrap_or_default());
     for glob in &spec.declared.options.watch {
         key.add(glob);
     }

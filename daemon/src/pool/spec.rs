@@ -20,9 +20,27 @@ pub struct ServerSpec {
     pub declared: Arc<DeclaredServer>,
     pub launch: Arc<Launch>,
     pub offer: Offer,
+    /// Names the entry in the settings, whatever it launches. It covers no secret. An entry of
+    /// the user's own is the same entry in every workspace.
+    pub(super) entry_key: Key,
 }
 
 impl ServerSpec {
+    pub fn new(
+        caller: Arc<Caller>,
+        declared: Arc<DeclaredServer>,
+        launch: Arc<Launch>,
+        offer: Offer,
+    ) -> Self {
+        let workspace = match declared.scope {
+            Scope::Project | Scope::Local => &caller.workspace.root,
+            _ => Path::new(""),
+        };
+        let entry_key =
+            Hasher::default().path(workspace).add(&caller.owner).add(&declared.name).finish();
+        Self { caller, declared, launch, offer, entry_key }
+    }
+
     /// Equal for connections that are interchangeable.
     pub(super) fn key(&self) -> Key {
         self.key_of(&self.launch.identity)
@@ -40,16 +58,6 @@ impl ServerSpec {
             .chain_update(self.offer.identity())
             .finalize()
             .into()
-    }
-
-    /// Names the entry in the settings, whatever it launches. It covers no secret. An entry of
-    /// the user's own is the same entry in every workspace.
-    pub(super) fn entry_key(&self) -> Key {
-        let workspace = match self.declared.scope {
-            Scope::Project | Scope::Local => &self.caller.workspace.root,
-            _ => Path::new(""),
-        };
-        Hasher::default().path(workspace).add(&self.caller.owner).add(&self.declared.name).finish()
     }
 
     /// Whether both run the same entry for the same owner and workspace.

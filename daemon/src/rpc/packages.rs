@@ -264,15 +264,10 @@ impl Context {
 
     /// Starts the server once, as it is or with `update`, and returns what it lists.
     async fn probe(&self, target: &Target, update: Option<&Update>) -> Result<Arc<Catalog>> {
-        let ServerSpec { caller, declared, launch, offer } = &*target.spec;
+        let ServerSpec { caller, declared, launch, offer, .. } = &*target.spec;
         let updated = update.map(|update| Arc::new(launch.with_lock(update.lock.clone())));
         let launch = updated.unwrap_or_else(|| launch.clone());
-        let spec = ServerSpec {
-            caller: caller.clone(),
-            declared: declared.clone(),
-            launch,
-            offer: offer.clone(),
-        };
+        let spec = ServerSpec::new(caller.clone(), declared.clone(), launch, offer.clone());
         self.session.core().pool.probe(spec).await
     }
 

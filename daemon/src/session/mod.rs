@@ -236,7 +236,7 @@ impl Session {
         }
         let mut current = self.current.lock();
         let offer = self.offer(&current.capabilities, &caller, &current.actor, &declared, &launch);
-        let spec = ServerSpec { caller, declared, launch, offer };
+        let spec = ServerSpec::new(caller, declared, launch, offer);
         let lease = Arc::new(match current.leases.get(server) {
             Some((_, old)) => old.renewed(spec),
             None => self.core.pool.lease(spec, self.holder.clone()),

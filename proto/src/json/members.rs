@@ -22,10 +22,10 @@ struct Member {
 }
 
 impl Member {
-    fn new(name: JsonRef<'_>, value: Json) -> Self {
-        let text = name.text().unwrap_or_default();
+    /// `text` is what the string `name` says.
+    fn new(name: JsonRef<'_>, text: Cow<'_, str>, value: Json) -> Self {
         let spelling = matches!(text, Cow::Owned(_)).then(|| name.as_str().into());
-        Self { name: text.into(), spelling, value }
+        Self { name: CompactString::new(text), spelling, value }
     }
 }
 
@@ -74,14 +74,20 @@ impl Members {
 
     /// Removes every member of that name, and returns the one that counted.
     pub fn take(&mut self, name: &str) -> Option<Json> {
-        self.0.extract_if(.., |member| member.name == name).last().map(|member| member.value)
+        let last = self.0.iter().rposition(|member| member.name == name)?;
+        let taken = self.0.remove(last);
+        self.0.retain(|member| member.name != name);
+        Some(taken.value)
     }
 
     /// Replaces every member of that name in place, or adds one at the end.
     pub fn set(&mut self, name: &str, value: Json) {
-        let first = self.0.iter().position(|member| member.name == name).unwrap_or(self.0.len());
+        let member = Member { name: name.into(), spelling: None, value };
+        let Some(first) = self.0.iter().position(|member| member.name == name) else {
+            return self.0.push(member);
+        };
         self.take(name);
-        self.0.insert(first, Member { name: name.into(), spelling: None, value });
+        self.0.insert(first, member);
     }
 
     /// Adds members whose names are not here yet.
@@ -189,7 +195,8 @@ impl<'a> Visitor<'a> for Splitter<'a> {
         let (mut members, mut inner) = (Vec::with_capacity(4), Members::default());
         while let Some(name) = map.next_key::<&RawValue>()? {
             let name = JsonRef(name.get());
-            let is_nested = name.text().is_some_and(|name| self.nested.contains(&&*name));
+            let text = name.text().unwrap_or_default();
+            let is_nested = self.nested.contains(&&*text);
             let value = match is_nested.then(|| self.object_after(name.as_str())) {
                 Some(Some(start)) => {
                     (inner, _) = map.next_value_seed(Self { text: self.text, nested: &[] })?;
@@ -202,7 +209,7 @@ impl<'a> Visitor<'a> for Splitter<'a> {
                     Json(self.text.slice_ref(map.next_value::<&RawValue>()?.get()))
                 }
             };
-            members.push(Member::new(name, value));
+            members.push(Member::new(name, text, value));
         }
         Ok((Members(members), inner))
     }

@@ -221,7 +221,7 @@ impl ToolChanges {
         catalog: &Catalog,
         tools: &Arc<List>,
     ) -> Result<()> {
-        let (entry, definitions) = (spec.entry_key(), Definition::all_of(catalog));
+        let (entry, definitions) = (spec.entry_key, Definition::all_of(catalog));
         let (id, redactor) = (variant_id(spec, login), &spec.launch.redactor);
         let observe = |record: &mut Record| {
             let news = record.observe(&id, &definitions, spec.needs_review(), redactor);
@@ -267,7 +267,7 @@ impl ToolChanges {
             }
             return Ok(catalog);
         };
-        let entry = spec.entry_key();
+        let entry = spec.entry_key;
         let visible = || {
             self.with_state(entry, |state| {
                 let verdict =
@@ -300,11 +300,11 @@ impl ToolChanges {
 
     /// The warning about a change, for the first frontend that asks.
     pub fn take_notice(&self, spec: &ServerSpec) -> Option<Error> {
-        self.with_state(spec.entry_key(), |state| state.notice.take())
+        self.with_state(spec.entry_key, |state| state.notice.take())
     }
 
     pub async fn pending(self: &Arc<Self>, spec: &ServerSpec) -> PendingChanges {
-        let (this, entry) = (self.clone(), spec.entry_key());
+        let (this, entry) = (self.clone(), spec.entry_key);
         if self.with_state(entry, |state| state.pending.is_none()) {
             // A failure shows when the tools are listed.
             let _ = blocking(move || this.update(entry, |_| ())).await;
@@ -313,7 +313,7 @@ impl ToolChanges {
     }
 
     pub async fn report(self: &Arc<Self>, spec: &ServerSpec) -> Result<ChangeReport> {
-        let (this, entry) = (self.clone(), spec.entry_key());
+        let (this, entry) = (self.clone(), spec.entry_key);
         blocking(move || Ok(this.update(entry, |record| report_of(record))?.0)).await
     }
 
@@ -323,7 +323,7 @@ impl ToolChanges {
         spec: &ServerSpec,
         digest: Option<String>,
     ) -> Result<ChangeReport> {
-        let (this, entry, server) = (self.clone(), spec.entry_key(), spec.declared.name.clone());
+        let (this, entry, server) = (self.clone(), spec.entry_key, spec.declared.name.clone());
         let accept = move |record: &mut Record| {
             let report = report_of(record);
             if digest.is_some_and(|digest| digest != report.digest) {
@@ -349,7 +349,7 @@ impl ToolChanges {
         spec: &ServerSpec,
         catalog: &Catalog,
     ) -> Result<()> {
-        let (this, entry, catalog) = (self.clone(), spec.entry_key(), catalog.clone());
+        let (this, entry, catalog) = (self.clone(), spec.entry_key, catalog.clone());
         let (id, redactor) = (variant_id(spec, None), spec.launch.redactor.clone());
         blocking(move || {
             let definitions = Definition::all_of(&catalog);

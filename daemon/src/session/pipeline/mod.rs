@@ -14,6 +14,7 @@ mod schema_cost;
 pub(super) mod typing;
 pub(super) mod validation;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,9 +52,12 @@ impl Session {
                 _ => Box::pin(forward(&lease, request, &context)).await,
             }
         };
-        let outcome = match context.timeout {
-            None => outcome.await,
-            Some(limit) => timeout(limit, outcome).await.unwrap_or_else(|_| Err(timed_out(limit))),
+        // Pinned, since a future that is moved into `timeout` takes its own size a second time.
+        let outcome = match (context.timeout, pin!(outcome)) {
+            (None, outcome) => outcome.await,
+            (Some(limit), outcome) => {
+                timeout(limit, outcome).await.unwrap_or_else(|_| Err(timed_out(limit)))
+            }
         };
         events.finish(outcome.as_ref().map(Some));
         outcome
