@@ -20,7 +20,8 @@ const MAX_IN_FLIGHT: usize = 4096;
 const MAX_RESCANNED: usize = 64 << 10;
 
 /// Bounds the parts of a request that the bridge reads itself, on the daemon's thread.
-const MAX_METADATA: usize = 1 << 20;
+pub const MAX_METADATA: usize = 1 << 20;
+const MAX_PARAMETERS: usize = 1024;
 
 /// One message as it arrived.
 pub struct Incoming {
@@ -109,16 +110,20 @@ pub fn refusal_of_invalid(text: &Bytes) -> Option<Outgoing> {
     Some(Outgoing::error(&id.unwrap_or(Json::of(&())), &error))
 }
 
-/// The `error` object for a request whose `_meta`, or whose account of its host, is too long.
+/// The `error` object for a request whose `_meta` or `initialize` parameters are too long, or that
+/// has too many parameters.
 pub fn check_metadata(method: &str, params: &Members) -> Result<(), Json> {
     let (what, bytes) = match method {
         "initialize" => ("`initialize`", params.written_length()),
         _ => ("`_meta`", params.get("_meta").map_or(0, |meta| meta.as_bytes().len())),
     };
-    if bytes <= MAX_METADATA {
+    let message = if bytes > MAX_METADATA {
+        format!("{what} is over the limit of {} MiB", MAX_METADATA >> 20)
+    } else if params.iter().nth(MAX_PARAMETERS).is_some() {
+        format!("`params` is over the limit of {MAX_PARAMETERS} members")
+    } else {
         return Ok(());
-    }
-    let message = format!("{what} is over the limit of {} MiB", MAX_METADATA >> 20);
+    };
     Err(wire::error(wire::INVALID_PARAMS, &message))
 }
 

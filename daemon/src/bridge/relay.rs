@@ -20,6 +20,7 @@ use crate::mcp::catalog::{Era, Hello};
 use crate::mcp::offer::APPS_EXTENSION;
 use crate::mcp::wire::{self, Reply};
 use crate::session::{Initiator, Outcome, ServerRequest};
+use crate::work::blocking_if_large;
 
 pub const UNKNOWN_STATE: &str = "the call that this answer belongs to has ended (outcome unknown)";
 const MAX_QUEUED_NOTIFICATIONS: usize = 1024;
@@ -201,7 +202,10 @@ pub async fn task_outcome(mut host_request: HostRequest) -> Result<Reply> {
     }
     let Reply { json, mut members } = outcome?;
     if let Some(result) = members.get("result").cloned() {
-        let reply = Reply { members: result.members().unwrap_or_default(), json: result };
+        let bytes = result.as_bytes().len();
+        let split =
+            move || Ok(Reply { members: result.members().unwrap_or_default(), json: result });
+        let reply = blocking_if_large(bytes, split).await?;
         return Ok(members.with("result", guard(Ok(reply)).await?.json).into());
     }
     if let Some(object) = members.get("error").cloned() {

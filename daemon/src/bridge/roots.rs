@@ -6,7 +6,9 @@ use std::time::Duration;
 use url::Url;
 
 use super::Bridge;
+use super::receive::MAX_METADATA;
 use super::request::HostRequest;
+use crate::error::Kind;
 use crate::frontend::{HostLink, Notice};
 use crate::json::Json;
 use crate::settings::{Caller, Found, Workspace};
@@ -50,7 +52,15 @@ pub async fn fetch_during(request: &HostRequest) {
 }
 
 fn store(bridge: &Bridge, answer: Option<Result<Json, Json>>) {
-    let roots = answer.and_then(|answer| answer.ok()?.get("roots"));
+    let mut answer = answer.and_then(Result::ok);
+    if answer.take_if(|answer| answer.as_bytes().len() > MAX_METADATA).is_some() {
+        let message = format!(
+            "the host's roots are ignored: they are over the limit of {} MiB",
+            MAX_METADATA >> 20
+        );
+        bridge.host.report(Notice::Warning(Kind::LimitExceeded.error(message)));
+    }
+    let roots = answer.and_then(|answer| answer.get("roots"));
     let roots = roots.filter(|roots| roots.elements().is_some());
     let roots = roots.map_or_else(|| Json::array([]), |roots| roots.detached());
     if bridge.host.state().roots.as_ref() != Some(&roots) {

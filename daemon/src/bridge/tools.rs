@@ -9,6 +9,7 @@ use crate::mcp::wire::{self, Reply};
 use crate::mcp::{input, tasks};
 use crate::session::Outcome;
 use crate::session::toolbox::search_mode;
+use crate::work::blocking_if_large;
 
 /// A result that tells the host's model why its call did not go through.
 pub fn failure(error: &Error) -> Reply {
@@ -64,7 +65,8 @@ async fn run(mut request: HostRequest, route: Route) -> Result<Reply> {
         && structured.as_str() != "null"
         && (!structured.is_object() || Box::pin(has_wrapped_schema(bridge, &route)).await)
     {
-        reply = revisions::wrapped_result(reply.members, structured);
+        let wrap = move || Ok(revisions::wrapped_result(reply.members, structured));
+        reply = blocking_if_large(reply.json.as_bytes().len(), wrap).await?;
     }
     bridge.results().fit("tools/call", reply).await
 }

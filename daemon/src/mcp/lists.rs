@@ -16,7 +16,7 @@ use super::transport::Receiver;
 use super::wire;
 use crate::error::{Error, Kind, Result};
 use crate::json::{Json, Members};
-use crate::work::{self, blocking};
+use crate::work::{self, blocking_if_large};
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_PAGES: usize = 1000;
@@ -24,8 +24,6 @@ const MAX_BYTES: usize = 32 << 20;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a list counts as fresh when its server gives no `ttlMs`.
 const DEFAULT_TTL_MS: i64 = 300_000;
-/// A larger page is parsed off the runtime's thread.
-const MAX_INLINE_PARSE: usize = 64 << 10;
 /// A server that keeps reporting changes is asked again after this long. While its list stays the
 /// same the delay doubles, unless somebody is waiting for the list.
 const RELIST_DELAY: Duration = Duration::from_millis(150);
@@ -38,14 +36,6 @@ const MAX_LOGGED: usize = 20;
 fn over_limit(kind: ListKind, limit: &str) -> Error {
     let message = format!("its answer to {} is over the limit of {limit}", kind.method());
     Kind::LimitExceeded.error(message).hint("configure the server to offer less")
-}
-
-/// Runs `parse` here if its input is small, and otherwise off the runtime's thread.
-async fn parse_sized<T: Send + 'static>(
-    bytes: usize,
-    parse: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    if bytes <= MAX_INLINE_PARSE { Ok(parse()) } else { blocking(move || Ok(parse())).await }
 }
 
 /// The usable entries of a page, as far as the limit and one more, and the first malformed ones.
@@ -76,7 +66,8 @@ async fn fetch(requester: &Requester, kind: ListKind) -> Result<Fetched> {
         ttl = ttl.into_iter().chain(page_ttl.map(|ttl| ttl as i64)).min();
         let listed = page.get(kind.member()).cloned().unwrap_or(Json::EMPTY_OBJECT);
         let size = listed.as_bytes().len();
-        let (parsed, malformed) = parse_sized(size, move || parse_page(kind, &listed)).await?;
+        let (parsed, malformed) =
+            blocking_if_large(size, move || Ok(parse_page(kind, &listed))).await?;
         for json in malformed {
             let text = &json.as_str()[..json.as_str().floor_char_boundary(super::log::MAX_LINE)];
             requester.peer.log(&format!("left out a malformed entry of {}: {text}", kind.method()));
@@ -113,7 +104,7 @@ async fn fetch(requester: &Requester, kind: ListKind) -> Result<Fetched> {
     let fresh = now..now.saturating_add(ttl.unwrap_or(DEFAULT_TTL_MS));
     let list = Arc::new(List::new(entries));
     let digested = list.clone();
-    parse_sized(bytes, move || digested.digest()).await?;
+    blocking_if_large(bytes, move || Ok(digested.digest())).await?;
     Ok(Fetched { list, fresh })
 }
 

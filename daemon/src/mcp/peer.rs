@@ -133,13 +133,10 @@ impl Peer {
         self.tell(Some(method), wire::notification(method, params)).await;
     }
 
-    fn rpc_error(&self, object: Json) -> Error {
-        let members = object.members().unwrap_or_default();
-        let text = members.text("message").unwrap_or("no message".into());
-        let text = log::printable(text.as_bytes(), &self.setup.redactor);
-        let code = members.get("code").and_then(|code| code.parse::<i64>().ok());
-        let message = code.map_or(text.clone(), |code| format!("{text} (error {code})"));
-        Kind::Failed.error(message).caused_by(Cause::Rpc(object))
+    /// `object` is the `error` in the message `text`.
+    async fn read_error(&self, text: &Bytes, object: Json) -> Error {
+        let redactor = self.setup.redactor.clone();
+        wire::process(text, move |_| rpc_error(&object, &redactor)).await
     }
 
     /// Over HTTP the transport knows which request such an error answers, and delivers it again.
@@ -160,12 +157,21 @@ impl Peer {
         match Message::read(&text).await {
             Some(Message::Response { id, outcome }) => {
                 if let Some(id) = our_id(&id) {
-                    self.pending.finish(id, outcome.map_err(|object| self.rpc_error(object)));
+                    let outcome = match outcome {
+                        Ok(reply) => Ok(reply),
+                        Err(object) => Err(self.read_error(&text, object).await),
+                    };
+                    self.pending.finish(id, outcome);
                 }
             }
-            Some(Message::ErrorWithoutId(object)) => self.error_without_id(self.rpc_error(object)),
+            Some(Message::ErrorWithoutId(object)) => {
+                self.error_without_id(self.read_error(&text, object).await)
+            }
             Some(Message::Notification { method, params }) => {
-                server_messages::notified(self, &method, params);
+                let Some(peer) = self.this.upgrade() else { return };
+                let notify =
+                    move |_: &Bytes| server_messages::notified(&peer, &method, params.clone());
+                wire::process(&text, notify).await;
             }
             Some(Message::Request { id, method, params }) => {
                 let Some(peer) = self.this.upgrade() else { return };
@@ -222,6 +228,15 @@ impl Peer {
             _ = lost.wait_for(Option::is_some) => {}
         }
     }
+}
+
+fn rpc_error(object: &Json, redactor: &Redactor) -> Error {
+    let members = object.members().unwrap_or_default();
+    let text = members.text("message").unwrap_or("no message".into());
+    let text = log::printable(text.as_bytes(), redactor);
+    let code = members.get("code").and_then(|code| code.parse::<i64>().ok());
+    let message = code.map_or(text.clone(), |code| format!("{text} (error {code})"));
+    Kind::Failed.error(message).caused_by(Cause::Rpc(object.clone()))
 }
 
 /// Our ids are numbers, which some servers echo as strings.

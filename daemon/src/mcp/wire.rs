@@ -109,11 +109,7 @@ impl Message {
 
     /// [`Message::parse`], without blocking the runtime.
     pub async fn read(text: &Bytes) -> Option<Self> {
-        if text.len() < LARGE_MESSAGE {
-            return Self::parse(text);
-        }
-        let text = text.clone();
-        off_thread(text, Self::parse).await
+        process(text, Self::parse).await
     }
 }
 
@@ -130,17 +126,21 @@ pub fn batch(text: &Bytes) -> Option<Vec<Bytes>> {
 
 /// [`batch`], without blocking the runtime.
 pub async fn read_batch(text: &Bytes) -> Option<Vec<Bytes>> {
-    if text.len() < LARGE_MESSAGE || !is_array(text) {
-        return batch(text);
-    }
-    let text = text.clone();
-    off_thread(text, batch).await
+    is_array(text).then_some(())?;
+    process(text, batch).await
 }
 
-/// When no thread is to be had, a short stall is better than a lost message.
-async fn off_thread<T: Send + 'static>(text: Bytes, parse: fn(&Bytes) -> T) -> T {
-    let copy = text.clone();
-    Box::pin(blocking(move || Ok(parse(&copy)))).await.unwrap_or_else(|_| parse(&text))
+/// Runs `work` on a message, off the runtime's thread if the message is large. When no thread is to
+/// be had, it runs here after all: a short stall is better than a lost message.
+pub async fn process<T: Send + 'static>(
+    text: &Bytes,
+    work: impl Fn(&Bytes) -> T + Clone + Send + 'static,
+) -> T {
+    if text.len() < LARGE_MESSAGE {
+        return work(text);
+    }
+    let (copy, sent) = (text.clone(), work.clone());
+    Box::pin(blocking(move || Ok(sent(&copy)))).await.unwrap_or_else(|_| work(text))
 }
 
 fn is_array(text: &[u8]) -> bool {
@@ -208,7 +208,11 @@ pub fn error(code: i64, message: &str) -> Json {
 /// The code of the JSON-RPC error that a server answered with.
 pub fn error_code(error: &Error) -> Option<i64> {
     match error.cause()? {
-        Cause::Rpc(object) => object.get("code")?.parse().ok(),
+        // The first match, so that a long `data` after it is not read.
+        Cause::Rpc(object) => {
+            let (_, code) = object.borrowed().members().find(|(name, _)| name == "code")?;
+            code.as_str().parse().ok()
+        }
         _ => None,
     }
 }

@@ -93,7 +93,9 @@ impl Account {
     pub fn no_browser(&self) -> Error {
         let mut error = self.needs_login();
         if self.remote.headers_helper.is_some() {
-            return error;
+            let login = self.command("login");
+            return error
+                .hint(format!("check what that command prints, or run `{login} --no-browser`"));
         }
         error.message.push_str(", and there is no browser to open");
         error.hint(format!(

@@ -69,7 +69,7 @@ impl Daemon for Service {
         request: Request<v1::DaemonStatusRequest>,
     ) -> Result<Response<v1::DaemonStatus>, Status> {
         let (core, control) = (&self.0, &peer(&request).control);
-        let memory = tokio::task::spawn_blocking(process::own_memory).await;
+        let memory = crate::work::blocking(|| Ok(process::own_memory())).await;
         let processes = super::servers::processes(core).await;
         let state = if self.is_draining() {
             v1::DaemonState::Stopping

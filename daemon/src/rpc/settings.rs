@@ -167,7 +167,7 @@ impl Service {
         Ok(())
     }
 
-    /// Whether a login is stored for the entry, if that is the one in effect.
+    /// Whether a login is stored for the entry, if that is enabled and the one in effect.
     async fn has_login(&self, caller: &Caller, scope: Option<Scope>, name: &str) -> bool {
         let Ok(settings) = self.0.reload_settings(&caller.workspace).await else { return false };
         let declared = settings.servers.get(name);
@@ -176,6 +176,9 @@ impl Service {
             return false;
         };
         let LaunchStatus::Approved(entry) = &declared.status else { return false };
+        if entry.definition.entry.stdio().is_some() {
+            return false;
+        }
         let caller = declared.caller_for(Arc::new(caller.clone()));
         match Launch::resolve(entry, &caller, &self.0.secrets).await {
             Ok(launch) => self.0.oauth.login_status(&launch).await.login.is_some(),

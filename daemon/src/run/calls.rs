@@ -16,7 +16,7 @@ use crate::frontend::{Approval, ApprovalRequest, Frontend, FrontendHandle, Login
 use crate::json::Json;
 use crate::session::toolbox::long_results::{LongResults, PartLimit, READ_TOOL};
 use crate::session::{ServerRequest, Session};
-use crate::work::blocking;
+use crate::work::{blocking, blocking_if_large};
 
 /// The most of one result that a model gets at a time.
 const PART_BYTES: usize = 32 << 10;
@@ -74,9 +74,9 @@ impl Frontend for CallFrontend {
     }
 }
 
-fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T> {
+async fn parse<T: DeserializeOwned + Send + 'static>(arguments: Json) -> Result<T> {
     let invalid = |error| Kind::InvalidArgument.error(format!("invalid arguments: {error}"));
-    arguments.parse().map_err(invalid)
+    blocking_if_large(arguments.as_bytes().len(), move || arguments.parse().map_err(invalid)).await
 }
 
 impl ToolCaller<'_> {
@@ -143,11 +143,11 @@ impl ToolCaller<'_> {
         let result = &mut finished.result;
         if call.name == SEARCH_TOOL {
             (result.content.text, finished.loaded) =
-                self.toolbox.search(self.session, parse(&arguments)?, self.frontend).await?;
+                self.toolbox.search(self.session, parse(arguments).await?, self.frontend).await?;
             return Ok(());
         }
         if call.name == READ_TOOL {
-            let (arguments, results) = (parse(&arguments)?, self.long_results());
+            let (arguments, results) = (parse(arguments).await?, self.long_results());
             result.content.text = blocking(move || results.read(arguments)).await?;
             return Ok(());
         }

@@ -11,6 +11,7 @@ use crate::mcp::catalog::{Catalog, Entry, ListKind};
 use crate::mcp::wire::{self, Reply};
 use crate::pool::Lease;
 use crate::settings::DeclaredServer;
+use crate::work::blocking_if_large;
 
 const LIST: &str = "list_resources";
 const READ: &str = "read_resource";
@@ -53,7 +54,8 @@ async fn list(lease: &Lease, frontend: &FrontendHandle) -> Result<Reply> {
         let entries = catalog.list(kind).into_iter().flat_map(|list| list.entries());
         lists.set(kind.member(), Json::array(entries.map(|entry| &entry.json)));
     }
-    Ok(wire::text_result(lists.to_json().as_str()).into())
+    let bytes = lists.written_length();
+    blocking_if_large(bytes, move || Ok(wire::text_result(lists.to_json().as_str()).into())).await
 }
 
 async fn read(lease: &Lease, arguments: &Json, frontend: &FrontendHandle) -> Result<Reply> {
@@ -62,12 +64,16 @@ async fn read(lease: &Lease, arguments: &Json, frontend: &FrontendHandle) -> Res
         uri.ok_or_else(|| Kind::InvalidArgument.error("`uri` is missing, or not a string"))?;
     let params = Members::default().with("uri", uri);
     let reply = lease.ask("resources/read", params, Members::default(), frontend).await?;
+    blocking_if_large(reply.json.as_bytes().len(), move || Ok(as_tool_result(&reply))).await
+}
+
+fn as_tool_result(reply: &Reply) -> Reply {
     let contents = reply.members.get("contents").and_then(Json::elements).unwrap_or_default();
     let block = |resource| {
         Members::default().with("type", Json::of("resource")).with("resource", resource).to_json()
     };
     let blocks: Vec<_> = contents.into_iter().map(block).collect();
-    Ok(Members::default().with("content", Json::array(&blocks)).into())
+    Members::default().with("content", Json::array(&blocks)).into()
 }
 
 pub async fn call(

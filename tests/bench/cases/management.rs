@@ -5,11 +5,12 @@ use clarvis_tests::remote::{Web, json_response};
 use clarvis_tests::{Sandbox, binary};
 use serde_json::{Map, Value, json};
 
-use super::{add_many_tools, bridge_to};
+use super::{add_many_tools, bridge_to, let_settings_age, sandbox};
 use crate::echo;
-use crate::measure::{command, has, median, timed};
+use crate::host::Host;
+use crate::measure::{command, has, median, race, timed};
 use crate::pair::{FLAT, LINEAR, Pair, step};
-use crate::report::Report;
+use crate::report::{Goal, Report};
 
 const CALL: &str = "mcp call echo.echo text=hello";
 
@@ -20,6 +21,7 @@ pub fn commands(report: &mut Report) {
     permissions(report);
     tokens(report);
     activity(report);
+    trace(report);
     registry(report);
 }
 
@@ -123,11 +125,16 @@ fn activity(report: &mut Report) {
         record(sandbox, count);
         step(sandbox, "activity clear")
     });
-    pair.time_sized(report, "Calls while `mcp trace` shows them", LINEAR, |sandbox, count| {
-        let mut host = bridge_to(sandbox, "echo");
-        let _trace = sandbox.clarvis(&["mcp", "trace", "echo"]).spawn();
-        host.echo(count, 32)
-    });
+}
+
+fn trace(report: &mut Report) {
+    let (traced, untraced) = (sandbox(), sandbox());
+    let [mut on, mut off] = [&traced, &untraced].map(|sandbox| bridge_to(sandbox, "echo"));
+    let _trace = traced.clarvis(&["mcp", "trace", "echo"]).spawn();
+    let_settings_age();
+    let turn = |host: &mut Host| median(501, || host.echo(1, 1));
+    let [on, off] = race(9, [&mut || turn(&mut on), &mut || turn(&mut off)]);
+    report.compare("Bridge, one call in flight, with `mcp trace`", on, "without", off, Goal::None);
 }
 
 /// A registry whose servers all match the search.

@@ -108,3 +108,14 @@ async fn a_hundred_starts_raise_no_alarm() {
     assert_eq!(journal.starts().len(), 101);
     sandbox.run(&["mcp", "logs", "fx"]).success().lacks("changed");
 }
+
+#[test]
+fn a_record_of_a_later_release_is_left_as_it_is() {
+    let (sandbox, _) = with_server(json!({}));
+    sandbox.stop_daemon();
+    let mut records = std::fs::read_dir(sandbox.home().join("state/tools")).unwrap();
+    let record = sandbox.write(records.next().unwrap().unwrap().path(), r#"{"version": 2}"#);
+    assert_eq!(sandbox.call("fx.echo", &["text=hi"]).text(), "hi");
+    sandbox.run(&["mcp", "accept", "fx"]).exits(1).stderr_has("upgrade Clarvis");
+    assert_eq!(std::fs::read_to_string(record).unwrap(), r#"{"version": 2}"#);
+}

@@ -28,10 +28,10 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
     use_server(context, args).await.map_err(|failure| match failure.kind() {
-        // The daemon's hint names a saved entry, and this server has none.
+        // The daemon's hints are about a saved entry, and this server has none.
         ProblemKind::NeedsLogin => failure.hint(
-            "pass a credential with `--header`, or save the server with `clarvis mcp add` and run \
-             `clarvis mcp login`",
+            "pass a credential with `--header`; for an OAuth login, save the server with \
+             `clarvis mcp add` and run `clarvis mcp login`",
         ),
         _ => failure,
     })

@@ -1,6 +1,7 @@
 //! Copies parts of a request into HTTP headers, as the stateless revision requires.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -21,8 +22,10 @@ pub fn add_headers(message: &Outgoing<'_>, headers: &mut HeaderMap) -> Result<()
         }
     }
     let Some((tool, arguments)) = message.tool else { return Ok(()) };
+    let arguments = LazyCell::new(|| arguments.members().unwrap_or_default());
     for Parameter { header, path } in parameters(tool).map_err(|why| Kind::Failed.error(why))? {
-        let value = path.iter().try_fold(arguments.clone(), |object, name| object.get(name));
+        let Some(outer) = arguments.get(&path[0]).cloned() else { continue };
+        let value = path[1..].iter().try_fold(outer, |object, name| object.get(name));
         let Some(value) = value.filter(|value| value.as_str() != "null") else { continue };
         let text = primitive(&value).ok_or_else(|| {
             Kind::InvalidArgument

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use crate::error::Error;
 use crate::json::Members;
 use crate::mcp::transport::{Inbox, Receiver};
+use crate::mcp::wire;
 use crate::oauth::Bearer;
 
 pub struct TokenRedactor {
@@ -16,14 +17,16 @@ pub struct TokenRedactor {
 #[async_trait]
 impl Receiver for TokenRedactor {
     async fn deliver(&self, message: Bytes) {
-        // A result passes value for value, whatever it holds.
-        if self.bearer.appears_in(&message)
-            && Members::scan(&message).is_none_or(|members| members.get("result").is_none())
-        {
-            let redacted = self.bearer.redact(&String::from_utf8_lossy(&message));
-            return self.inbox.deliver(redacted.into()).await;
+        if !self.bearer.appears_in(&message) {
+            return self.inbox.deliver(message).await;
         }
-        self.inbox.deliver(message).await;
+        let bearer = self.bearer.clone();
+        let redact = move |message: &Bytes| match Members::scan(message) {
+            // A result passes value for value, whatever it holds.
+            Some(members) if members.get("result").is_some() => message.clone(),
+            _ => bearer.redact(&String::from_utf8_lossy(message)).into(),
+        };
+        self.inbox.deliver(wire::process(&message, redact).await).await;
     }
 
     fn awaits(&self, id: u64) -> bool {

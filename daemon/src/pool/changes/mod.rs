@@ -184,7 +184,9 @@ impl ToolChanges {
     ) -> Result<(T, Result<()>)> {
         let mut unsaved = self.unsaved.lock();
         let path = self.directory.join(format!("{}.json", hex::encode(&entry[..16])));
-        let saved = match fs_err::read(&path) {
+        let bytes = fs_err::read(&path);
+        let is_newer = bytes.as_ref().is_ok_and(|bytes| record::is_newer(bytes));
+        let saved = match bytes {
             Ok(bytes) => (serde_json::from_slice::<Record>(&bytes).ok())
                 .filter(|record| record.version == record::VERSION)
                 .unwrap_or_else(Record::damaged),
@@ -203,7 +205,11 @@ impl ToolChanges {
             }
         });
         let mut written = Ok(());
-        if record != saved {
+        if is_newer {
+            written = Err(Kind::Failed
+                .error(format!("a newer Clarvis wrote {}", path.display()))
+                .hint("upgrade Clarvis"));
+        } else if record != saved {
             written = private::write(&path, &serde_json::to_vec(&record).expect("plain data"));
         }
         if let Err(error) = &written {

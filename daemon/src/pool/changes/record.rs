@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
 use crate::digest::Hasher;
+use crate::json::JsonRef;
 use crate::secret::Redactor;
 
 pub const VERSION: u32 = 1;
@@ -41,6 +42,13 @@ pub struct Difference {
     pub name: String,
     pub before: Option<String>,
     pub after: Option<String>,
+}
+
+/// Whether a file is in the format of a later release, which must find it as it was.
+pub fn is_newer(file: &[u8]) -> bool {
+    let version =
+        JsonRef::parse(file).ok().and_then(|file| file.get("version")?.as_str().parse().ok());
+    version.is_some_and(|version: u32| version > VERSION)
 }
 
 impl Difference {

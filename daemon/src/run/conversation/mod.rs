@@ -265,14 +265,17 @@ impl Drop for Conversation {
         let Some(lock) = self.lock.take().filter(|_| !self.is_new) else { return };
         let history = self.unsaved_trims.is_empty().then(|| std::mem::take(&mut self.history));
         let (writer, busy) = (self.writer.clone(), self.work.track());
-        tokio::task::spawn_blocking(move || {
+        let save = blocking(move || {
             let flushed = writer.flush();
             let journal = writer.journal.lock();
             if let Some((length, history)) = journal.length().zip(history) {
                 lock.conversations.cache(lock.path.clone(), length, history);
             }
             drop(lock);
-            if let Err(error) = flushed.and_then(|()| journal.sync()) {
+            flushed.and_then(|()| journal.sync())
+        });
+        tokio::spawn(async move {
+            if let Err(error) = save.await {
                 tracing::warn!("cannot save a conversation: {error}");
             }
             drop(busy);

@@ -88,8 +88,8 @@ impl<'a> RequestEvents<'a> {
         }
         let given = request.params.get("arguments").filter(|given| given.is_object());
         let mut arguments = given.cloned().unwrap_or_else(|| request.params.to_json());
-        // Of longer arguments only the start is kept, and the typed ones would come after it.
-        if arguments.as_bytes().len() <= MAX_CONTENT {
+        // Only a person gives arguments as text. They replace JSON ones of the same name.
+        if !request.text_arguments.is_empty() {
             let mut members = arguments.members().unwrap_or_default();
             for (name, text) in &request.text_arguments {
                 members.set(name, Json::of(shorten(text, 4 * MAX_CONTENT)));

@@ -17,6 +17,7 @@ use crate::mcp::wire::{self, Reply};
 use crate::process::{Job, Program};
 use crate::secret::random_id;
 use crate::settings::{Hook, HookEvent, HookStatus, OnFailure, PROVIDER_KEYS};
+use crate::work::blocking_if_large;
 
 /// Tells a `clarvis` that a hook runs which hook that is.
 const EXEMPTION_VARIABLE: &str = "CLARVIS_HOOK";
@@ -269,17 +270,19 @@ async fn run_hook(
 ) -> Result<Verdict> {
     let root = hook.directory.as_ref().unwrap_or(&call.context.caller.workspace.root);
     let cwd = root.to_string_lossy();
-    let input = Json::of(&Input {
-        hook_event_name: if result.is_some() { "post_tool_use" } else { "pre_tool_use" },
-        cwd: &cwd,
-        tool_name: &call.identity,
-        tool_input: arguments,
-        tool_response: result,
-    });
-    // One line, for hooks that use `read`. In JSON a raw line break is only ever white space.
-    let mut stdin = Vec::from(input.into_bytes());
-    stdin.retain(|byte| !matches!(byte, b'\n' | b'\r'));
-    stdin.push(b'\n');
+    let bytes = arguments.as_bytes().len() + result.map_or(0, |result| result.as_bytes().len());
+    let parts = (cwd.to_string(), call.identity.clone(), arguments.clone(), result.cloned());
+    let stdin = blocking_if_large(bytes, move || {
+        let (cwd, tool_name, tool_input, result) = &parts;
+        Ok(input_line(&Input {
+            hook_event_name: if result.is_some() { "post_tool_use" } else { "pre_tool_use" },
+            cwd,
+            tool_name,
+            tool_input,
+            tool_response: result.as_ref(),
+        }))
+    })
+    .await?;
 
     let exemption = Exemption::issue(enclosing, hook);
     let ours = [
@@ -302,9 +305,21 @@ async fn run_hook(
         let separator = if complaint.is_empty() { "" } else { ": " };
         return Err(Kind::Failed.error(format!("{}{separator}{complaint}", output.exit)));
     }
-    Verdict::read(&output.stdout, hook.event).ok_or_else(|| {
-        Kind::Failed.error(format!("printed no valid verdict: {}", quote(&output.stdout)))
+    let event = hook.event;
+    blocking_if_large(output.stdout.len(), move || {
+        Verdict::read(&output.stdout, event).ok_or_else(|| {
+            Kind::Failed.error(format!("printed no valid verdict: {}", quote(&output.stdout)))
+        })
     })
+    .await
+}
+
+/// One line, for hooks that use `read`.
+fn input_line(input: &Input<'_>) -> Vec<u8> {
+    let mut line = Vec::new();
+    wire::append_on_one_line(&mut line, Json::of(input).as_bytes());
+    line.push(b'\n');
+    line
 }
 
 fn is_provider_key(call: &ToolCall<'_>, variable: &str) -> bool {

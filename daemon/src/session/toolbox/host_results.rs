@@ -119,7 +119,10 @@ impl<'a> HostResults<'a> {
     /// Deletes expired results in the background.
     pub fn remove_old(core: &Core) {
         let directory = directory(core);
-        tokio::task::spawn_blocking(move || prune(&directory));
+        tokio::spawn(blocking(move || {
+            prune(&directory);
+            Ok(())
+        }));
     }
 
     /// Quoting JSON as a string at most doubles it.
