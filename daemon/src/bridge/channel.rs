@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use super::budget::{self, Budget, Reservation};
-use super::outbox::{MessageKind, Outbox, Outgoing};
+use super::outbox::{HostMessage, MessageKind, Outbox};
 use crate::json::Json;
 use crate::mcp::wire;
 
@@ -15,7 +15,7 @@ struct Batch {
     parent: Arc<Channel>,
     /// They count as requests, since the host cannot read them yet.
     budget: Arc<Budget>,
-    responses: Mutex<Vec<(Json, Outgoing, Reservation)>>,
+    responses: Mutex<Vec<(Json, HostMessage, Reservation)>>,
 }
 
 /// Each unanswered request holds its channel. When the last one lets go, a batch is sent, and any
@@ -56,7 +56,7 @@ impl Channel {
     }
 
     /// Sends a response. One that the budget has no room for is replaced by an error that says so.
-    pub fn respond(&self, id: &Json, mut response: Outgoing) {
+    pub fn respond(&self, id: &Json, mut response: HostMessage) {
         const ALWAYS_SENT: usize = 4 << 10;
         let budget = self.batch.as_ref().map_or(&self.outbox.budget, |batch| &batch.budget);
         if response.size() > ALWAYS_SENT && !budget.has_room_for(response.size()) {
@@ -65,7 +65,7 @@ impl Channel {
                  read (the limit is {})",
                 budget::limits()
             );
-            response = Outgoing::error(id, &wire::error(wire::INTERNAL_ERROR, &message));
+            response = HostMessage::error(id, &wire::error(wire::INTERNAL_ERROR, &message));
         }
         let Some(batch) = &self.batch else { return self.outbox.push(response) };
         let reservation = budget.reserve(response.size());
@@ -74,7 +74,7 @@ impl Channel {
     }
 
     pub fn refuse(&self, id: &Json, code: i64, message: &str) {
-        self.respond(id, Outgoing::error(id, &wire::error(code, message)));
+        self.respond(id, HostMessage::error(id, &wire::error(code, message)));
     }
 }
 
@@ -93,7 +93,7 @@ impl Drop for Channel {
         }
         if !array.is_empty() {
             array.push(b']');
-            self.outbox.push(Outgoing::whole(array.into(), MessageKind::Result));
+            self.outbox.push(HostMessage::whole(array.into(), MessageKind::Result));
         }
     }
 }

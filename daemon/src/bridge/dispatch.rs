@@ -1,7 +1,7 @@
 //! Answers one request of the host.
 
 use super::exchange::Address;
-use super::outbox::Outgoing;
+use super::outbox::HostMessage;
 use super::request::HostRequest;
 use super::{greeting, lists, relay, resources, revisions, roots, subscriptions, tools};
 use crate::error::{Cause, Error, Kind, Result};
@@ -70,8 +70,8 @@ async fn other(request: HostRequest) -> Result<Reply> {
     bridge.results().fit_message(&method, reply?).await
 }
 
-/// A server's own error passes through, and any other becomes one. One that is too long for the
-/// host keeps its code and the start of its message.
+/// A server's JSON-RPC error passes through, and other errors become JSON-RPC errors. One that is
+/// too long for the host keeps its code and the start of its message.
 fn error_object(error: &Error, max_bytes: usize) -> Json {
     let object = match error.cause() {
         Some(Cause::Rpc(object)) => object.clone(),
@@ -106,12 +106,12 @@ pub async fn answer(request: HostRequest) {
     let Some(Address { id, channel, .. }) = exchange.close().await else { return };
     let response = match outcome {
         Ok(reply) if exchange.is_stateless() => {
-            Outgoing::result(&id, &revisions::required_members(&method, &reply), reply.json)
+            HostMessage::result(&id, &revisions::required_members(&method, &reply), reply.json)
         }
-        Ok(reply) => Outgoing::result(&id, &Members::default(), reply.json),
+        Ok(reply) => HostMessage::result(&id, &Members::default(), reply.json),
         Err(error) => {
             let error = revisions::error_for(&exchange, error);
-            Outgoing::error(&id, &error_object(&error, bridge.max_result()))
+            HostMessage::error(&id, &error_object(&error, bridge.max_result()))
         }
     };
     channel.respond(&id, response);

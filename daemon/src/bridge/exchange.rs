@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use super::Bridge;
 use super::budget::Budget;
 use super::channel::Channel;
-use super::outbox::{Outbox, Outgoing};
+use super::outbox::{HostMessage, Outbox};
 use super::revisions;
 use crate::frontend::{Approval, ApprovalRequest, Frontend, HostLink, LoginMode, Notice};
 use crate::json::{Json, Members};
@@ -231,7 +231,7 @@ impl Exchange {
             .with("inputRequests", questions.to_json())
             .with("requestState", Json::of(&state));
         exchanges.parked.lock().insert(state, (this, asker));
-        channel.respond(&id, Outgoing::result(&id, &Members::default(), result.to_json()));
+        channel.respond(&id, HostMessage::result(&id, &Members::default(), result.to_json()));
         drop(channel);
         timeout(PARKED_TIMEOUT, answer).await.inspect_err(|_| self.abandon()).ok()?.ok().flatten()
     }

@@ -34,7 +34,7 @@ pub fn missing_meta(name: &str) -> Json {
 
 /// Learns what a request says about its host, and takes that out of `meta`. `Ok(None)` is a request
 /// of the `initialize` era. The error is an `error` object.
-pub fn read_host(
+pub fn record_host_info(
     bridge: &Arc<Bridge>,
     method: &str,
     params: &Members,

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
 use super::channel::Channel;
-use super::outbox::{MessageKind, Outbox, Outgoing};
+use super::outbox::{HostMessage, MessageKind, Outbox};
 use super::state::HostState;
 use crate::frontend::{
     Approval, ApprovalRequest, Frontend, FrontendHandle, HostLink, LoginMode, Notice,
@@ -141,7 +141,7 @@ impl Host {
         let (id, (sender, answer)) = (Json::of(&random_id()), oneshot::channel());
         let request = wire::request(&id, method, &params.members()?, &Members::default());
         self.requests.lock().insert(id.clone(), sender);
-        outbox.push(Outgoing::whole(request, MessageKind::Unprompted));
+        outbox.push(HostMessage::whole(request, MessageKind::Unprompted));
         let _cancel = scopeguard::guard(id, |id| {
             if self.requests.lock().remove(&id).is_some() && !self.input_ended.is_cancelled() {
                 let params = Members::default().with("requestId", id).to_json();

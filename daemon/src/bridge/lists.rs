@@ -17,7 +17,7 @@ use crate::error::{Error, Kind, Result};
 use crate::frontend::{LoginMode, Notice};
 use crate::hosts;
 use crate::json::{Json, Members};
-use crate::mcp::catalog::{Entry, Hello, ListKind};
+use crate::mcp::catalog::{CatalogEntry, Hello, ListKind};
 use crate::mcp::wire::{self, Reply};
 use crate::session::toolbox::search_mode;
 use crate::session::{Initiator, ServerCatalog, Wanted, qualified_names};
@@ -40,7 +40,7 @@ pub struct Lists {
 /// An entry, under the name that the host knows it by.
 pub struct Shown {
     name: String,
-    entry: Arc<Entry>,
+    entry: Arc<CatalogEntry>,
 }
 
 /// Whether a server has this list. Some announce nothing at all, and have tools nonetheless.
@@ -146,7 +146,7 @@ pub async fn discover(bridge: &Arc<Bridge>, kind: ListKind) -> Result<()> {
 /// The known entries of this kind that the host may see. It also notes what their names stand for.
 pub async fn collect(bridge: &Bridge, kind: ListKind) -> Vec<Shown> {
     let (servers, has_one_server) = (known(bridge, kind).await, bridge.options.server.is_some());
-    let mut entries: Vec<(&str, &Arc<Entry>)> = Vec::new();
+    let mut entries: Vec<(&str, &Arc<CatalogEntry>)> = Vec::new();
     for listed in &servers {
         let server = listed.declared.name.as_str();
         if kind == ListKind::Tools && !has_one_server {
@@ -249,7 +249,7 @@ async fn find_route(bridge: &Arc<Bridge>, kind: ListKind, name: &str) -> Result<
 }
 
 /// How a tool's definition must change for this host.
-struct ToolChanges {
+struct DescriptorEdits {
     /// The host is of the `initialize` era, whose structured content is always an object.
     wraps_output: bool,
     /// A result may be cut, and then has no structured content.
@@ -258,7 +258,7 @@ struct ToolChanges {
     hides_tasks: bool,
 }
 
-impl ToolChanges {
+impl DescriptorEdits {
     fn apply(&self, tool: &mut Members) {
         // Hosts reject a whole list over one tool whose schema is not for an object.
         let input = tool.get("inputSchema").cloned().unwrap_or(Json::EMPTY_OBJECT);
@@ -284,7 +284,7 @@ impl ToolChanges {
     }
 }
 
-fn descriptor(shown: &Shown, kind: ListKind, changes: &ToolChanges) -> Json {
+fn descriptor(shown: &Shown, kind: ListKind, changes: &DescriptorEdits) -> Json {
     let mut members = shown.entry.json.members().unwrap_or_default();
     members.set(kind.key(), Json::of(&shown.name));
     if members.get("name").is_none() {
@@ -314,7 +314,7 @@ pub async fn page(request: &HostRequest, kind: ListKind) -> Result<Reply> {
     }
     let snapshot = Snapshot::take(bridge, kind).await;
     bridge.host.update(|state| state.served[kind as usize] = Some(snapshot.digest()));
-    let changes = ToolChanges {
+    let changes = DescriptorEdits {
         wraps_output: !is_stateless,
         drops_output_schema: bridge.results().read_tool().is_some(),
         hides_tasks: is_stateless || bridge.relayed_server().is_none(),

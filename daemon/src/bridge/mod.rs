@@ -86,7 +86,7 @@ struct Bridge {
     roots_known: watch::Sender<bool>,
     /// The era of the one server, once it is known.
     server_era: Mutex<Option<Era>>,
-    /// For a stateless host: the servers that do not wait for a first call have been started.
+    /// Runs `greeting::start_servers` once for a stateless host.
     started_servers: Once,
     notifications: relay::NotificationQueue,
 }

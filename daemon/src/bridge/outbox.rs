@@ -28,14 +28,14 @@ pub enum MessageKind {
 }
 
 /// A message in three parts, so that a large result is not copied.
-pub struct Outgoing {
+pub struct HostMessage {
     head: Vec<u8>,
     body: Bytes,
     tail: &'static [u8],
     kind: MessageKind,
 }
 
-impl Outgoing {
+impl HostMessage {
     pub fn whole(message: Bytes, kind: MessageKind) -> Self {
         Self { head: Vec::new(), body: message, tail: b"", kind }
     }
@@ -76,7 +76,7 @@ impl Outgoing {
 
 #[derive(Default)]
 struct Queue {
-    messages: VecDeque<(Outgoing, Reservation)>,
+    messages: VecDeque<(HostMessage, Reservation)>,
     bytes: usize,
     /// The queued messages that are pointless to queue twice.
     unique: HashSet<Bytes>,
@@ -95,7 +95,7 @@ impl Outbox {
         Arc::new(Self { budget, queue: Mutex::default(), reader: AtomicWaker::new() })
     }
 
-    pub fn push(&self, message: Outgoing) {
+    pub fn push(&self, message: HostMessage) {
         let reservation = self.budget.reserve(message.size());
         let mut queue = self.queue.lock();
         queue.bytes += message.size();
@@ -105,7 +105,7 @@ impl Outbox {
 
     /// Queues a notification, unless there is no room for it. False when it was dropped.
     pub fn push_notification(&self, message: Bytes) -> bool {
-        let message = Outgoing::whole(message, MessageKind::Unprompted);
+        let message = HostMessage::whole(message, MessageKind::Unprompted);
         let is_wanted = self.has_reader() || self.queue.lock().bytes < MAX_UNATTENDED;
         let is_kept = is_wanted && self.budget.has_room_for(message.size());
         if is_kept {
@@ -136,7 +136,7 @@ impl Outbox {
         self.reader.wake();
     }
 
-    fn pop(&self) -> Option<(Outgoing, Reservation)> {
+    fn pop(&self) -> Option<(HostMessage, Reservation)> {
         let mut queue = self.queue.lock();
         let (message, reservation) = queue.messages.pop_front()?;
         queue.bytes -= message.size();
@@ -155,14 +155,14 @@ pub struct Framing {
 }
 
 /// Takes the messages of an outbox as chunks of bytes, each message on one line.
-pub struct Reader {
+pub struct OutboxReader {
     outbox: Arc<Outbox>,
     pub framing: Framing,
     /// A large message that is being handed out in slices.
-    unfinished: Option<(Outgoing, Reservation)>,
+    unfinished: Option<(HostMessage, Reservation)>,
 }
 
-impl Reader {
+impl OutboxReader {
     pub fn new(outbox: Arc<Outbox>, framing: Framing) -> Self {
         outbox.queue.lock().readers += 1;
         Self { outbox, framing, unfinished: None }
@@ -221,7 +221,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for OutboxReader {
     fn drop(&mut self) {
         self.outbox.queue.lock().readers -= 1;
     }

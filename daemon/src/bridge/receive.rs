@@ -8,7 +8,7 @@ use futures::FutureExt;
 
 use super::channel::Channel;
 use super::exchange::{Address, Exchange, STATE_PREFIX};
-use super::outbox::Outgoing;
+use super::outbox::HostMessage;
 use super::request::HostRequest;
 use super::{Bridge, budget, dispatch, greeting, relay, roots, subscriptions};
 use crate::json::{Json, Members};
@@ -95,7 +95,7 @@ pub fn accept(
 }
 
 /// The response to a text that is not a JSON-RPC message. `None` when it looks like an error.
-pub fn refusal_of_invalid(text: &Bytes) -> Option<Outgoing> {
+pub fn refusal_of_invalid(text: &Bytes) -> Option<HostMessage> {
     let (id, code) = if text.len() > MAX_RESCANNED {
         (member_of_fragments("id", text, &text[text.len() - 128..]), wire::INVALID_REQUEST)
     } else {
@@ -107,7 +107,7 @@ pub fn refusal_of_invalid(text: &Bytes) -> Option<Outgoing> {
         }
     };
     let error = wire::error(code, "this is not a JSON-RPC 2.0 message");
-    Some(Outgoing::error(&id.unwrap_or(Json::of(&())), &error))
+    Some(HostMessage::error(&id.unwrap_or(Json::of(&())), &error))
 }
 
 /// The `error` object for a request whose `_meta` or `initialize` parameters are too long, or that
@@ -157,7 +157,7 @@ fn begin(
 ) -> Result<(), Draining> {
     let exchanges = &bridge.exchanges;
     if let Err(error) = check_metadata(&method, &params) {
-        channel.respond(&id, Outgoing::error(&id, &error));
+        channel.respond(&id, HostMessage::error(&id, &error));
         return Ok(());
     }
     let mut meta = params.take("_meta").and_then(|meta| meta.members()).unwrap_or_default();
@@ -167,10 +167,10 @@ fn begin(
         channel.refuse(&id, code, message);
         Ok(())
     };
-    let stateless = match greeting::read_host(bridge, &method, &params, &mut meta) {
+    let stateless = match greeting::record_host_info(bridge, &method, &params, &mut meta) {
         Ok(stateless) => stateless,
         Err(error) => {
-            channel.respond(&id, Outgoing::error(&id, &error));
+            channel.respond(&id, HostMessage::error(&id, &error));
             return Ok(());
         }
     };

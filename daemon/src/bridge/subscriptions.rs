@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::dispatch::empty_result;
 use super::exchange::Address;
 use super::host::for_listener;
-use super::outbox::{MessageKind, Outbox, Outgoing};
+use super::outbox::{HostMessage, MessageKind, Outbox};
 use super::request::HostRequest;
 use super::state::Listener;
 use super::{Bridge, relay, resources};
@@ -116,7 +116,7 @@ pub async fn listen(request: HostRequest) -> Result<()> {
     let params =
         for_listener(Members::default().with("notifications", agreed.to_json()), Some(&id));
     let acknowledgement = wire::notification(ACKNOWLEDGED, &params);
-    channel.outbox.push(Outgoing::whole(acknowledgement, MessageKind::Unprompted));
+    channel.outbox.push(HostMessage::whole(acknowledgement, MessageKind::Unprompted));
     let id = id.detached();
     let _relay = relayed.map(|(listener, _, task)| {
         let _ = listener.target.set((id.clone(), channel.outbox.clone()));

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::exchange::{Address, Exchange, Stateless};
-use super::outbox::{Framing, Reader};
+use super::outbox::{Framing, OutboxReader};
 use super::{Bridge, DEFAULT_MAX_MESSAGE, OpenBridge, Options, receive};
 use crate::frontend::{HostLink, LoginMode};
 use crate::home::Home;
@@ -20,7 +20,7 @@ use crate::work::Work;
 
 struct Rig {
     bridge: OpenBridge,
-    reader: Reader,
+    reader: OutboxReader,
     _scratch: TempDir,
 }
 
@@ -44,7 +44,7 @@ impl Rig {
         };
         let bridge = Bridge::open(&core, options, mpsc::channel(1).0).await.unwrap();
         let lines = Framing { before: b"", after: b"\n" };
-        let reader = Reader::new(bridge.0.host.channel.outbox.clone(), lines);
+        let reader = OutboxReader::new(bridge.0.host.channel.outbox.clone(), lines);
         Self { bridge, reader, _scratch: scratch }
     }
 

@@ -51,7 +51,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
     .await?;
 
     // The file is restored by now, so trouble with the secrets must not fail the request.
-    let keeper = ImportSecrets::new(&core.secrets);
+    let secrets = ImportSecrets::new(&core.secrets);
     let has_settings = core.reload_settings(&caller.workspace).await;
     for (written, ours, theirs) in pairs {
         let is_row = |moved: &&mut Moved| {
@@ -61,7 +61,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
         };
         let Some(moved) = report.entries.iter_mut().find(is_row) else { continue };
         let keys = match &has_settings {
-            Ok(_) => differences(&keeper, &ours, &theirs).await,
+            Ok(_) => differences(&secrets, &ours, &theirs).await,
             Err(error) => Err(error.clone()),
         };
         match keys.map(|keys| Vec::from_iter(keys.into_iter().filter(|key| key != "enabled"))) {

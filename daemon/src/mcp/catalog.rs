@@ -80,7 +80,7 @@ impl Hello {
 
 /// One tool, prompt, resource or template.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct CatalogEntry {
     /// Its name, URI or URI template.
     pub name: String,
     pub json: Json,
@@ -91,7 +91,7 @@ pub struct Entry {
     pub validator: OnceLock<Option<jsonschema::Validator>>,
 }
 
-impl Entry {
+impl CatalogEntry {
     pub fn new(name: String, json: Json) -> Self {
         Self { name, json, description: OnceLock::new(), validator: OnceLock::new() }
     }
@@ -119,7 +119,7 @@ impl Entry {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct List {
-    entries: Vec<Arc<Entry>>,
+    entries: Vec<Arc<CatalogEntry>>,
     #[serde(skip)]
     index: OnceLock<HashMap<String, usize>>,
     #[serde(skip)]
@@ -127,15 +127,15 @@ pub struct List {
 }
 
 impl List {
-    pub fn new(entries: Vec<Arc<Entry>>) -> Self {
+    pub fn new(entries: Vec<Arc<CatalogEntry>>) -> Self {
         Self { entries, ..Self::default() }
     }
 
-    pub fn entries(&self) -> &[Arc<Entry>] {
+    pub fn entries(&self) -> &[Arc<CatalogEntry>] {
         &self.entries
     }
 
-    pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+    pub fn get(&self, name: &str) -> Option<&Arc<CatalogEntry>> {
         let index = self.index.get_or_init(|| {
             self.entries.iter().enumerate().map(|(at, entry)| (entry.name.clone(), at)).collect()
         });

@@ -9,10 +9,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use super::catalog::Era;
 use super::catalog::{Catalog, Fetched, Hello, ListKind};
+use super::dispatcher::Dispatcher;
+pub use super::dispatcher::{Setup, UpdateSink};
 use super::input::{self, Rounds};
 use super::offer::Offer;
-use super::peer::Peer;
-pub use super::peer::{Setup, UpdateSink};
 use super::request::{Request, Requester};
 use super::subscriptions::Subscriptions;
 use super::transport::{Inbox, Medium, Receiver, Transport};
@@ -41,7 +41,7 @@ async fn upkeep(requester: Arc<Requester>, catalog: Arc<watch::Sender<Arc<Catalo
     let lists = ListKind::ALL.map(|kind| lists::maintain(&requester, kind, &catalog));
     let roots = async {
         if !requester.is_stateless() {
-            requester.peer.roots.maintain(&requester).await;
+            requester.dispatcher.roots.maintain(&requester).await;
         }
     };
     tokio::join!(futures::future::join_all(lists), roots);
@@ -54,9 +54,9 @@ impl Connection {
     where
         F: Future<Output = Result<Arc<dyn Transport>>>,
     {
-        let peer = Peer::new(setup);
-        let transport = dial(peer.clone()).await?;
-        let requester = Arc::new(Requester::new(peer, transport));
+        let dispatcher = Dispatcher::new(setup);
+        let transport = dial(dispatcher.clone()).await?;
+        let requester = Arc::new(Requester::new(dispatcher, transport));
         let hello = Arc::new(handshake::negotiate(&requester, era).await?);
 
         let mut catalog = Catalog { hello: hello.clone(), lists: Default::default() };
@@ -64,7 +64,7 @@ impl Connection {
         let silent = !ListKind::ALL.iter().any(|kind| hello.announces(kind.capability()));
         for kind in ListKind::ALL {
             if hello.announces(kind.capability()) || (silent && kind == ListKind::Tools) {
-                requester.peer.freshness.outdate(kind);
+                requester.dispatcher.freshness.outdate(kind);
             } else {
                 catalog.lists[kind as usize] =
                     Some(Fetched { list: Arc::default(), fresh: 0..i64::MAX });
@@ -95,16 +95,16 @@ impl Connection {
 
     /// Waits for the fetches of this list that are under way or due.
     pub async fn settled(&self, kind: ListKind) -> Result<()> {
-        self.requester.peer.freshness.settled(kind).await
+        self.requester.dispatcher.freshness.settled(kind).await
     }
 
     /// True when the last fetch of this list failed, and no other is due.
     pub fn has_failed(&self, kind: ListKind) -> bool {
-        self.requester.peer.freshness.has_failed(kind)
+        self.requester.dispatcher.freshness.has_failed(kind)
     }
 
     pub async fn refresh(&self, kind: ListKind) -> Result<()> {
-        self.requester.peer.freshness.outdate(kind);
+        self.requester.dispatcher.freshness.outdate(kind);
         self.settled(kind).await
     }
 
@@ -128,7 +128,7 @@ impl Connection {
     /// Sends a request, and answers what the server asks on the way.
     pub async fn request(&self, request: &Request) -> Result<Reply> {
         let requester = &self.requester;
-        if requester.peer.roots.are_offered()
+        if requester.dispatcher.roots.are_offered()
             && request.frontend.is_some()
             && !requester.is_stateless()
         {
@@ -169,31 +169,31 @@ impl Connection {
         if let Some(kind) = ListKind::ALL.into_iter().find(announced).filter(unlisted) {
             let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, self.settled(kind)).await;
         }
-        self.requester.peer.roots.in_force().await;
+        self.requester.dispatcher.roots.in_force().await;
     }
 
     /// Passes on a host's notification, if this connection relays for a host.
     pub async fn relay_notification(&self, method: &str, params: &Json) {
-        if self.requester.peer.setup.offer.relay().is_some() {
-            self.requester.peer.notify(method, params).await;
+        if self.requester.dispatcher.setup.offer.relay().is_some() {
+            self.requester.dispatcher.notify(method, params).await;
         }
     }
 
     /// Gives the server the host and the roots of `offer`, whose session has taken over a start that
     /// outlived its first caller. The two offers have the same identity.
     pub fn attach(&self, offer: &Offer) {
-        self.requester.peer.roots.replace(offer.roots.clone());
-        self.requester.peer.set_host(offer.host.as_ref().map(|host| host.link.clone()));
+        self.requester.dispatcher.roots.replace(offer.roots.clone());
+        self.requester.dispatcher.set_host(offer.host.as_ref().map(|host| host.link.clone()));
     }
 
     /// True while the server has a task whose outcome nobody has fetched.
     pub fn has_running_tasks(&self) -> bool {
-        self.requester.peer.tasks.any_running()
+        self.requester.dispatcher.tasks.any_running()
     }
 
     /// True while the server's output is left unread, because its host is not reading.
     pub fn is_paused(&self) -> bool {
-        self.requester.peer.pending.is_paused()
+        self.requester.dispatcher.pending.is_paused()
     }
 
     /// Only stateless HTTP gives this code that meaning. Elsewhere it may be a tool's own.
@@ -205,14 +205,14 @@ impl Connection {
 
     /// Why the connection is lost, if it is.
     pub fn loss(&self) -> Option<Error> {
-        self.requester.peer.lost.borrow().clone()
+        self.requester.dispatcher.lost.borrow().clone()
     }
 
     /// Waits until the connection is lost, and says why.
     pub async fn lost(&self) -> Error {
-        let mut lost = self.requester.peer.lost.subscribe();
+        let mut lost = self.requester.dispatcher.lost.subscribe();
         let reason = lost.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
-        reason.expect("the peer lives as long as the connection")
+        reason.expect("the dispatcher lives as long as the connection")
     }
 
     /// Fails the requests in flight with `reason`, and ends the connection and its process.
@@ -220,7 +220,7 @@ impl Connection {
         self.requester.cancellations.close();
         let _ =
             tokio::time::timeout(CANCELLATIONS_TIMEOUT, self.requester.cancellations.wait()).await;
-        self.requester.peer.lost(reason);
+        self.requester.dispatcher.lost(reason);
         *self.subscriptions.lock().await = Subscriptions::default();
         self.requester.transport.close().await;
     }

@@ -51,10 +51,10 @@ async fn discover(requester: &Requester) -> Result<Option<Hello>> {
         wire::error_data(error, "supported")?.parse().ok()
     };
     let ours = |versions: &[String]| versions.iter().any(|version| version == STATELESS);
-    let mut outcome = requester.ask_in(Some(STATELESS), &request, None).await;
+    let mut outcome = requester.ask_in_version(Some(STATELESS), &request, None).await;
     if outcome.as_ref().err().and_then(supported).is_some_and(|versions| ours(&versions)) {
         // The server asks for a retry with a version from its list.
-        outcome = requester.ask_in(Some(STATELESS), &request, None).await;
+        outcome = requester.ask_in_version(Some(STATELESS), &request, None).await;
     }
     let versions: Vec<String> = match outcome {
         Ok(Reply { members, .. }) => {
@@ -96,7 +96,7 @@ fn older_version(refused: &str, error: &Error) -> Option<&'static str> {
 }
 
 async fn initialize(requester: &Requester) -> Result<Hello> {
-    let offer = &requester.peer.setup.offer;
+    let offer = &requester.dispatcher.setup.offer;
     let of_host = offer.relay().and_then(|host| host.params.members()).unwrap_or_default();
     let mut version = offer.handshake_version().unwrap_or(HANDSHAKE_VERSIONS[0]);
     let result = loop {
@@ -104,7 +104,7 @@ async fn initialize(requester: &Requester) -> Result<Hello> {
             .with("protocolVersion", Json::of(version))
             .with("capabilities", offer.capabilities())
             .with("clientInfo", offer.client_info());
-        match requester.ask_in(None, &Request::new("initialize", params), None).await {
+        match requester.ask_in_version(None, &Request::new("initialize", params), None).await {
             Ok(reply) => break reply.members,
             Err(error) => version = older_version(version, &error).ok_or(error)?,
         }
@@ -142,8 +142,11 @@ async fn probe(requester: &Requester, era: Era) -> Result<Hello> {
 /// Agrees on a revision. The caller bounds the time.
 pub(super) async fn negotiate(requester: &Requester, era: Era) -> Result<Hello> {
     // A server of both eras meets a host in the host's era, as it would without Clarvis.
-    let era =
-        if requester.peer.setup.offer.handshake_version().is_some() { Era::Handshake } else { era };
+    let era = if requester.dispatcher.setup.offer.handshake_version().is_some() {
+        Era::Handshake
+    } else {
+        era
+    };
     let hello = match era {
         Era::Unknown | Era::Stateless => probe(requester, era).await?,
         Era::Handshake => match initialize(requester).await {
@@ -154,9 +157,9 @@ pub(super) async fn negotiate(requester: &Requester, era: Era) -> Result<Hello> 
             outcome => outcome?,
         },
     };
-    let _ = requester.peer.version.set(hello.version.clone());
+    let _ = requester.dispatcher.version.set(hello.version.clone());
     if hello.version != STATELESS {
-        requester.peer.notify("notifications/initialized", &Json::EMPTY_OBJECT).await;
+        requester.dispatcher.notify("notifications/initialized", &Json::EMPTY_OBJECT).await;
         requester.transport.initialized(&hello.version);
     }
     Ok(hello)

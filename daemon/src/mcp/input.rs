@@ -6,9 +6,9 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, timeout};
 
-use super::peer::Setup;
+use super::dispatcher::Setup;
 use super::questions;
-use super::request::{Request, Requester, after_it_ran};
+use super::request::{Request, Requester, as_outcome_unknown};
 use super::wire::{self, Reply};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::Notice;
@@ -61,7 +61,7 @@ impl Rounds<'_> {
                         return Err(refusal);
                     }
                     self.add_answers(&reply, &mut refusal).await?;
-                    self.send().await.map_err(after_it_ran)
+                    self.send().await.map_err(as_outcome_unknown)
                 }
                 Err(error) if !pages(&error).is_empty() && !self.host_visits() => {
                     self.visit(error).await?
@@ -78,7 +78,7 @@ impl Rounds<'_> {
     }
 
     fn setup(&self) -> &Setup {
-        &self.requester.peer.setup
+        &self.requester.dispatcher.setup
     }
 
     /// A stateless host that we relay for answers the questions itself, and sends the request
@@ -143,7 +143,7 @@ impl Rounds<'_> {
         let not_offered =
             || Kind::Failed.error(format!("it asks for `{method}`, which it was not offered"));
         match &*method {
-            "roots/list" => (self.requester.peer.roots.result().await)
+            "roots/list" => (self.requester.dispatcher.roots.result().await)
                 .ok_or_else(|| not_offered().hint("set `roots: true` in its entry")),
             questions::ELICIT => Ok(self.elicit(params).await.unwrap_or_else(|error| {
                 if let Some(frontend) = &self.request.frontend {
@@ -166,7 +166,7 @@ impl Rounds<'_> {
     /// Shows the pages once, and gives the first outcome after the visit. The server has not run
     /// the request, and need not report that a visit is complete, so we also try now and then.
     async fn visit(&self, mut error: Error) -> Result<Result<Reply>> {
-        let mut completions = self.requester.peer.visit_completions.subscribe();
+        let mut completions = self.requester.dispatcher.visit_completions.subscribe();
         for page in pages(&error) {
             let answer = self
                 .elicit(page)

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::catalog::{Catalog, Entry, Fetched, List, ListKind};
+use super::catalog::{Catalog, CatalogEntry, Fetched, List, ListKind};
 use super::request::{Request, Requester};
 use super::transport::Receiver;
 use super::wire;
@@ -39,10 +39,10 @@ fn over_limit(kind: ListKind, limit: &str) -> Error {
 }
 
 /// The usable entries of a page, as far as the limit and one more, and the first malformed ones.
-fn parse_page(kind: ListKind, page: &Json) -> (Vec<Entry>, Vec<Json>) {
+fn parse_page(kind: ListKind, page: &Json) -> (Vec<CatalogEntry>, Vec<Json>) {
     let (mut entries, mut malformed) = (Vec::new(), Vec::new());
     for json in page.elements().unwrap_or_default() {
-        match Entry::parse(kind, &json) {
+        match CatalogEntry::parse(kind, &json) {
             Some(_) if entries.len() > MAX_ENTRIES => break,
             Some(entry) => entries.push(entry),
             None if malformed.len() < MAX_LOGGED => malformed.push(json),
@@ -70,7 +70,9 @@ async fn fetch(requester: &Requester, kind: ListKind) -> Result<Fetched> {
             blocking_if_large(size, move || Ok(parse_page(kind, &listed))).await?;
         for json in malformed {
             let text = &json.as_str()[..json.as_str().floor_char_boundary(super::log::MAX_LINE)];
-            requester.peer.log(&format!("left out a malformed entry of {}: {text}", kind.method()));
+            requester
+                .dispatcher
+                .log(&format!("left out a malformed entry of {}: {text}", kind.method()));
         }
         if parsed.len() > MAX_ENTRIES {
             return Err(over_limit(kind, "10,000 entries"));
@@ -79,7 +81,9 @@ async fn fetch(requester: &Requester, kind: ListKind) -> Result<Fetched> {
             if kind == ListKind::Tools
                 && let Some(objection) = requester.transport.objection(&entry.json)
             {
-                requester.peer.log(&format!("left out the tool `{}`: {objection}", entry.name));
+                requester
+                    .dispatcher
+                    .log(&format!("left out the tool `{}`: {objection}", entry.name));
             } else if names.insert(entry.name.clone()) {
                 bytes += entry.json.as_bytes().len();
                 entries.push(Arc::new(entry));
@@ -126,7 +130,7 @@ pub(super) async fn maintain(
     kind: ListKind,
     catalog: &watch::Sender<Arc<Catalog>>,
 ) {
-    let freshness = &requester.peer.freshness;
+    let freshness = &requester.dispatcher.freshness;
     let backoff = ExponentialBuilder::new()
         .with_min_delay(RELIST_DELAY)
         .with_max_delay(MAX_RELIST_DELAY)
@@ -139,7 +143,7 @@ pub(super) async fn maintain(
         let outcome = fetched.unwrap_or_else(|_| Err(work::panicked()));
         let changed = outcome.map(|fetched| store(catalog, kind, fetched));
         if let Err(error) = &changed {
-            requester.peer.log(&format!("{} failed: {}", kind.method(), error.message));
+            requester.dispatcher.log(&format!("{} failed: {}", kind.method(), error.message));
         }
         let (finished, has_changed) = (Instant::now(), changed == Ok(true));
         freshness.finish(kind, number, changed.err());

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod connection;
+mod dispatcher;
 pub mod framing;
 mod freshness;
 #[cfg(any(test, fuzzing))]
@@ -11,7 +12,6 @@ pub mod input;
 mod lists;
 pub mod log;
 pub mod offer;
-mod peer;
 mod pending;
 pub mod questions;
 pub mod remote;

@@ -8,7 +8,7 @@ use clarvis_proto::MAX_MCP_MESSAGE;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::peer::Peer;
+use super::dispatcher::Dispatcher;
 use super::trace::Direction;
 use super::transport::{Medium, Outgoing, Transport};
 use super::wire::{self, Reply};
@@ -87,7 +87,7 @@ pub fn is_repeatable(method: &str) -> bool {
 }
 
 /// For the failure of a later step, when an earlier one did run: the request must not start over.
-pub(super) fn after_it_ran(error: Error) -> Error {
+pub(super) fn as_outcome_unknown(error: Error) -> Error {
     let would_start_over = error.kind == Kind::Unreachable
         || matches!(error.cause(), Some(Cause::SessionExpired | Cause::Challenge(_)));
     if would_start_over {
@@ -97,9 +97,9 @@ pub(super) fn after_it_ran(error: Error) -> Error {
     }
 }
 
-/// Sends requests over a transport, and waits for the replies that its peer receives.
+/// Sends requests over a transport, and waits for the replies that its dispatcher receives.
 pub(super) struct Requester {
-    pub peer: Arc<Peer>,
+    pub dispatcher: Arc<Dispatcher>,
     pub transport: Arc<dyn Transport>,
     /// Cancellation notices that are still being sent.
     pub cancellations: TaskTracker,
@@ -117,10 +117,10 @@ struct CancelOnDrop<'a> {
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if self.requester.peer.pending.forget(self.id) && self.notice {
-            let peer = self.requester.peer.clone();
+        if self.requester.dispatcher.pending.forget(self.id) && self.notice {
+            let dispatcher = self.requester.dispatcher.clone();
             let params = Members::default().with("requestId", Json::of(&self.id)).to_json();
-            let notice = async move { peer.notify("notifications/cancelled", &params).await };
+            let notice = async move { dispatcher.notify("notifications/cancelled", &params).await };
             self.requester
                 .cancellations
                 .spawn(tokio::time::timeout(Duration::from_secs(30), notice));
@@ -129,35 +129,35 @@ impl Drop for CancelOnDrop<'_> {
 }
 
 impl Requester {
-    pub fn new(peer: Arc<Peer>, transport: Arc<dyn Transport>) -> Self {
-        let _ = peer.transport.set(Arc::downgrade(&transport));
+    pub fn new(dispatcher: Arc<Dispatcher>, transport: Arc<dyn Transport>) -> Self {
+        let _ = dispatcher.transport.set(Arc::downgrade(&transport));
         let stateless_meta = Members::default()
             .with(wire::META_VERSION, Json::of(wire::STATELESS))
-            .with(wire::META_CLIENT, peer.setup.offer.client_info())
-            .with(wire::META_CAPABILITIES, peer.setup.offer.capabilities());
-        Self { peer, transport, cancellations: TaskTracker::new(), stateless_meta }
+            .with(wire::META_CLIENT, dispatcher.setup.offer.client_info())
+            .with(wire::META_CAPABILITIES, dispatcher.setup.offer.capabilities());
+        Self { dispatcher, transport, cancellations: TaskTracker::new(), stateless_meta }
     }
 
     pub fn is_stateless(&self) -> bool {
-        self.peer.is_stateless()
+        self.dispatcher.is_stateless()
     }
 
     /// Sends a request in the agreed revision, and waits for its reply.
     pub async fn ask(&self, request: &Request, tool: Option<&Json>) -> Result<Reply> {
-        self.ask_in(self.peer.version.get().map(String::as_str), request, tool).await
+        self.ask_in_version(self.dispatcher.version.get().map(String::as_str), request, tool).await
     }
 
-    pub async fn ask_in(
+    pub async fn ask_in_version(
         &self,
         version: Option<&str>,
         request: &Request,
         tool: Option<&Json>,
     ) -> Result<Reply> {
         let stateless = version == Some(wire::STATELESS);
-        if let Some(reason) = &*self.peer.lost.borrow() {
+        if let Some(reason) = &*self.dispatcher.lost.borrow() {
             return Err(Error { kind: Kind::Unreachable, ..reason.clone() });
         }
-        let (id, reply) = self.peer.pending.add(request);
+        let (id, reply) = self.dispatcher.pending.add(request);
         let mut cancel = CancelOnDrop { requester: self, id, notice: false };
         let raw_id = Json::of(&id);
 
@@ -168,7 +168,7 @@ impl Requester {
             return Err(Kind::InvalidArgument.error(message).hint("send less at a time"));
         }
 
-        self.peer.trace(Direction::ToServer, &body);
+        self.dispatcher.trace(Direction::ToServer, &body);
         let name = wire::name_member(&request.method).and_then(|name| request.params.text(name));
         let sending = self.transport.send(Outgoing {
             body,
@@ -179,7 +179,7 @@ impl Requester {
             tool: tool.zip(request.params.get("arguments")),
         });
         // A handshake is never cancelled: the specification forbids it for `initialize`.
-        cancel.notice = self.peer.version.get().is_some()
+        cancel.notice = self.dispatcher.version.get().is_some()
             && !(stateless && self.transport.medium() == Medium::Http);
         let failed = async {
             match sending.await {
@@ -197,13 +197,13 @@ impl Requester {
             }
             message = self.time_out(id, timeout) => Err(Kind::TimedOut.error(message)),
         };
-        self.peer.tasks.observe(id, request, &outcome);
+        self.dispatcher.tasks.observe(id, request, &outcome);
         outcome
     }
 
     /// The caller's own `_meta`, with what the revision and progress reports need.
     fn meta(&self, request: &Request, id: &Json, stateless: bool) -> Members {
-        let (mut meta, offer) = (request.meta.clone(), &self.peer.setup.offer);
+        let (mut meta, offer) = (request.meta.clone(), &self.dispatcher.setup.offer);
         let client_info = meta.take(wire::META_CLIENT).filter(|_| offer.relay().is_some());
         if !stateless {
             meta.take(wire::META_LOG_LEVEL);
@@ -232,14 +232,14 @@ impl Requester {
         let mut wait = timeout;
         loop {
             tokio::time::sleep(wait).await;
-            let silent = self.peer.pending.last_progress(id).elapsed();
+            let silent = self.dispatcher.pending.last_progress(id).elapsed();
             if silent >= timeout {
                 return format!(
                     "it timed out, with no reply or progress in {} s",
                     timeout.as_secs_f64()
                 );
             }
-            if began.elapsed() >= longest && !self.peer.pending.is_paused() {
+            if began.elapsed() >= longest && !self.dispatcher.pending.is_paused() {
                 return format!("it timed out, still running after {} s", longest.as_secs());
             }
             let left = longest.checked_sub(began.elapsed());

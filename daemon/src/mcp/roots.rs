@@ -131,7 +131,10 @@ impl Roots {
         };
         // The host's first roots are no change, unless the server was answered without them.
         if !is_first || (!is_asking && told.is_some() && told != roots) {
-            requester.peer.notify("notifications/roots/list_changed", &Json::EMPTY_OBJECT).await;
+            requester
+                .dispatcher
+                .notify("notifications/roots/list_changed", &Json::EMPTY_OBJECT)
+                .await;
             if told.is_some() {
                 // A server that is going to ask again has done so by the time it answers these.
                 ping(requester, 2).await;

@@ -3,77 +3,77 @@
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::ListKind;
+use super::dispatcher::{Dispatcher, Setup, our_id};
 use super::offer::Elicitation;
-use super::peer::{Peer, Setup, our_id};
 use super::transport::Receiver;
 use super::{log, questions, wire};
 use crate::error::Kind;
 use crate::frontend::{FrontendHandle, Notice};
 use crate::json::{Json, Members};
 
-pub(super) fn notified(peer: &Peer, method: &str, params: Members) {
+pub(super) fn notified(dispatcher: &Dispatcher, method: &str, params: Members) {
     let subscription = params.get("_meta").and_then(|meta| meta.get(wire::META_SUBSCRIPTION));
     let subscription = subscription.as_ref().and_then(our_id);
     // A host has a `subscriptions/listen` of its own for the notifications of extensions.
-    if let Some(listener) = subscription.and_then(|id| peer.pending.frontend_of(id))
+    if let Some(listener) = subscription.and_then(|id| dispatcher.pending.frontend_of(id))
         && let Some(host) = listener.host()
     {
         return host.notify(method, params);
     }
-    let relays = peer.setup.offer.relay().is_some();
+    let relays = dispatcher.setup.offer.relay().is_some();
     match method {
-        "notifications/progress" => progressed(peer, params),
-        "notifications/resources/updated" => (peer.setup.updates)(params),
+        "notifications/progress" => progressed(dispatcher, params),
+        "notifications/resources/updated" => (dispatcher.setup.updates)(params),
         "notifications/subscriptions/acknowledged" => {
-            let id = subscription.unwrap_or_else(|| peer.pending.last_id());
-            peer.acknowledged.send_modify(|newest| *newest = id.max(*newest));
+            let id = subscription.unwrap_or_else(|| dispatcher.pending.last_id());
+            dispatcher.acknowledged.send_modify(|newest| *newest = id.max(*newest));
         }
-        "notifications/cancelled" => cancelled(peer, &params),
+        "notifications/cancelled" => cancelled(dispatcher, &params),
         "notifications/elicitation/complete" => {
             // A request of ours that waits for the visit is the one to know. Otherwise the host is.
-            if peer.visit_completions.send(()).is_err() {
-                relay(peer, method, params);
+            if dispatcher.visit_completions.send(()).is_err() {
+                relay(dispatcher, method, params);
             }
         }
         _ => {
-            ListKind::changed_by(method).for_each(|kind| peer.freshness.outdate(kind));
+            ListKind::changed_by(method).for_each(|kind| dispatcher.freshness.outdate(kind));
             if method == "notifications/message" {
                 let level = params.text("level").unwrap_or_default();
                 let text = params.get("data").map(|data| data.borrowed().display());
-                peer.log(&format!("{level}: {}", text.unwrap_or_default()));
+                dispatcher.log(&format!("{level}: {}", text.unwrap_or_default()));
             }
             if relays {
-                relay(peer, method, params);
+                relay(dispatcher, method, params);
             }
         }
     }
 }
 
 /// A message does not say which call it belongs to, so the newest call stands in.
-fn relay(peer: &Peer, method: &str, params: Members) {
-    let Some(link) = peer.host() else { return };
-    let caller = peer.pending.newest_frontend();
+fn relay(dispatcher: &Dispatcher, method: &str, params: Members) {
+    let Some(link) = dispatcher.host() else { return };
+    let caller = dispatcher.pending.newest_frontend();
     caller.as_ref().and_then(|caller| caller.host()).unwrap_or(&*link).notify(method, params);
 }
 
-fn progressed(peer: &Peer, mut params: Members) {
+fn progressed(dispatcher: &Dispatcher, mut params: Members) {
     let Some(id) = params.get("progressToken").and_then(our_id) else { return };
-    peer.pending.note_progress(id);
-    let frontend = peer.pending.frontend_of(id).or_else(|| peer.tasks.frontend_of(id));
+    dispatcher.pending.note_progress(id);
+    let frontend = dispatcher.pending.frontend_of(id).or_else(|| dispatcher.tasks.frontend_of(id));
     let Some(frontend) = frontend else { return };
     if let Some(message) = params.text("message") {
-        let message = Json::of(&log::printable(message.as_bytes(), &peer.setup.redactor));
+        let message = Json::of(&log::printable(message.as_bytes(), &dispatcher.setup.redactor));
         params.set("message", message);
     }
     frontend.report(Notice::Progress(params.to_json()));
 }
 
-fn cancelled(peer: &Peer, params: &Members) {
+fn cancelled(dispatcher: &Dispatcher, params: &Members) {
     let Some(id) = params.get("requestId") else { return };
-    peer.pending.close_question(id);
+    dispatcher.pending.close_question(id);
     // In the stateless era this ends a `subscriptions/listen` of ours.
-    if let Some(id) = our_id(id).filter(|_| peer.is_stateless()) {
-        peer.pending.finish(id, Err(Kind::Failed.error("the server cancelled the request")));
+    if let Some(id) = our_id(id).filter(|_| dispatcher.is_stateless()) {
+        dispatcher.pending.finish(id, Err(Kind::Failed.error("the server cancelled the request")));
     }
 }
 
@@ -82,17 +82,18 @@ fn not_offered() -> Json {
 }
 
 /// Answers a request of the server.
-pub(super) async fn answer(peer: &Peer, id: Json, method: &str, params: Members) {
+pub(super) async fn answer(dispatcher: &Dispatcher, id: Json, method: &str, params: Members) {
     let outcome = match method {
         "ping" => Ok(Json::EMPTY_OBJECT),
-        "roots/list" => peer.roots.result().await.ok_or_else(not_offered),
-        questions::ELICIT if peer.setup.offer.elicitation == Elicitation::Shared => {
-            Err(refuse_question(peer))
+        "roots/list" => dispatcher.roots.result().await.ok_or_else(not_offered),
+        questions::ELICIT if dispatcher.setup.offer.elicitation == Elicitation::Shared => {
+            Err(refuse_question(dispatcher))
         }
-        _ if method == questions::ELICIT || peer.setup.offer.relay().is_some() => {
-            let withdrawn = peer.pending.open_question(&id);
-            let answer = withdrawn.run_until_cancelled(ask(peer, method, params.to_json())).await;
-            peer.pending.close_question(&id);
+        _ if method == questions::ELICIT || dispatcher.setup.offer.relay().is_some() => {
+            let withdrawn = dispatcher.pending.open_question(&id);
+            let answer =
+                withdrawn.run_until_cancelled(ask(dispatcher, method, params.to_json())).await;
+            dispatcher.pending.close_question(&id);
             match answer.flatten() {
                 Some(outcome) => outcome,
                 None if method == questions::ELICIT => Ok(questions::dismissed()),
@@ -101,24 +102,24 @@ pub(super) async fn answer(peer: &Peer, id: Json, method: &str, params: Members)
         }
         _ => Err(not_offered()),
     };
-    peer.tell(None, wire::response(&id, outcome.as_ref())).await;
+    dispatcher.tell(None, wire::response(&id, outcome.as_ref())).await;
     if method == "roots/list" {
-        peer.roots.answered(outcome.as_ref().ok());
+        dispatcher.roots.answered(outcome.as_ref().ok());
     }
 }
 
-fn refuse_question(peer: &Peer) -> Json {
-    let refusal = questions::refusal(&peer.setup.server, &peer.setup.offer);
-    for caller in peer.pending.frontends() {
+fn refuse_question(dispatcher: &Dispatcher) -> Json {
+    let refusal = questions::refusal(&dispatcher.setup.server, &dispatcher.setup.offer);
+    for caller in dispatcher.pending.frontends() {
         caller.report(Notice::Warning(refusal.clone()));
     }
     wire::error(wire::METHOD_NOT_FOUND, &refusal.to_string())
 }
 
 /// The result or the `error` object. `None` when there is nobody to ask.
-async fn ask(peer: &Peer, method: &str, params: Json) -> Option<Result<Json, Json>> {
-    if peer.setup.offer.handshake_version().is_some() {
-        let (link, caller) = (peer.host()?, peer.pending.newest_frontend());
+async fn ask(dispatcher: &Dispatcher, method: &str, params: Json) -> Option<Result<Json, Json>> {
+    if dispatcher.setup.offer.handshake_version().is_some() {
+        let (link, caller) = (dispatcher.host()?, dispatcher.pending.newest_frontend());
         let host = caller.as_ref().and_then(|caller| caller.host()).unwrap_or(&*link);
         return host.request(method, params).await;
     }
@@ -126,8 +127,8 @@ async fn ask(peer: &Peer, method: &str, params: Json) -> Option<Result<Json, Jso
     // so its newest call stands in, and the next when that one ends.
     loop {
         let call_ended = CancellationToken::new();
-        let caller = peer.pending.newest_frontend_until(call_ended.clone().drop_guard())?;
-        let asking = ask_caller(&peer.setup, &caller, method, params.clone());
+        let caller = dispatcher.pending.newest_frontend_until(call_ended.clone().drop_guard())?;
+        let asking = ask_caller(&dispatcher.setup, &caller, method, params.clone());
         if let Some(answer) = call_ended.run_until_cancelled(asking).await {
             return answer;
         }

@@ -48,7 +48,7 @@ async fn listen(requester: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
         let opened = Instant::now();
         let outcome = requester.ask(&request, None).await;
         // Nobody should go on waiting for an acknowledgement.
-        requester.peer.acknowledged.send_modify(|_| {});
+        requester.dispatcher.acknowledged.send_modify(|_| {});
         if outcome.is_err_and(|error| wire::error_code(&error) == Some(wire::METHOD_NOT_FOUND)) {
             return;
         }
@@ -57,7 +57,7 @@ async fn listen(requester: Arc<Requester>, filter: Json, lists: Vec<ListKind>) {
         }
         tokio::time::sleep(pauses.next().unwrap_or(LAST_RETRY)).await;
         // Changes made meanwhile were missed.
-        lists.iter().for_each(|kind| requester.peer.freshness.outdate(*kind));
+        lists.iter().for_each(|kind| requester.dispatcher.freshness.outdate(*kind));
     }
 }
 
@@ -71,7 +71,7 @@ impl Subscriptions {
         uris: BTreeSet<String>,
         requested: Option<&str>,
     ) -> Result<()> {
-        requester.peer.subscribed.store(!uris.is_empty(), Relaxed);
+        requester.dispatcher.subscribed.store(!uris.is_empty(), Relaxed);
         if requester.is_stateless() {
             self.listen(requester, hello, uris).await;
             return Ok(());
@@ -92,7 +92,9 @@ impl Subscriptions {
                 Ok(_) => drop(self.uris.insert(uri)),
                 Err(error) if Some(uri.as_str()) == requested => outcome = Err(error),
                 Err(error) => {
-                    requester.peer.log(&format!("could not subscribe to {uri}: {}", error.message));
+                    requester
+                        .dispatcher
+                        .log(&format!("could not subscribe to {uri}: {}", error.message));
                     self.refused.extend(wire::error_code(&error).map(|_| uri));
                 }
             }
@@ -111,7 +113,7 @@ impl Subscriptions {
         if !uris.is_empty() {
             filter.set("resourceSubscriptions", Json::of(&uris));
         }
-        let mut acknowledged = requester.peer.acknowledged.subscribe();
+        let mut acknowledged = requester.dispatcher.acknowledged.subscribe();
         let listener = (!filter.is_empty()).then(|| {
             AbortOnDropHandle::new(tokio::spawn(listen(requester.clone(), filter.to_json(), lists)))
         });

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use tokio::time::Instant;
 
-use super::request::{LONGEST_REQUEST, Request, Requester, after_it_ran};
+use super::request::{LONGEST_REQUEST, Request, Requester, as_outcome_unknown};
 use super::wire::{self, Reply};
 use crate::error::Result;
 use crate::frontend::FrontendHandle;
@@ -129,5 +129,5 @@ pub(super) async fn call(
     if outcome.as_ref().err().is_none_or(|error| wire::error_code(error).is_some()) {
         ScopeGuard::into_inner(cancel);
     }
-    outcome.map_err(after_it_ran)
+    outcome.map_err(as_outcome_unknown)
 }

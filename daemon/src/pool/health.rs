@@ -122,7 +122,7 @@ pub async fn hung(
         return std::future::pending().await;
     }
     loop {
-        instance.suspected.notified().await;
+        instance.health_check_wanted.notified().await;
         let answered = instance.usage().answered;
         let verdict = tokio::select! {
             () = async {
@@ -147,6 +147,6 @@ pub async fn hung(
 pub async fn check_now(context: &PoolContext, instance: &Arc<Instance>, connection: &Connection) {
     if timeout(UNRESPONSIVE_AFTER, ping(connection)).await.is_err() && !connection.is_paused() {
         mark_unresponsive(context, instance);
-        instance.suspected.notify_one();
+        instance.health_check_wanted.notify_one();
     }
 }

@@ -80,7 +80,7 @@ pub struct Instance {
     /// The latest line about a slow start, such as the package that is being installed.
     pub progress: watch::Sender<String>,
     /// Notified when there is reason to check that it still answers.
-    pub suspected: Notify,
+    pub health_check_wanted: Notify,
     /// The offer of the session that has taken over its start.
     pub successor_offer: Mutex<Option<Offer>>,
     state: watch::Sender<InstanceState>,
@@ -133,7 +133,7 @@ impl Instance {
             spec,
             began,
             progress: watch::Sender::default(),
-            suspected: Notify::new(),
+            health_check_wanted: Notify::new(),
             successor_offer: Mutex::default(),
             state: watch::Sender::new(InstanceState::Starting),
             usage: watch::Sender::new(usage),

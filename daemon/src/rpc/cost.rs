@@ -13,7 +13,7 @@ use super::reply::{self, Events, respond};
 use crate::activity::{Filter, Grouping};
 use crate::frontend::Notice;
 use crate::json::{Json, Members};
-use crate::mcp::catalog::{Entry, ListKind};
+use crate::mcp::catalog::{CatalogEntry, ListKind};
 use crate::session::toolbox::{search_mode, tokens};
 use crate::session::{Core, Initiator, ServerCatalog, Session, ToolFilter, Wanted};
 use crate::work::blocking;
@@ -63,7 +63,7 @@ async fn calls(session: &Session) -> Option<HashMap<String, u64>> {
 
 /// A model is given a tool's name, description and input schema, without the white space that the
 /// server may have written.
-fn definition_tokens(tool: &Entry) -> u64 {
+fn definition_tokens(tool: &CatalogEntry) -> u64 {
     let schema = tool.json.get("inputSchema").unwrap_or(Json::EMPTY_OBJECT);
     let compact = schema.parse::<serde_json::Value>().map(|schema| Json::of(&schema));
     let definition = Members::default()

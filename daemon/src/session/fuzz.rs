@@ -5,14 +5,15 @@ use std::collections::{BTreeSet, HashSet};
 use super::pipeline::{typing, validation};
 use super::toolbox::names;
 use crate::json::{Json, Members};
-use crate::mcp::catalog::Entry;
+use crate::mcp::catalog::CatalogEntry;
 
 /// The first line is a schema, and the others are `key=value`. They always make one valid object
 /// with every key, and checking that ends.
 pub fn arguments(text: &str) {
     let mut lines = text.lines();
     let Ok(input) = Json::new(lines.next().unwrap_or_default().to_owned()) else { return };
-    let tool = Entry::new("tool".into(), Members::default().with("inputSchema", input).to_json());
+    let tool =
+        CatalogEntry::new("tool".into(), Members::default().with("inputSchema", input).to_json());
     let pairs = lines.filter_map(|line| line.split_once('='));
     let texts: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     let schema = validation::input_schema(&tool);

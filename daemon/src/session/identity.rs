@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::{ServerCatalog, Session, resource_tools};
 use crate::error::{Error, Kind, Result, closest, shell_word};
 use crate::frontend::FrontendHandle;
-use crate::mcp::catalog::{Catalog, Entry, ListKind};
+use crate::mcp::catalog::{Catalog, CatalogEntry, ListKind};
 use crate::pool::Lease;
 
 fn noun(kind: ListKind) -> &'static str {
     if kind == ListKind::Tools { "tool" } else { "prompt" }
 }
 
-fn find(lease: &Lease, catalog: &Catalog, kind: ListKind, name: &str) -> Option<Arc<Entry>> {
+fn find(lease: &Lease, catalog: &Catalog, kind: ListKind, name: &str) -> Option<Arc<CatalogEntry>> {
     let own = catalog.list(kind).and_then(|list| list.get(name));
     let gained =
         || resource_tools::gained(&lease.spec.declared, catalog).find(|tool| tool.name == name);
@@ -25,7 +25,7 @@ pub async fn look_up(
     kind: ListKind,
     name: &str,
     frontend: &FrontendHandle,
-) -> Result<Arc<Entry>> {
+) -> Result<Arc<CatalogEntry>> {
     let catalog = lease.live(kind, frontend).await?;
     if let Some(entry) = find(lease, &catalog, kind, name) {
         return Ok(entry);

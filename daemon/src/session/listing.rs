@@ -9,7 +9,7 @@ use super::{Initiator, Session, ToolFilter, resource_tools};
 use crate::error::{Error, Result};
 use crate::frontend::FrontendHandle;
 use crate::json::Json;
-use crate::mcp::catalog::{Catalog, Entry, ListKind};
+use crate::mcp::catalog::{Catalog, CatalogEntry, ListKind};
 use crate::settings::{DeclaredServer, LaunchStatus};
 use crate::work::blocking;
 
@@ -35,7 +35,7 @@ pub struct ServerCatalog {
 
 impl ServerCatalog {
     /// The server's own entries. For tools, those that pass its filters.
-    pub fn own(&self, kind: ListKind) -> impl Iterator<Item = &Arc<Entry>> {
+    pub fn own(&self, kind: ListKind) -> impl Iterator<Item = &Arc<CatalogEntry>> {
         let entries = self.catalog.list(kind).into_iter().flat_map(|list| list.entries());
         entries.filter(move |entry| {
             kind != ListKind::Tools || self.declared.options.offers(&entry.name)
@@ -43,10 +43,10 @@ impl ServerCatalog {
     }
 
     /// Its own tools and the resource tools that Clarvis adds, where they pass its filters.
-    pub fn tools(&self) -> impl Iterator<Item = &Arc<Entry>> {
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<CatalogEntry>> {
         let gained = resource_tools::gained(&self.declared, &self.catalog);
         let gained = gained.filter(|tool| self.declared.options.offers(&tool.name));
-        self.own(ListKind::Tools).chain(gained.map(|tool| -> &Arc<Entry> { tool }))
+        self.own(ListKind::Tools).chain(gained.map(|tool| -> &Arc<CatalogEntry> { tool }))
     }
 
     fn is_same(&self, other: &Self) -> bool {
@@ -70,7 +70,7 @@ pub struct Tool {
 /// A prompt, a resource or a template.
 pub struct Item {
     pub server: String,
-    pub entry: Arc<Entry>,
+    pub entry: Arc<CatalogEntry>,
 }
 
 pub struct Listing {

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::error::{Kind, Result};
 use crate::frontend::FrontendHandle;
 use crate::json::{Json, Members};
-use crate::mcp::catalog::{Catalog, Entry, ListKind};
+use crate::mcp::catalog::{Catalog, CatalogEntry, ListKind};
 use crate::mcp::wire::{self, Reply};
 use crate::pool::Lease;
 use crate::settings::DeclaredServer;
@@ -16,7 +16,7 @@ use crate::work::blocking_if_large;
 const LIST: &str = "list_resources";
 const READ: &str = "read_resource";
 
-static TOOLS: LazyLock<[Arc<Entry>; 2]> = LazyLock::new(|| {
+static TOOLS: LazyLock<[Arc<CatalogEntry>; 2]> = LazyLock::new(|| {
     let uri = json!({ "type": "string", "description": "The URI of the resource" });
     [
         (LIST, "List this server's resources and resource templates", json!({ "type": "object", "properties": {} })),
@@ -25,7 +25,7 @@ static TOOLS: LazyLock<[Arc<Entry>; 2]> = LazyLock::new(|| {
     .map(|(name, description, schema)| {
         let hints = json!({ "readOnlyHint": true });
         let tool = json!({ "name": name, "description": description, "inputSchema": schema, "annotations": hints });
-        Arc::new(Entry::new(name.to_owned(), Json::of(&tool)))
+        Arc::new(CatalogEntry::new(name.to_owned(), Json::of(&tool)))
     })
 });
 
@@ -33,14 +33,14 @@ static TOOLS: LazyLock<[Arc<Entry>; 2]> = LazyLock::new(|| {
 pub fn gained<'a>(
     declared: &DeclaredServer,
     catalog: &'a Catalog,
-) -> impl Iterator<Item = &'static Arc<Entry>> + use<'a> {
+) -> impl Iterator<Item = &'static Arc<CatalogEntry>> + use<'a> {
     let gains = declared.options.resources && catalog.hello.announces("resources");
     let own = catalog.list(ListKind::Tools);
     TOOLS.iter().filter(move |tool| gains && own.is_none_or(|own| own.get(&tool.name).is_none()))
 }
 
 /// Whether Clarvis added this tool.
-pub fn is_one(entry: &Arc<Entry>) -> bool {
+pub fn is_resource_tool(entry: &Arc<CatalogEntry>) -> bool {
     matches!(&*entry.name, LIST | READ) && TOOLS.iter().any(|tool| Arc::ptr_eq(tool, entry))
 }
 

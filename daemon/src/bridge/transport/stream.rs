@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::MAX_NOTICES;
 use crate::bridge::budget::{self, Reservation};
 use crate::bridge::channel::Channel;
-use crate::bridge::outbox::{Framing, Reader};
+use crate::bridge::outbox::{Framing, OutboxReader};
 use crate::bridge::receive::{self, Incoming};
 use crate::bridge::state::HostState;
 use crate::bridge::{Bridge, OpenBridge, Options, greeting, roots, subscriptions};
@@ -65,7 +65,7 @@ pub struct Output {
 /// What the host is waiting for, as a checkpoint hands it to the next daemon.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Pending {
+struct Unanswered {
     /// The ids of requests that were begun.
     begun: Vec<Json>,
     /// Requests that came during a drain, and were not begun.
@@ -74,7 +74,7 @@ struct Pending {
 
 /// How far the input has been read.
 #[derive(Default)]
-struct Progress {
+struct InputPosition {
     /// The bytes of the messages that have been accepted.
     consumed: u64,
     deferred: Vec<(Json, Reservation)>,
@@ -94,14 +94,14 @@ pub async fn serve(
     let (sender, notices) = mpsc::channel(MAX_NOTICES);
     let bridge = Bridge::open(core, options, sender).await?;
     restore(&bridge.0, &resumption.state);
-    let progress = Arc::<Mutex<Progress>>::default();
-    let input_side = InputSide { bridge: bridge.0.clone(), progress: progress.clone() };
+    let position = Arc::<Mutex<InputPosition>>::default();
+    let input_side = InputSide { bridge: bridge.0.clone(), position: position.clone() };
     let work = core.work.clone();
     let mut output_side = OutputSide {
-        reader: Reader::new(bridge.0.host.channel.outbox.clone(), LINES),
+        reader: OutboxReader::new(bridge.0.host.channel.outbox.clone(), LINES),
         input: AbortOnDropHandle::new(tokio::spawn(input_side.run(resumption, input))),
         bridge,
-        progress,
+        position,
         notices,
         draining: Some(async move { work.draining().await }.boxed()),
         confirmed: 0,
@@ -130,14 +130,14 @@ fn refuse_as_cut_off(channel: &Channel, id: &Json) {
 
 struct InputSide {
     bridge: Arc<Bridge>,
-    progress: Arc<Mutex<Progress>>,
+    position: Arc<Mutex<InputPosition>>,
 }
 
 impl InputSide {
     async fn run(self, resumption: Resumption, mut input: BoxStream<'static, Option<Bytes>>) {
         let host = &self.bridge.host;
         let _wake = scopeguard::guard((), |()| {
-            self.progress.lock().broken = !host.input_ended.is_cancelled();
+            self.position.lock().broken = !host.input_ended.is_cancelled();
             host.channel.outbox.wake();
         });
         self.take_over(&resumption).await;
@@ -184,19 +184,19 @@ impl InputSide {
     }
 
     fn note_consumed(&self, consumed: u64) {
-        let earlier = std::mem::replace(&mut self.progress.lock().consumed, consumed);
+        let earlier = std::mem::replace(&mut self.position.lock().consumed, consumed);
         if consumed / MAX_UNCONFIRMED != earlier / MAX_UNCONFIRMED {
             self.bridge.host.channel.outbox.wake();
         }
     }
 
     async fn take_over(&self, resumption: &Resumption) {
-        let pending: Pending = serde_json::from_slice(&resumption.pending).unwrap_or_default();
+        let pending: Unanswered = serde_json::from_slice(&resumption.pending).unwrap_or_default();
         pending.begun.iter().for_each(|id| refuse_as_cut_off(&self.bridge.host.channel, id));
         for request in pending.deferred {
             self.accept(receive::parse(request.into_bytes()).await, resumption.pending_is_doubtful);
         }
-        self.progress.lock().resumed = true;
+        self.position.lock().resumed = true;
         self.bridge.host.channel.outbox.wake();
     }
 
@@ -218,7 +218,7 @@ impl InputSide {
                 Some(Message::Notification { method, params })
                     if method == "notifications/cancelled" =>
                 {
-                    let deferred = &mut self.progress.lock().deferred;
+                    let deferred = &mut self.position.lock().deferred;
                     deferred.retain(|(request, _)| {
                         request.get("id").as_ref() != params.get("requestId")
                     });
@@ -228,7 +228,7 @@ impl InputSide {
             let text = incoming.text.clone();
             if receive::accept(&self.bridge, incoming, channel).is_err() {
                 let reservation = self.bridge.exchanges.budget.reserve(text.len());
-                self.progress.lock().deferred.extend(Json::new(text).ok().zip(Some(reservation)));
+                self.position.lock().deferred.extend(Json::new(text).ok().zip(Some(reservation)));
             }
         });
     }
@@ -236,9 +236,9 @@ impl InputSide {
 
 struct OutputSide {
     bridge: OpenBridge,
-    reader: Reader,
+    reader: OutboxReader,
     input: AbortOnDropHandle<()>,
-    progress: Arc<Mutex<Progress>>,
+    position: Arc<Mutex<InputPosition>>,
     notices: mpsc::Receiver<Notice>,
     /// `None` once the daemon is draining.
     draining: Option<BoxFuture<'static, ()>>,
@@ -249,22 +249,22 @@ struct OutputSide {
 
 impl OutputSide {
     fn checkpoint(&mut self) -> Checkpoint {
-        let (bridge, progress) = (&self.bridge.0, self.progress.lock());
+        let (bridge, position) = (&self.bridge.0, self.position.lock());
         let mut begun = bridge.exchanges.open_ids();
         begun.extend(bridge.host.channel.withheld_ids());
-        let deferred = progress.deferred.iter().map(|(request, _)| request);
-        let pending = if begun.is_empty() && progress.deferred.is_empty() {
+        let deferred = position.deferred.iter().map(|(request, _)| request);
+        let pending = if begun.is_empty() && position.deferred.is_empty() {
             Bytes::new()
         } else {
             let (begun, deferred) = (Json::array(&begun), Json::array(deferred));
             format!(r#"{{"begun":{},"deferred":{}}}"#, begun.as_str(), deferred.as_str()).into()
         };
-        self.confirmed = progress.consumed;
+        self.confirmed = position.consumed;
         Checkpoint { consumed: self.confirmed, pending, last: self.ended }
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Option<Output>> {
-        let Progress { consumed, resumed, broken, .. } = *self.progress.lock();
+        let InputPosition { consumed, resumed, broken, .. } = *self.position.lock();
         if self.ended || broken {
             return Poll::Ready(None);
         }

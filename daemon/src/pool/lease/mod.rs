@@ -36,7 +36,7 @@ pub enum Condition {
 
 /// What a lease remembers between requests.
 #[derive(Default)]
-struct Seen {
+struct LastChecks {
     /// The instance whose origin was last found unchanged, and when.
     origin_checked: Option<(u64, Instant)>,
     /// The stamp that a cached catalog had to have at the last look.
@@ -50,7 +50,7 @@ pub struct Lease {
     id: u64,
     pub spec: Arc<ServerSpec>,
     holder: Arc<LeaseHolder>,
-    seen: Mutex<Seen>,
+    seen: Mutex<LastChecks>,
     /// The catalog that the session knows the server by. It outlasts the cache, so that a host
     /// keeps the tools of a server that is down, and its next call can bring the server back.
     last_catalog: Mutex<Option<Arc<Catalog>>>,

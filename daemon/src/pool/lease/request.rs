@@ -21,7 +21,7 @@ pub enum Effect {
 
 impl Lease {
     /// Runs an operation, and once more where the server provably did not run it or it is a read.
-    /// A login earns one more try of its own.
+    /// A retry after a login is counted separately.
     pub(super) async fn attempt<T, F>(
         &self,
         effect: Effect,
@@ -117,7 +117,8 @@ impl Lease {
         }
         self.note_use(&guard.instance, is_tool_call);
         // A request that is cancelled or times out may mean that the server has hung.
-        let unanswered = scopeguard::guard((), |()| guard.instance.suspected.notify_one());
+        let unanswered =
+            scopeguard::guard((), |()| guard.instance.health_check_wanted.notify_one());
         let reply = guard.connection.request(request).await;
         if reply.as_ref().err().is_none_or(|error| wire::error_code(error).is_some()) {
             ScopeGuard::into_inner(unanswered);

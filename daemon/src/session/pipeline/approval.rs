@@ -6,14 +6,14 @@ use super::policy::{self, any_matches, matching_rule};
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::frontend::{Approval, ApprovalRequest, Notice};
 use crate::json::Json;
-use crate::mcp::catalog::Entry;
+use crate::mcp::catalog::CatalogEntry;
 use crate::settings::{Rule, Scope, Settings};
 
 /// It comes after the pre hooks, so that the person sees the arguments that will be sent. Dropping
 /// the future withdraws the question.
 pub async fn require(
     call: &ToolCall<'_>,
-    tool: &Entry,
+    tool: &CatalogEntry,
     arguments: &Json,
     needs_confirmation: bool,
 ) -> Result<()> {
@@ -36,7 +36,7 @@ pub async fn require(
 async fn ask_for_model(
     call: &ToolCall<'_>,
     model: &ModelPermissions,
-    tool: &Entry,
+    tool: &CatalogEntry,
     arguments: &Json,
 ) -> Result<()> {
     let mut answered = model.answered.subscribe();
@@ -77,7 +77,7 @@ fn is_allowed(call: &ToolCall<'_>, settings: &Settings, model: &ModelPermissions
 async fn ask(
     call: &ToolCall<'_>,
     settings: &Settings,
-    tool: &Entry,
+    tool: &CatalogEntry,
     arguments: &Json,
 ) -> Result<()> {
     arguments::require_unambiguous(call, arguments).await?;

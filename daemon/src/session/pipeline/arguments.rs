@@ -6,16 +6,16 @@ use super::context::{Initiator, ToolCall};
 use super::{ServerRequest, policy, typing, validation};
 use crate::error::{Cause, Error, Kind, Result};
 use crate::json::{Json, Members};
-use crate::mcp::catalog::{Entry, ListKind};
+use crate::mcp::catalog::{CatalogEntry, ListKind};
 use crate::session::identity::look_up;
 use crate::work::{SMALL_INPUT, blocking, blocking_if_large};
 
-/// A guard refuses arguments that are nested deeper.
+/// Deeper arguments are refused when a hook or a person must read them.
 const MAX_DEPTH: usize = 64;
 
 /// The tool's name and its arguments. A second member that a server could take for one of the two
 /// is refused: some parsers let the first of a repeated name count, and Go's ignores case.
-pub fn of_call(request: &mut ServerRequest) -> Result<(String, Json)> {
+pub fn take_name_and_arguments(request: &mut ServerRequest) -> Result<(String, Json)> {
     let invalid = |message: String| Kind::InvalidArgument.error(message);
     let (name, arguments) = (request.params.take("name"), request.params.take("arguments"));
     let name = name.as_ref().and_then(Json::text).map(String::from);
@@ -87,8 +87,8 @@ pub async fn require_unambiguous(call: &ToolCall<'_>, arguments: &Json) -> Resul
 pub async fn prepare(
     call: &ToolCall<'_>,
     given: Json,
-    typed: &[(String, String)],
-) -> Result<(Arc<Entry>, Json)> {
+    text_arguments: &[(String, String)],
+) -> Result<(Arc<CatalogEntry>, Json)> {
     let repeated = |given: &Json| Some(given.members()?.repeated_name()?.to_owned());
     if let Some(name) = inspect(&given, repeated).await? {
         return Err(ambiguous(call, &name));
@@ -99,20 +99,20 @@ pub async fn prepare(
     if matches!(call.context.initiator, Initiator::Host) {
         return match find().await {
             Err(error) if is_unlisted(&error) && !policy::has_guards(call) => {
-                Ok((Arc::new(Entry::new(call.name.to_owned(), Json::EMPTY_OBJECT)), given))
+                Ok((Arc::new(CatalogEntry::new(call.name.to_owned(), Json::EMPTY_OBJECT)), given))
             }
             found => Ok((found?, given)),
         };
     }
     let tool = find().await?;
     Box::pin(async {
-        if let Ok(arguments) = complete(call, &tool, &given, typed).await {
+        if let Ok(arguments) = fill_and_validate(call, &tool, &given, text_arguments).await {
             return Ok((tool, arguments));
         }
         // The schema may have changed since it was listed.
         call.lease.refreshed(ListKind::Tools, frontend).await?;
         let tool = find().await?;
-        let arguments = complete(call, &tool, &given, typed).await?;
+        let arguments = fill_and_validate(call, &tool, &given, text_arguments).await?;
         Ok((tool, arguments))
     })
     .await
@@ -123,20 +123,24 @@ fn is_unlisted(error: &Error) -> bool {
     error.kind == Kind::NotFound || matches!(error.cause(), Some(Cause::Rpc(_)))
 }
 
-async fn complete(
+async fn fill_and_validate(
     call: &ToolCall<'_>,
-    tool: &Arc<Entry>,
+    tool: &Arc<CatalogEntry>,
     given: &Json,
-    typed: &[(String, String)],
+    text_arguments: &[(String, String)],
 ) -> Result<Json> {
-    let size = given.as_bytes().len() + typed.iter().map(|(_, text)| text.len()).sum::<usize>();
+    let size =
+        given.as_bytes().len() + text_arguments.iter().map(|(_, text)| text.len()).sum::<usize>();
     let is_quick = size <= SMALL_INPUT && validation::is_quick(tool);
-    let (identity, tool, given, typed) =
-        (call.identity.clone(), tool.clone(), given.clone(), typed.to_vec());
+    let (identity, tool, given, text_arguments) =
+        (call.identity.clone(), tool.clone(), given.clone(), text_arguments.to_vec());
     let work = move || {
         let schema = validation::input_schema(&tool);
-        let arguments =
-            if typed.is_empty() { given } else { typing::merge(&schema, &given, &typed) };
+        let arguments = if text_arguments.is_empty() {
+            given
+        } else {
+            typing::merge(&schema, &given, &text_arguments)
+        };
         let arguments = typing::with_required_defaults(&schema, arguments);
         validation::check(&identity, &tool, &schema, &arguments).map(|()| arguments)
     };
@@ -144,7 +148,11 @@ async fn complete(
 }
 
 /// Checks arguments that a hook has rewritten.
-pub async fn validate(call: &ToolCall<'_>, tool: &Arc<Entry>, arguments: &Json) -> Result<()> {
+pub async fn validate(
+    call: &ToolCall<'_>,
+    tool: &Arc<CatalogEntry>,
+    arguments: &Json,
+) -> Result<()> {
     let (identity, tool, arguments) = (call.identity.clone(), tool.clone(), arguments.clone());
     blocking(move || {
         validation::check(&identity, &tool, &validation::input_schema(&tool), &arguments)
@@ -153,7 +161,7 @@ pub async fn validate(call: &ToolCall<'_>, tool: &Arc<Entry>, arguments: &Json) 
 }
 
 /// Refuses a `prompts/get` that lacks a required argument.
-pub fn check_prompt(server: &str, prompt: &Entry, params: &Members) -> Result<()> {
+pub fn check_prompt(server: &str, prompt: &CatalogEntry, params: &Members) -> Result<()> {
     let given = params.get("arguments").and_then(Json::members).unwrap_or_default();
     for argument in prompt.json.get("arguments").and_then(|all| all.elements()).unwrap_or_default()
     {

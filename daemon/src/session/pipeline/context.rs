@@ -14,7 +14,8 @@ use crate::pool::Lease;
 use crate::session::{Core, Session};
 use crate::settings::{Caller, Settings};
 
-/// Who chose to make a call. Deny rules and hooks bind all three; only a model needs approval.
+/// Who chose to make a call. Deny rules and hooks bind all three; a model needs approval,
+/// and so does a host that sees only the tools of `--search`, under an `ask` rule.
 #[derive(Clone)]
 pub enum Initiator {
     Person,

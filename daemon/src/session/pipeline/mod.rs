@@ -1,6 +1,6 @@
 //! The one path of every request to a server, whatever its method and frontend.
 //!
-//! A tool call passes each step: route, policy, definition, arguments, pre hooks, approval, server
+//! A tool call passes each step: lease, policy, definition, arguments, pre hooks, approval, server
 //! and post hooks. Other requests have no rules or hooks, and skip those steps.
 
 mod approval;
@@ -45,7 +45,7 @@ impl Session {
     pub async fn send(&self, request: ServerRequest, context: RequestContext) -> Result<Outcome> {
         let mut events = RequestEvents::start(&self.core.events, &request, &context);
         let outcome = async {
-            let lease = self.route(&request.server, &context).await?;
+            let lease = self.lease_for(&request.server, &context).await?;
             events.record_content(&lease, &request);
             match &*request.method {
                 "tools/call" => self.call_tool(&lease, request, &context).await,
@@ -72,7 +72,7 @@ impl Session {
         reply: Result<Reply>,
         context: RequestContext,
     ) -> Result<Outcome> {
-        let lease = self.route(server, &context).await?;
+        let lease = self.lease_for(server, &context).await?;
         let call = ToolCall::new(&self.core, &context, &lease, tool);
         let mut checked = hooks::PreHookOutcome { arguments, advice: Vec::new() };
         hooks::after(&call, &mut checked, &reply).await?;
@@ -90,7 +90,7 @@ impl Session {
         let request = ServerRequest::for_resource(server, "resources/subscribe", uri);
         let events = RequestEvents::start(&self.core.events, &request, &context);
         let subscribing = async {
-            self.route(server, &context).await?.subscribe(uri, sink, &context.frontend).await
+            self.lease_for(server, &context).await?.subscribe(uri, sink, &context.frontend).await
         };
         let outcome = subscribing.await;
         events.finish(outcome.as_ref().map(|()| None));
@@ -103,7 +103,7 @@ impl Session {
     }
 
     /// The lease on the request's server. Nothing is started yet.
-    async fn route(&self, server: &str, context: &RequestContext) -> Result<Arc<Lease>> {
+    async fn lease_for(&self, server: &str, context: &RequestContext) -> Result<Arc<Lease>> {
         context.settings.broken.clone().map_or(Ok(()), Err)?;
         policy::check_server(&context.settings, &context.actor, server)?;
         let lease = self.lease_to_connect(server).await?;
@@ -117,7 +117,7 @@ impl Session {
         mut request: ServerRequest,
         context: &RequestContext,
     ) -> Result<Outcome> {
-        let (name, given) = arguments::of_call(&mut request)?;
+        let (name, given) = arguments::take_name_and_arguments(&mut request)?;
         let call = ToolCall::new(&self.core, context, lease, &name);
         policy::check(&call, &context.settings)?;
         // Finding the tool's definition is what starts a server that is not running.
@@ -135,7 +135,7 @@ impl Session {
         }
 
         let frontend = &context.frontend;
-        let reply = if resource_tools::is_one(&tool) {
+        let reply = if resource_tools::is_resource_tool(&tool) {
             Box::pin(resource_tools::call(lease, &tool.name, &checked.arguments, frontend)).await
         } else {
             request.params.set("name", Json::of(&name));

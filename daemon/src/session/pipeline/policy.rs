@@ -18,7 +18,8 @@ pub fn matching_rule<'a>(rules: &'a [Rule], identity: &str) -> Option<&'a Rule> 
     rules.iter().find(|rule| WildMatch::new(&rule.glob).matches(identity))
 }
 
-/// Decides which tools exist for one caller. Lists, searches and calls all ask it.
+/// Decides which tools exist for one caller. Lists and searches ask it, and a call meets the
+/// same rules in [`check`].
 #[derive(Clone)]
 pub struct ToolFilter {
     settings: Arc<Settings>,

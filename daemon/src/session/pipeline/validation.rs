@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::schema_cost;
 use crate::error::{Kind, Result, closest};
 use crate::json::Json;
-use crate::mcp::catalog::Entry;
+use crate::mcp::catalog::CatalogEntry;
 use crate::work::SMALL_INPUT;
 
 /// A parsed value takes many times the memory of its text.
@@ -17,7 +17,7 @@ const MAX_EXPLANATION_BYTES: usize = 16 << 20;
 const SHOWN_FAULTS: usize = 5;
 const SHOWN_VALUE: usize = 60;
 
-pub fn input_schema(tool: &Entry) -> Value {
+pub fn input_schema(tool: &CatalogEntry) -> Value {
     tool.json.get("inputSchema").and_then(|schema| schema.parse().ok()).unwrap_or(Value::Bool(true))
 }
 
@@ -65,7 +65,7 @@ fn signature(schema: &Value) -> Option<String> {
 
 /// Compiling takes a while, so call it off the runtime's thread unless [`is_quick`]. What cannot be
 /// checked within bounds is the server's to judge.
-pub fn check(id: &str, tool: &Entry, schema: &Value, arguments: &Json) -> Result<()> {
+pub fn check(id: &str, tool: &CatalogEntry, schema: &Value, arguments: &Json) -> Result<()> {
     let Some(validator) = tool.validator.get_or_init(|| compile(schema)) else { return Ok(()) };
     let size = arguments.as_bytes().len();
     // A number such as `1e999` does not fit a `Value`.
@@ -107,7 +107,7 @@ pub fn check(id: &str, tool: &Entry, schema: &Value, arguments: &Json) -> Result
 }
 
 /// True when [`check`] will be quick on small arguments.
-pub fn is_quick(tool: &Entry) -> bool {
+pub fn is_quick(tool: &CatalogEntry) -> bool {
     let text = tool.json.as_str();
     let may_branch = || [r#""$ref""#, r#""pattern"#].iter().any(|word| text.contains(word));
     tool.validator.get().is_some() && text.len() <= SMALL_INPUT && !may_branch()

@@ -25,7 +25,7 @@ pub struct Profile {
     narrowed_by: Vec<Profile>,
 }
 
-/// Whether the glob could match some tool of the server. It may say yes in vain.
+/// Whether the glob could match some tool of the server. False positives are possible.
 pub fn may_match_server(glob: &str, server: &str) -> bool {
     let prefix = format!("{server}.");
     match glob.split_once(['*', '?']) {

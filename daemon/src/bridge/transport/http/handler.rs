@@ -16,7 +16,7 @@ use super::response::{self, EVENTS, Refusal, Response};
 use super::sessions::{self, InUse};
 use super::{Endpoint, access, headers};
 use crate::bridge::channel::Channel;
-use crate::bridge::outbox::{MessageKind, Outbox, Reader};
+use crate::bridge::outbox::{MessageKind, Outbox, OutboxReader};
 use crate::bridge::receive::{self, Incoming, Parsed};
 use crate::json::Json;
 use crate::mcp::wire::{self, Message};
@@ -71,7 +71,7 @@ fn listen(session: InUse) -> Result<Response, Refusal> {
     if outbox.has_reader() {
         return Err(Refusal::new(StatusCode::CONFLICT, "the session has such a stream already"));
     }
-    Ok(response::event_stream(Reader::new(outbox, EVENTS), session))
+    Ok(response::event_stream(OutboxReader::new(outbox, EVENTS), session))
 }
 
 async fn read_body(endpoint: &Endpoint, mut body: RequestBody) -> Result<Bytes, Refusal> {
@@ -243,7 +243,7 @@ async fn begin(
     parsed: Parsed,
     is_stateless: bool,
     id: Option<Json>,
-) -> Result<Option<(Reader, OpenPost)>, Refusal> {
+) -> Result<Option<(OutboxReader, OpenPost)>, Refusal> {
     let bridge = &session.bridge;
     bridge.refresh_settings().await;
     if bridge.host.closed.is_cancelled() {
@@ -251,7 +251,7 @@ async fn begin(
         return Err(ended.of_request(id.as_ref()));
     }
     let outbox = Outbox::new(bridge.host.output().clone());
-    let reader = Reader::new(outbox.clone(), EVENTS);
+    let reader = OutboxReader::new(outbox.clone(), EVENTS);
     let channel = if is_stateless { Channel::with_own_ids(outbox) } else { Channel::new(outbox) };
     let (mut expects_answer, mut is_draining) = (false, false);
     parsed.for_each(bridge, &channel, |incoming, channel| {

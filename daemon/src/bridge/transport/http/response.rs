@@ -12,7 +12,7 @@ use http::{HeaderValue, StatusCode};
 use hyper::body::{Frame, SizeHint};
 use tokio::time::timeout;
 
-use crate::bridge::outbox::{Framing, MessageKind, Outgoing, Reader};
+use crate::bridge::outbox::{Framing, HostMessage, MessageKind, OutboxReader};
 use crate::json::Json;
 use crate::mcp::wire;
 
@@ -101,7 +101,7 @@ impl Refusal {
     }
 
     pub fn into_response(self) -> Response {
-        let message = Outgoing::error(&self.id.unwrap_or(Json::of(&())), &self.error);
+        let message = HostMessage::error(&self.id.unwrap_or(Json::of(&())), &self.error);
         let mut response = of_message(self.status, &message);
         let header = match self.status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, r#"Bearer realm="clarvis""#)),
@@ -115,14 +115,14 @@ impl Refusal {
     }
 }
 
-pub fn of_message(status: StatusCode, message: &Outgoing) -> Response {
+pub fn of_message(status: StatusCode, message: &HostMessage) -> Response {
     let mut text = Vec::new();
     message.write(&mut text);
     new(status, JSON, Body::whole(text.into()))
 }
 
 /// Waits until the outbox has something, or is closed.
-async fn readable(reader: &Reader) {
+async fn readable(reader: &OutboxReader) {
     std::future::poll_fn(|context| {
         reader.register(context.waker());
         if reader.is_empty() && !reader.is_closed() { Poll::Pending } else { Poll::Ready(()) }
@@ -131,7 +131,7 @@ async fn readable(reader: &Reader) {
 }
 
 /// `held` lives until the body has been sent or its client has gone.
-fn chunks(first: Bytes, reader: Reader, held: impl Send + 'static) -> Body {
+fn chunks(first: Bytes, reader: OutboxReader, held: impl Send + 'static) -> Body {
     let rest = stream::unfold((reader, held), |(mut reader, held)| async move {
         let chunk = match timeout(KEEP_ALIVE, readable(&reader)).await {
             Ok(()) => Some(reader.next_chunk()).filter(|chunk| !chunk.is_empty())?,
@@ -142,7 +142,7 @@ fn chunks(first: Bytes, reader: Reader, held: impl Send + 'static) -> Body {
     Body { first, rest: Some(rest.boxed()) }
 }
 
-pub fn event_stream(mut reader: Reader, held: impl Send + 'static) -> Response {
+pub fn event_stream(mut reader: OutboxReader, held: impl Send + 'static) -> Response {
     // Some clients take a stream for open only at its first bytes.
     let first = Some(reader.next_chunk()).filter(|chunk| !chunk.is_empty());
     let body = chunks(first.unwrap_or(Bytes::from_static(b": open\n\n")), reader, held);
@@ -164,12 +164,12 @@ fn stateless_status(kind: MessageKind) -> StatusCode {
 }
 
 /// Waits for the first message for a POST, or until its client should hear from us.
-pub async fn wait_for_first(reader: &Reader) {
+pub async fn wait_for_first(reader: &OutboxReader) {
     let _ = timeout(KEEP_ALIVE, readable(reader)).await;
 }
 
 /// The response to a POST that holds requests: JSON if their answer is the first message.
-pub fn answer(mut reader: Reader, is_stateless: bool, held: impl Send + 'static) -> Response {
+pub fn answer(mut reader: OutboxReader, is_stateless: bool, held: impl Send + 'static) -> Response {
     let Some(kind) = reader.next_kind().filter(|kind| *kind != MessageKind::Unprompted) else {
         return event_stream(reader, held);
     };

@@ -17,7 +17,7 @@ use self::keywords::KeywordIndex;
 use self::meaning::MeaningIndex;
 use crate::error::Result;
 use crate::frontend::{FrontendHandle, Notice};
-use crate::mcp::catalog::Entry;
+use crate::mcp::catalog::CatalogEntry;
 use crate::session::{ServerCatalog, Session, ToolFilter, resource_tools};
 use crate::work::blocking;
 
@@ -36,7 +36,7 @@ static INDEXES: LazyLock<Mutex<LruCache<u64, Arc<Index>>>> =
 
 pub struct IndexedTool {
     pub server: Arc<str>,
-    pub entry: Arc<Entry>,
+    pub entry: Arc<CatalogEntry>,
 }
 
 fn start_of(text: &str) -> &str {
@@ -156,7 +156,7 @@ impl Index {
         for (position, (tool, score)) in self.tools.iter().zip(scores).enumerate() {
             if tool.has_id(query) {
                 scored.push((f32::INFINITY, position));
-            } else if resource_tools::is_one(&tool.entry) && !wants_resources {
+            } else if resource_tools::is_resource_tool(&tool.entry) && !wants_resources {
                 continue;
             } else if tool.entry.name == query {
                 scored.push((f32::MAX, position));
@@ -168,7 +168,7 @@ impl Index {
 
         let (mut leading, mut trailing, mut resource_tools) = (Vec::new(), Vec::new(), 0);
         for (_, position) in scored {
-            let is_resource_tool = resource_tools::is_one(&self.tools[position].entry);
+            let is_resource_tool = resource_tools::is_resource_tool(&self.tools[position].entry);
             resource_tools += usize::from(is_resource_tool);
             let candidate = Candidate { position, has_keyword: keyword_scores[position] > 0.0 };
             if is_resource_tool && resource_tools > LEADING_RESOURCE_TOOLS {

@@ -45,7 +45,7 @@ pub struct Setup {
     pub updates: UpdateSink,
 }
 
-pub(super) struct Peer {
+pub(super) struct Dispatcher {
     pub setup: Setup,
     pub pending: Pending,
     pub freshness: Freshness,
@@ -58,7 +58,7 @@ pub(super) struct Peer {
     /// Whether the server has been asked for resource updates.
     pub subscribed: AtomicBool,
     pub lost: watch::Sender<Option<Error>>,
-    /// Weak, since the transport holds this peer as its inbox.
+    /// Weak, since the transport holds this dispatcher as its inbox.
     pub transport: OnceLock<Weak<dyn Transport>>,
     /// The revision in use, once it is agreed.
     pub version: OnceLock<String>,
@@ -69,7 +69,7 @@ pub(super) struct Peer {
     this: Weak<Self>,
 }
 
-impl Peer {
+impl Dispatcher {
     pub fn new(setup: Setup) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             pending: Pending::default(),
@@ -168,20 +168,21 @@ impl Peer {
                 self.error_without_id(self.read_error(&text, object).await)
             }
             Some(Message::Notification { method, params }) => {
-                let Some(peer) = self.this.upgrade() else { return };
-                let notify =
-                    move |_: &Bytes| server_messages::notified(&peer, &method, params.clone());
+                let Some(dispatcher) = self.this.upgrade() else { return };
+                let notify = move |_: &Bytes| {
+                    server_messages::notified(&dispatcher, &method, params.clone())
+                };
                 wire::process(&text, notify).await;
             }
             Some(Message::Request { id, method, params }) => {
-                let Some(peer) = self.this.upgrade() else { return };
+                let Some(dispatcher) = self.this.upgrade() else { return };
                 let Ok(permit) = self.server_requests.clone().acquire_owned().await else { return };
                 if method == "roots/list" {
                     // Before the next message is read, which may be the reply that a call waits for.
                     self.roots.asked();
                 }
                 tokio::spawn(async move {
-                    server_messages::answer(&peer, id, &method, params).await;
+                    server_messages::answer(&dispatcher, id, &method, params).await;
                     drop(permit);
                 });
             }
@@ -245,7 +246,7 @@ pub(super) fn our_id(id: &Json) -> Option<u64> {
 }
 
 #[async_trait]
-impl Receiver for Peer {
+impl Receiver for Dispatcher {
     async fn deliver(&self, message: Bytes) {
         self.trace(Direction::FromServer, &message);
         if let Some(host) = self.host().filter(|host| host.is_behind() && self.has_one_stream()) {
