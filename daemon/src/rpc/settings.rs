@@ -176,7 +176,7 @@ impl Service {
             return false;
         };
         let LaunchStatus::Approved(entry) = &declared.status else { return false };
-        if entry.definition.entry.stdio().is_some() {
+        if entry.entry().stdio().is_some() {
             return false;
         }
         let caller = declared.caller_for(Arc::new(caller.clone()));
