@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clarvis_tests::Sandbox;
+use clarvis_tests::{Sandbox, wait_until};
 use serde_json::json;
 
 use crate::{calls, listed, set, with_fixture};
@@ -56,8 +56,11 @@ fn what_cannot_be_written_is_counted_and_fails_no_call() {
     let sandbox = with_fixture(json!({"shared": true}));
     sandbox.call("fx.pid", &[]).success();
     sandbox.run(&["activity"]).success();
-    fs::remove_file(file(&sandbox)).unwrap();
-    fs::create_dir(file(&sandbox)).unwrap();
+    // A write that is under way may create the file again.
+    wait_until("a directory in the file's place", || {
+        let _ = fs::remove_file(file(&sandbox));
+        fs::create_dir(file(&sandbox)).is_ok()
+    });
     for _ in 0..3 {
         sandbox.call("fx.cwd", &[]).success();
     }

@@ -135,7 +135,9 @@ fn a_shared_server_never_waits_for_a_suspended_host() {
 fn requests_past_the_budget_are_refused_and_small_ones_still_pass() {
     let sandbox = Sandbox::new();
     let gate = sandbox.path("gate");
-    sandbox.add_fixture("fx", &["--start-gate", gate.to_str().unwrap()], json!({}));
+    // A request that gave up on the start would free its share of the budget.
+    let patient = json!({"startup_timeout_sec": 3600});
+    sandbox.add_fixture("fx", &["--start-gate", gate.to_str().unwrap()], patient);
     let mut host = Host::unmet(serve(&sandbox, &["fx"]), Era::Handshake, json!({}));
     let text = "x".repeat(44 << 20);
     for id in 100..103 {

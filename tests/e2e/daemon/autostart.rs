@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use clarvis_tests::{Running, Sandbox, binary, process};
+use clarvis_tests::{Running, Sandbox, binary, process, wait_until};
 use serde_json::json;
 
 use crate::{daemons_started, start};
@@ -41,7 +41,8 @@ fn what_a_killed_daemon_was_writing_is_removed() {
     let [draft, other] =
         [".clarvis-a1B2c3", "other"].map(|name| sandbox.write(state.join(name), ""));
     start(&sandbox);
-    assert!(!draft.exists() && other.exists());
+    wait_until("the draft's removal", || !draft.exists());
+    assert!(other.exists());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A stop lets running calls finish, unless it is forced.
 
-use clarvis_tests::{Sandbox, process};
+use clarvis_tests::{Sandbox, process, wait_until};
 
 use crate::{HeldCall, wait_state};
 
@@ -11,6 +11,11 @@ fn a_stop_waits_for_a_call_and_a_new_call_waits_for_the_next_daemon() {
     let (daemon, server) = (sandbox.daemon_pid(), call.journal.starts()[0]);
     let stop = sandbox.clarvis(&["daemon", "stop"]).spawn();
     wait_state(&sandbox, "stopping");
+    // A client learns of the stop from this file, which is written after the drain begins.
+    let published = sandbox.home().join("run").join("clarvisd.state");
+    wait_until("the published stop", || {
+        std::fs::read_to_string(&published).is_ok_and(|text| text.contains("stopping=true"))
+    });
     let latecomer = sandbox.clarvis(&["mcp", "call", "fx.pid"]).spawn();
 
     call.finish();

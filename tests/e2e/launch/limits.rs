@@ -27,8 +27,10 @@ fn each_caller_brings_its_own() {
     run_after(&sandbox, job, &["daemon", "start"]).success();
     let editor = run_after(&sandbox, "umask 077; ulimit -S -n 200;", &REPORT).text();
     assert!(editor.starts_with("0077 200 unlimited ") && editor.ends_with(" default"), "{editor}");
-    let batch = run_after(&sandbox, &format!("{job} nice -n 19"), &REPORT).text();
-    assert_eq!(batch, "0000 300 600 19 default");
+    // One step only: at the lowest priority, a loaded machine would starve the server.
+    let nice: i32 = editor.split(' ').nth(3).unwrap().parse().unwrap();
+    let batch = run_after(&sandbox, &format!("{job} nice -n 1"), &REPORT).text();
+    assert_eq!(batch, format!("0000 300 600 {} default", (nice + 1).min(19)));
 }
 
 #[test]

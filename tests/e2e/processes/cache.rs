@@ -88,6 +88,7 @@ fn a_lapsed_ttl_refreshes_a_connected_server_and_a_live_one_does_not() {
     for (ttl, expected) in [("0", vec!["fx.added"]), ("3600000", vec![])] {
         let sandbox = Sandbox::new();
         let switches = ["--only-tools", "--tools", "0", "--tools-file", "more", "--ttl-ms", ttl];
+        let switches = [&switches[..], &["--protocol", "2026-07-28"]].concat();
         sandbox.add_fixture("fx", &switches, json!({"shared": true}));
         sandbox.run(&["mcp", "list", "--check"]).success();
         assert!(ids(tools(&sandbox)).is_empty());

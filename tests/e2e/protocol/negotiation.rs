@@ -43,10 +43,14 @@ fn an_old_server_ignores_the_probe() {
 
 #[test]
 fn a_server_of_both_eras_is_spoken_to_in_the_newer() {
-    let sandbox = Sandbox::new();
-    let journal = sandbox.add_fixture("fx", &[], json!({}));
-    sandbox.call("fx.pid", &[]).success();
-    let meta = &journal.calls("pid")[0]["params"]["_meta"];
+    // A server that takes over a second to start is sent `initialize` too, and accepts it.
+    let call = clarvis_tests::wait_for("a start without `initialize`", || {
+        let sandbox = Sandbox::new();
+        let journal = sandbox.add_fixture("fx", &[], json!({}));
+        sandbox.call("fx.pid", &[]).success();
+        journal.received("initialize").is_empty().then(|| journal.calls("pid").remove(0))
+    });
+    let meta = &call["params"]["_meta"];
     assert_eq!(meta["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
     assert_eq!(meta["io.modelcontextprotocol/clientInfo"]["name"], "clarvis");
 }

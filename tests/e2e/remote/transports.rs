@@ -56,9 +56,12 @@ async fn behaves_as_over_stdio(sandbox: &Sandbox, remote: &Remote) {
     assert_eq!(call.text().await, "done");
     assert!(format!("{:?}", call.seen).contains("Progress"), "{:?}", call.seen);
 
+    let idle = remote.in_progress();
     let mut call = session.start("r.ask", json!({})).await;
     session.answer(&call.question().await, json!({"action": "decline"})).await.unwrap();
     assert!(call.text().await.contains("decline"));
+
+    wait_until("the end of that call", || remote.in_progress() <= idle);
 
     // Each waits for a file that is written only when all have arrived.
     let (idle, gate) = (remote.in_progress(), sandbox.path("gate"));

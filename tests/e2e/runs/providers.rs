@@ -164,8 +164,10 @@ fn an_answer_that_is_cut_off_fails_and_is_not_repeated() {
 #[test]
 fn a_provider_that_is_not_running_is_named() {
     let model = Model::script([]);
-    let (sandbox, address) = (with_model(&model, Api::Chat), model.address().to_string());
-    drop(model);
+    let sandbox = with_model(&model, Api::Chat);
+    let address = format!("127.0.0.1:{}", clarvis_tests::remote::free_port());
+    let url = format!("http://{address}/v1");
+    sandbox.edit_user_settings(|settings| settings["providers"][0]["base_url"] = json!(url));
     go(&sandbox, &[]).exits(3).stderr_has("cannot reach provider `scripted`").stderr_has(&address);
 }
 

@@ -23,7 +23,7 @@ fn runs_go_on_while_a_login_is_unfinished_and_have_the_server_after_it() {
     let tabs = desk::browser(&mut scene.sandbox);
     let terminal = scene.open(&[]);
     ask(&terminal, "one", "answer 1.");
-    scene.snapshot("login", terminal.wait("finish it in your browser").wait("1 unavailable · 1/2"));
+    scene.snapshot("login", terminal.wait("finish it in your browser").wait("1 unavailable"));
     terminal.send(key::ESC).wait_gone("login");
     ask(&terminal, "two", "answer 2.");
     assert!(

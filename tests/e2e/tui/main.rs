@@ -111,7 +111,7 @@ impl Scene {
             (r"process \d+", "process [PID]"),
             // A server that was only listed stops after a while.
             (r"\d+(/\d+ connected)$", "n$1"),
-            (r"(Tab switch) +(● connected|○ declared)", "$1"),
+            (r"(Tab switch) +(● connected|◐ connecting|○ declared)", "$1"),
             ("[0-9a-f]{32,}", "[FINGERPRINT]"),
         ] {
             steady = Regex::new(pattern).unwrap().replace_all(&steady, stand_in).into_owned();

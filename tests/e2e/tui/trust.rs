@@ -72,7 +72,7 @@ fn a_denial_is_not_asked_about_again() {
 fn a_change_during_the_review_is_shown_and_not_approved() {
     let scene = Scene::without_model();
     let terminal = asked(&scene);
-    terminal.time_to_frame(key::RIGHT);
+    terminal.send(key::RIGHT).wait("Enter confirm");
     declare(&scene, "production");
     terminal.wait("production").enter("").send(key::ESC).wait("Ask anything");
     assert_eq!(review(&scene)["state"], "pending");

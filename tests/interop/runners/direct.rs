@@ -83,7 +83,7 @@ fn a_new_version_is_used_from_the_next_start_unless_it_is_broken(runner: Runner)
     registry.publish_broken("3.0.0");
     start_a_day_later(&sandbox, "3.0.0");
     assert_eq!(about(&sandbox)["version"], "2.0.0");
-    assert!(sandbox.daemon_log().contains("demo-server@3.0.0 did not start"));
+    wait_until("the warning", || sandbox.daemon_log().contains("demo-server@3.0.0 did not start"));
     sandbox.run(&["mcp", "get", "demo"]).stdout_has("demo-server@2.0.0");
 }
 
