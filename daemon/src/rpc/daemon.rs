@@ -1,6 +1,5 @@
 //! The `Daemon` service.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -87,7 +86,7 @@ impl Daemon for Service {
             state: state.into(),
             manager: control.manager.unwrap_or_default().into(),
             uptime_seconds: control.started.elapsed().as_secs(),
-            memory_bytes: memory.map_err(io::Error::from)?,
+            memory_bytes: memory?,
             sessions: super::sessions::list(core),
             processes,
             tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks() as u64,
