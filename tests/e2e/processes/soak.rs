@@ -12,7 +12,7 @@ use clarvis_proto::v1::{Problem, ProblemKind};
 use clarvis_tests::api::Session;
 use clarvis_tests::process::{self, Signal};
 use clarvis_tests::remote::{Issuer, Remote, Replies, log_in};
-use clarvis_tests::{Journal, Sandbox, wait_until};
+use clarvis_tests::{Journal, Sandbox, binary, wait_until};
 use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -222,25 +222,43 @@ fn resting_memory(daemon: u32) -> u64 {
     samples.min().unwrap()
 }
 
-/// Calls a server of its own until `done`, and returns how long each call took.
+/// How long a bystander's call took, and how long the same call took just after on a server's own
+/// pipe, which shows what the machine's load alone adds.
+struct Latency {
+    bridged: Duration,
+    direct: Duration,
+}
+
+/// Calls a server of its own until `done`.
 fn bystander(
     sandbox: &Sandbox,
     ready: std::sync::mpsc::Sender<()>,
     done: &AtomicBool,
-) -> Vec<Duration> {
+) -> Vec<Latency> {
     let serve = crate::host::serve(sandbox, &["bystander"]).cwd(sandbox.new_workspace("calm"));
-    let mut host = Host::unmet(serve, Era::Handshake, json!({})).greeted();
-    assert_eq!(host.text("count", json!({})), "1");
+    let mut hosts = [serve, sandbox.command(binary("fixture"))]
+        .map(|command| Host::unmet(command, Era::Handshake, json!({})).greeted());
+    hosts.iter_mut().for_each(|host| assert_eq!(host.text("count", json!({})), "1"));
     drop(ready);
-    let mut times = Vec::new();
+    let mut latencies = Vec::new();
     while !done.load(Relaxed) {
-        let began = Instant::now();
-        let count = host.text("count", json!({}));
-        times.push(began.elapsed());
-        assert_eq!(count, (times.len() + 1).to_string(), "its server was restarted");
-        std::thread::sleep(Duration::from_millis(10));
+        let [bridged, direct] = hosts.each_mut().map(|host| {
+            std::thread::sleep(Duration::from_millis(5));
+            let began = Instant::now();
+            let count = host.text("count", json!({}));
+            assert_eq!(count, (latencies.len() + 2).to_string(), "its server was restarted");
+            began.elapsed()
+        });
+        latencies.push(Latency { bridged, direct });
     }
-    times
+    latencies
+}
+
+/// The median, the 90th and the 99th percentile.
+fn percentiles(times: impl Iterator<Item = Duration>) -> [Duration; 3] {
+    let mut times: Vec<_> = times.collect();
+    times.sort();
+    [50, 90, 99].map(|percent| times[times.len() * percent / 100])
 }
 
 fn forget(journal: &Journal) {
@@ -402,10 +420,11 @@ fn nothing_is_misdelivered_repeated_lost_or_leaked() {
         }
     }
 
-    latencies.sort();
-    let p99 = latencies[latencies.len() * 99 / 100];
+    let bridged @ [.., p99] = percentiles(latencies.iter().map(|latency| latency.bridged));
+    let direct = percentiles(latencies.iter().map(|latency| latency.direct));
     let peak = memory(sandbox.daemon_pid(), "status", &["VmHWM"]);
-    println!("{failed} of {tried} writes failed; bystander p99 {p99:?} of {}", latencies.len());
+    println!("{failed} of {tried} writes failed; a bystander made {} calls", latencies.len());
+    println!("its p50, p90 and p99: {bridged:.1?}, and on a direct pipe {direct:.1?}");
     println!("peak {peak} KiB; private memory at rest over the second half, KiB: {resting:?}");
     assert!(
         tried > 0 && failed <= tried.div_ceil(WRITES_PER_FAILURE),
