@@ -40,6 +40,10 @@ Environment:
   CLARVIS_SOCKET  The socket [default: run/clarvisd.sock in CLARVIS_HOME]
   CLARVIS_LOG     error, warn, info or debug [default: info]";
 
+/// Each thread caches small blocks from all over the heap, whose pages cannot be given back until
+/// it ends. So idle threads must be gone before the heap is trimmed, two seconds into a pause.
+const IDLE_THREAD_TIMEOUT: Duration = Duration::from_secs(1);
+
 /// Who started the daemon. systemd is recognised by the socket that it passes.
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
@@ -107,7 +111,8 @@ unsafe fn daemon(start: Start) -> Result<()> {
 }
 
 fn block_on(program: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().thread_keep_alive(IDLE_THREAD_TIMEOUT).build()?;
     let outcome = runtime.block_on(program);
     // A blocked thread, such as one at a keyring's prompt, must not keep the process alive.
     runtime.shutdown_background();

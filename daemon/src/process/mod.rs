@@ -39,9 +39,9 @@ const MAX_SERVERS: usize = 512;
 /// Hooks and other jobs count apart from servers, and wait for their turn.
 const MAX_JOBS: usize = 512;
 
-/// A fork costs more with each thread, and each start takes one. So only a few start at once, unless
-/// those are stuck on a slow disk.
-const STARTS_AT_ONCE: usize = 4;
+/// A fork locks the daemon's memory against all its threads, and overlapping forks would leave calls
+/// no gap to run in. So processes start one at a time, unless one is stuck on a slow disk.
+const STARTS_AT_ONCE: usize = 1;
 const START_QUEUE: Duration = Duration::from_secs(1);
 
 /// Starts process trees, and ends them all when the daemon stops or dies.
