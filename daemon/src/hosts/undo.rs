@@ -60,6 +60,14 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
                 && moved.workspace.as_deref() == written.id.project.as_deref().map(Path::new)
         };
         let Some(moved) = report.entries.iter_mut().find(is_row) else { continue };
+        if let Some(stdio) = ours.stdio()
+            && let Some(file) = core.packages.saved_file(stdio).await
+        {
+            let message =
+                format!("it has saved data in {}, where `npx` does not look", file.display());
+            let hint = "copy that to a place of its own, and point the host's entry at it";
+            moved.note(Kind::InvalidSettings.error(message).hint(hint));
+        }
         let keys = match &has_settings {
             Ok(_) => differences(&secrets, &ours, &theirs).await,
             Err(error) => Err(error.clone()),

@@ -61,6 +61,14 @@ pub fn is_in(tree: &Path) -> bool {
     packages.any(|(package, _)| !saved_files(tree, package).is_empty())
 }
 
+/// The file that `package` has saved last, in any of the installs in `directory`.
+pub fn newest_among(directory: &Path, package: &str) -> Option<PathBuf> {
+    let files = trees_in(directory).flat_map(|tree| {
+        saved_files(&tree, package).into_iter().map(move |(path, time)| (time, tree.join(path)))
+    });
+    files.max().map(|(_, file)| file)
+}
+
 /// Gives `tree` the newest copy of each file that `package` has saved in the installs in `sources`.
 /// A file that came with the package is never replaced.
 pub fn bring_into(tree: &Path, package: &str, sources: &[PathBuf]) -> io::Result<()> {

@@ -109,7 +109,12 @@ pub async fn resolve(site: &Site<'_>, portable: bool) -> Result<Resolution> {
         "requirements.in",
     ];
     args.extend(portable.then_some("--universal"));
-    site.run(&args).await?;
+    site.run(&args).await.map_err(|error| match portable {
+        true => error.hint(
+            "a Python lock holds for every platform, so the index needs the packages of all of them",
+        ),
+        false => error,
+    })?;
     let name = normalized(&request.name);
     site.read("requirements.txt", move |text| {
         // Comments and options could name the index, with its password.

@@ -79,24 +79,29 @@ fn report(
     filter: &ToolFilter,
     calls: Option<&HashMap<String, u64>>,
 ) -> v1::CostReport {
-    let server_cost = |server: &ServerCatalog| {
-        let name = &server.declared.name;
-        let mut tools = Vec::from_iter(server.tools().filter_map(|tool| {
-            let id = Some(format!("{name}.{}", tool.name)).filter(|id| filter.shows(id))?;
-            let calls = calls.map(|calls| calls.get(&id).copied().unwrap_or(0));
-            Some(v1::ToolCost { id, tokens: definition_tokens(tool), calls })
-        }));
-        tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
-        let instructions = server.catalog.hello.instructions.as_deref().unwrap_or_default();
-        let instruction_tokens = tokens::estimate(instructions) as u64;
-        let tokens = instruction_tokens + tools.iter().map(|tool| tool.tokens).sum::<u64>();
-        (!tools.is_empty()).then(|| v1::ServerCost {
-            server: name.clone(),
-            tokens,
-            instruction_tokens,
-            tools,
-        })
-    };
+    let server_cost =
+        |server: &ServerCatalog| {
+            let name = &server.declared.name;
+            let own_count = server.own(ListKind::Tools).count();
+            let mut tools =
+                Vec::from_iter(server.tools().enumerate().filter_map(|(index, tool)| {
+                    let id = Some(format!("{name}.{}", tool.name)).filter(|id| filter.shows(id))?;
+                    let calls = calls.map(|calls| calls.get(&id).copied().unwrap_or(0));
+                    // A host with an entry for each server never gets the resource tools that follow.
+                    (index < own_count || calls.is_some_and(|calls| calls > 0))
+                        .then(|| v1::ToolCost { id, tokens: definition_tokens(tool), calls })
+                }));
+            tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
+            let instructions = server.catalog.hello.instructions.as_deref().unwrap_or_default();
+            let instruction_tokens = tokens::estimate(instructions) as u64;
+            let tokens = instruction_tokens + tools.iter().map(|tool| tool.tokens).sum::<u64>();
+            (!tools.is_empty()).then(|| v1::ServerCost {
+                server: name.clone(),
+                tokens,
+                instruction_tokens,
+                tools,
+            })
+        };
     let mut servers = Vec::from_iter(servers.iter().filter_map(server_cost));
     servers.sort_by_key(|server| std::cmp::Reverse(server.tokens));
     let search_tools = search_mode::tools(servers.iter().map(|server| &*server.server));

@@ -61,18 +61,12 @@ impl Settings for Service {
             let refusal = dependent.clone().hint(format!("{hint}, or pass `--force`"));
             return Err(refusal.context("nothing was removed").into());
         }
-        let had_login = self.has_login(&caller, scope, &name).await;
+        let kept = self.kept_credentials(&caller, scope, &name).await.unwrap_or_default();
         let store = &self.0.settings_store;
         let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
         edited.warnings.extend(dependents);
         let mut reply = self.server_edit(&caller, &name, edited).await?;
-        reply.get_mut().notes.extend(had_login.then(|| {
-            format!(
-                "Its login is kept, and works again if you add it back. To end the login, add it \
-                 back and run `clarvis mcp logout {}`.",
-                shell_word(&name)
-            )
-        }));
+        reply.get_mut().notes.extend(kept);
         Ok(reply)
     }
 
@@ -167,23 +161,38 @@ impl Service {
         Ok(())
     }
 
-    /// Whether a login is stored for the entry, if that is enabled and the one in effect.
-    async fn has_login(&self, caller: &Caller, scope: Option<Scope>, name: &str) -> bool {
-        let Ok(settings) = self.0.reload_settings(&caller.workspace).await else { return false };
+    /// A note for each credential that outlasts the entry. `None` unless that entry is enabled and
+    /// the one in effect.
+    async fn kept_credentials(
+        &self,
+        caller: &Caller,
+        scope: Option<Scope>,
+        name: &str,
+    ) -> Option<Vec<String>> {
+        let settings = self.0.reload_settings(&caller.workspace).await.ok()?;
         let declared = settings.servers.get(name);
-        let Some(declared) = declared.filter(|it| scope.is_none_or(|scope| scope == it.scope))
-        else {
-            return false;
-        };
-        let LaunchStatus::Approved(entry) = &declared.status else { return false };
-        if entry.entry().stdio().is_some() {
-            return false;
-        }
+        let declared = declared.filter(|it| scope.is_none_or(|scope| scope == it.scope))?;
+        let LaunchStatus::Approved(entry) = &declared.status else { return None };
+        let stored = self.0.secrets.list().await.unwrap_or_default();
+        let secrets = stored.iter().filter(|secret| entry.facts().secrets.contains(*secret));
+        let mut notes = Vec::from_iter(secrets.map(|secret| {
+            format!(
+                "Its secret is kept. `clarvis secret remove {}` deletes it.",
+                shell_word(secret)
+            )
+        }));
         let caller = declared.caller_for(Arc::new(caller.clone()));
-        match Launch::resolve(entry, &caller, &self.0.secrets).await {
-            Ok(launch) => self.0.oauth.login_status(&launch).await.login.is_some(),
-            Err(_) => false,
+        if entry.entry().stdio().is_none()
+            && let Ok(launch) = Launch::resolve(entry, &caller, &self.0.secrets).await
+            && self.0.oauth.login_status(&launch).await.login.is_some()
+        {
+            notes.push(format!(
+                "Its login is kept, and works again if you add it back. To end the login, add it \
+                 back and run `clarvis mcp logout {}`.",
+                shell_word(name)
+            ));
         }
+        Some(notes)
     }
 
     /// A warning for each host whose adopted entry would stop working without this server.

@@ -18,7 +18,7 @@ struct Example {
 
 /// The arguments of each `clarvis` that a line of shell runs.
 fn invocations(line: &str) -> Vec<Vec<String>> {
-    let start = Regex::new(r"(^|[|&;(] *)(\w+=\S+ +)*(target/release/)?clarvis( |$)").unwrap();
+    let start = Regex::new(r"(^|[|&;(] *)(\w+=\S+ +)*(target/debug/)?clarvis( |$)").unwrap();
     let word = Regex::new(r#"^ *((?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s'"\\|&;()<>])+)"#).unwrap();
     let arguments = |mut rest: &str| {
         let mut words = Vec::new();

@@ -110,7 +110,7 @@ fn a_refused_credential_gets_a_hint_that_fits_its_source() {
 }
 
 #[test]
-fn removing_a_server_says_that_its_login_stays() {
+fn removing_a_server_says_that_its_credentials_stay() {
     let (sandbox, remote) = serve_http(STATELESS);
     let _issuer = Issuer::protecting(&remote);
     log_in(&sandbox, &["r"]);
@@ -118,5 +118,7 @@ fn removing_a_server_says_that_its_login_stays() {
     sandbox.add_server("r", remote.entry("http", json!({})));
     assert_echoes(&sandbox);
     sandbox.run(&["mcp", "logout", "r"]).success();
-    sandbox.run(&["mcp", "remove", "r"]).success().lacks("login");
+    sandbox.clarvis(&["secret", "set", "KEY"]).stdin("a value").run().success();
+    sandbox.add_server("r", remote.entry("http", json!({"headers": {"X-Key": "${secret:KEY}"}})));
+    sandbox.run(&["mcp", "remove", "r"]).success().lacks("login").stderr_has("secret remove KEY");
 }

@@ -12,11 +12,7 @@ fn cost(sandbox: &Sandbox, arguments: &[&str]) -> Value {
 #[test]
 fn the_most_costly_come_first_and_hidden_tools_cost_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.add_fixture(
-        "a",
-        &["--tool", "one", "--instructions", "Be brief."],
-        json!({"resources": false}),
-    );
+    sandbox.add_fixture("a", &["--tool", "one", "--instructions", "Be brief."], json!({}));
     sandbox.add_fixture("fx", &[], json!({}));
     sandbox.add_fixture("broken", &["--crash"], json!({}));
     set(&sandbox, "profiles", json!({"small": {"tools": ["fx.echo", "fx.arguments", "fx.add"]}}));

@@ -200,6 +200,20 @@ fn data_in_a_package_follows_updates_and_locks() {
 }
 
 #[test]
+fn an_undo_says_where_the_data_in_a_package_is() {
+    let registry = Registry::new(Runner::Npx);
+    let sandbox = crate::registry::sandbox(&registry.web);
+    let hosts = json!({"mcpServers": {"demo": registry.entry("@latest")}});
+    sandbox.write(sandbox.user_home().join(".claude.json"), hosts.to_string());
+    sandbox.run(&["mcp", "adopt", "claude"]).success();
+    let saved = sandbox.write(beside_server(&sandbox, "notes.txt"), "kept");
+    sandbox
+        .run(&["mcp", "adopt", "claude", "--undo"])
+        .success()
+        .stderr_has(saved.to_str().unwrap());
+}
+
+#[test]
 fn a_server_with_data_in_npxs_copy_keeps_running_from_there() {
     let registry = Registry::new(Runner::Npx);
     let sandbox = registry.user("");

@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use clarvis_proto::MAX_GRPC_MESSAGE;
+use clarvis_proto::endpoint::Places;
 use clarvis_proto::v1::cost_client::CostClient;
 use clarvis_proto::v1::{Activity, CostEvent, CostReport, CostRequest, ServerCost, ToolCost};
 use serde_json::{Value, json};
@@ -121,8 +122,9 @@ fn print(report: &CostReport) -> Result<()> {
         Some((profile, tokens)) => {
             let settings = json!({"profiles": {"used": profile}});
             output::line(format!(
-                "The tools that were used take about {tokens}. To offer only those, add this to \
-                 your settings\nand pass `--profile used`:\n\n{}",
+                "The tools that were used take about {tokens}. To offer only those, add this to\n\
+                 {} and pass `--profile used`:\n\n{}",
+                words::path(&Places::from_env()?.root().join("settings.json").to_string_lossy()),
                 escape::json(&format!("{settings:#}"))
             ))
         }
