@@ -101,6 +101,7 @@ fn a_server_outside_the_profile_is_not_started_for_a_list() {
 fn a_server_that_a_project_s_profile_leaves_out_has_no_prompts_either() {
     let (sandbox, journal) = with_profile();
     sandbox.project_settings(json!({"profiles": {"small": {"tools": ["other.*"]}}}));
+    sandbox.approve();
     let prompt = sandbox.run(&["mcp", "prompt", "fx.plain", "--profile", "small"]);
     prompt.exits(4).stderr_has("is not in the profile");
     assert!(journal.starts().is_empty());
