@@ -9,11 +9,13 @@ use super::trace::Trace;
 /// How much is kept per server.
 const CAPACITY: usize = 256 << 10;
 
+/// One buffer for all lines. A block for each would scatter thousands over the heap, whose pages
+/// could then not be given back.
 #[derive(Default)]
 struct Kept {
-    lines: VecDeque<Box<str>>,
-    bytes: usize,
-    /// How many lines have been dropped from the front.
+    /// Whole lines of UTF-8, each with its line break.
+    text: VecDeque<u8>,
+    /// How many bytes have been dropped from the front.
     dropped: u64,
 }
 
@@ -28,13 +30,13 @@ pub struct Log {
 impl Log {
     pub fn push(&self, line: &str) {
         self.kept.send_modify(|kept| {
-            kept.bytes += line.len() + 1;
-            kept.lines.push_back(line.into());
-            while kept.bytes > CAPACITY
-                && let Some(oldest) = kept.lines.pop_front()
+            kept.text.extend(line.as_bytes());
+            kept.text.push_back(b'\n');
+            while kept.text.len() > CAPACITY
+                && let Some(end) = kept.text.iter().position(|byte| *byte == b'\n')
             {
-                kept.bytes -= oldest.len() + 1;
-                kept.dropped += 1;
+                kept.text.drain(..=end);
+                kept.dropped += end as u64 + 1;
             }
         });
     }
@@ -63,8 +65,8 @@ impl Reader {
     pub fn unread(&mut self) -> String {
         let kept = self.kept.borrow_and_update();
         let seen = self.next.saturating_sub(kept.dropped) as usize;
-        self.next = kept.dropped + kept.lines.len() as u64;
-        kept.lines.iter().skip(seen).flat_map(|line| [line, "\n"]).collect()
+        self.next = kept.dropped + kept.text.len() as u64;
+        String::from_utf8_lossy(&Vec::from_iter(kept.text.range(seen..).copied())).into_owned()
     }
 
     /// Waits for new lines. `None` when the log is gone.
@@ -87,4 +89,21 @@ pub fn printable(line: &[u8], redactor: &crate::secret::Redactor) -> String {
         text.push_str(" [cut]");
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_gets_each_kept_line_once_and_whole() {
+        let log = Log::default();
+        let mut reader = log.reader();
+        log.push("first");
+        assert_eq!(reader.unread(), "first\n");
+        (0..CAPACITY / 4).for_each(|_| log.push("é…"));
+        assert_eq!(reader.unread(), "é…\n".repeat(CAPACITY / 6));
+        log.push("last");
+        assert_eq!(reader.unread(), "last\n");
+    }
 }

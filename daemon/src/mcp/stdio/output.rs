@@ -23,6 +23,10 @@ use crate::work::blocking;
 /// Other tasks get their turn after this many bytes or lines of one server's output.
 const BYTES_PER_TURN: usize = 64 << 10;
 const LINES_PER_TURN: usize = 128;
+/// After this many lines for the log, the reader pauses. A server that prints without end then takes
+/// a small share of the daemon's thread, and its pipe holds it back.
+const LOG_LINES_PER_PAUSE: usize = 64;
+const LOG_PAUSE: Duration = Duration::from_millis(1);
 /// How long an oversized line may take to end before the stream counts as broken.
 const SKIP_TIMEOUT: Duration = Duration::from_secs(3);
 /// How much of stderr an error quotes.
@@ -37,13 +41,22 @@ pub type StderrTail = Arc<Mutex<VecDeque<String>>>;
 struct Turn {
     bytes: usize,
     lines: usize,
+    log_lines: usize,
 }
 
 impl Turn {
+    async fn count_log_line(&mut self) {
+        self.log_lines += 1;
+        if self.log_lines >= LOG_LINES_PER_PAUSE {
+            *self = Self::default();
+            tokio::time::sleep(LOG_PAUSE).await;
+        }
+    }
+
     async fn count(&mut self, bytes: usize, lines: usize) {
         (self.bytes, self.lines) = (self.bytes + bytes, self.lines + lines);
         if self.bytes >= BYTES_PER_TURN || self.lines >= LINES_PER_TURN {
-            *self = Self::default();
+            (self.bytes, self.lines) = (0, 0);
             tokio::task::yield_now().await;
         }
     }
@@ -74,7 +87,7 @@ pub async fn read_stderr(
                 }
                 tail.push_back(line);
             }
-            turn.count(0, 1).await;
+            turn.count_log_line().await;
         }
         if count == 0 {
             return;
@@ -161,6 +174,9 @@ pub async fn read_stdout(stdout: &mut ChildStdout, inbox: &Inbox) -> Result<()> 
                 Frame::Line(line) if headers.take(&line, &mut framer) => {}
                 // If the server died in the middle of it, that is what its caller must hear.
                 Frame::Line(line) => {
+                    if !line.starts_with(b"{") {
+                        turn.count_log_line().await;
+                    }
                     match is_stray_array(&line) || (count == 0 && !is_whole_object(&line).await) {
                         true => log_noise(inbox, &line),
                         false => inbox.deliver(line).await,
