@@ -1,5 +1,7 @@
 //! Stdio server processes: who owns them, what they inherit, and how they start and end.
 
+#[cfg(unix)]
+mod bystander;
 mod cache;
 mod changes;
 mod edits;

@@ -12,13 +12,14 @@ use clarvis_proto::v1::{Problem, ProblemKind};
 use clarvis_tests::api::Session;
 use clarvis_tests::process::{self, Signal};
 use clarvis_tests::remote::{Issuer, Remote, Replies, log_in};
-use clarvis_tests::{Journal, Sandbox, binary, wait_until};
+use clarvis_tests::{Journal, Sandbox, wait_until};
 use fastrand::Rng;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use tonic::transport::Channel;
 
+use crate::bystander::{self, percentiles};
 use crate::host::{Era, Host};
 
 const STDIO: [&str; 4] = ["shared-old", "shared-new", "private", "project"];
@@ -222,45 +223,6 @@ fn resting_memory(daemon: u32) -> u64 {
     samples.min().unwrap()
 }
 
-/// How long a bystander's call took, and how long the same call took just after on a server's own
-/// pipe, which shows what the machine's load alone adds.
-struct Latency {
-    bridged: Duration,
-    direct: Duration,
-}
-
-/// Calls a server of its own until `done`.
-fn bystander(
-    sandbox: &Sandbox,
-    ready: std::sync::mpsc::Sender<()>,
-    done: &AtomicBool,
-) -> Vec<Latency> {
-    let serve = crate::host::serve(sandbox, &["bystander"]).cwd(sandbox.new_workspace("calm"));
-    let mut hosts = [serve, sandbox.command(binary("fixture"))]
-        .map(|command| Host::unmet(command, Era::Handshake, json!({})).greeted());
-    hosts.iter_mut().for_each(|host| assert_eq!(host.text("count", json!({})), "1"));
-    drop(ready);
-    let mut latencies = Vec::new();
-    while !done.load(Relaxed) {
-        let [bridged, direct] = hosts.each_mut().map(|host| {
-            std::thread::sleep(Duration::from_millis(5));
-            let began = Instant::now();
-            let count = host.text("count", json!({}));
-            assert_eq!(count, (latencies.len() + 2).to_string(), "its server was restarted");
-            began.elapsed()
-        });
-        latencies.push(Latency { bridged, direct });
-    }
-    latencies
-}
-
-/// The median, the 90th and the 99th percentile.
-fn percentiles(times: impl Iterator<Item = Duration>) -> [Duration; 3] {
-    let mut times: Vec<_> = times.collect();
-    times.sort();
-    [50, 90, 99].map(|percent| times[times.len() * percent / 100])
-}
-
 fn forget(journal: &Journal) {
     std::fs::write(journal.path(), "").unwrap();
 }
@@ -367,7 +329,7 @@ fn nothing_is_misdelivered_repeated_lost_or_leaked() {
         let (confirmed, tried_now) = std::thread::scope(|scope| {
             let (ready, is_ready) = std::sync::mpsc::channel();
             let bystander =
-                (!ends_daemon).then(|| scope.spawn(|| bystander(sandbox, ready, &done)));
+                (!ends_daemon).then(|| scope.spawn(|| bystander::run(sandbox, ready, &done)));
             let _ = bystander.as_ref().map(|_| is_ready.recv());
             let _done = SetOnDrop(&done);
 
