@@ -3,6 +3,9 @@
 //! The packages are unmodified, and come from a mirror on loopback that `runners-setup` fills. Every
 //! cache is warm on both sides.
 
+#[path = "../../interop/runners/publisher.rs"]
+#[allow(dead_code, reason = "the interop tests use the rest")]
+mod publisher;
 #[path = "../../interop/runners/registry.rs"]
 mod registry;
 
@@ -243,18 +246,17 @@ fn memory(report: &mut Report) {
     }
 }
 
-/// The entries all name one package, so what grows is Clarvis's part and not the download.
+/// The entries all name one small package, so what grows is Clarvis's part and not the download.
 fn locks(report: &mut Report) {
-    let mirror = registry::serve(&installed::path("runner-mirror"));
+    let published = publisher::Registry::new(publisher::Runner::Uvx);
     let pair = Pair::of(
-        || registry::sandbox(&mirror),
+        || registry::sandbox(&published.web),
         2,
         "packages",
         |sandbox, count| {
             for number in 0..count {
-                let args = ["mcp-server-time", "--local-timezone", "UTC"];
-                let entry =
-                    json!({"command": "uvx", "args": args, "env": {"NUMBER": number.to_string()}});
+                let mut entry = published.entry("");
+                entry["env"] = json!({"NUMBER": number.to_string()});
                 sandbox.add_server(&format!("s{number}"), entry);
             }
         },

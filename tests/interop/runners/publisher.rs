@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256, Sha512};
 use tempfile::TempDir;
 
-use crate::registry;
+use super::registry;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Runner {
