@@ -201,12 +201,14 @@ pub async fn remove(session: &Session, name: &str) -> Result<Plugin> {
     }
     switch(session, name, &[Scope::User, Scope::Local], Switch::Off).await?;
     let plugins = directory(session);
-    let place = plugins.join(name);
+    let (place, store) = (plugins.join(name), session.core().settings_store.clone());
     // If the plugin is a link to somebody's working copy, only the link goes.
     blocking(move || {
         let stage = private::draft_folder(&plugins)?;
-        fs_err::rename(place, stage.path().join("plugin"))?;
-        Ok(stage.close()?)
+        fs_err::rename(&place, stage.path().join("plugin"))?;
+        let closed = stage.close();
+        store.note_deletion(place);
+        Ok(closed?)
     })
     .await?;
     Ok(plugin)

@@ -97,6 +97,12 @@ impl SettingsStore {
         cache.settings(workspace).expect("a check leaves settings behind")
     }
 
+    /// Says that Clarvis has deleted a folder of settings, so that the next request does not take
+    /// that for half of an editor's save and wait for the rest.
+    pub fn note_deletion(&self, folder: PathBuf) {
+        self.last_texts.note_deletion(folder);
+    }
+
     /// Finds the workspace of a frontend that runs in `cwd`. A relative `named` starts there.
     pub async fn find_workspace(&self, cwd: PathBuf, named: Option<PathBuf>) -> Result<Workspace> {
         let start = named.as_ref().map_or_else(|| cwd.clone(), |named| cwd.join(named));

@@ -27,15 +27,31 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The text that each file last had, in any workspace. It lasts as long as a [`Reading`] has it.
 #[derive(Default)]
-pub struct LastTexts(Mutex<HashMap<PathBuf, Weak<str>>>);
+pub struct LastTexts {
+    texts: Mutex<HashMap<PathBuf, Weak<str>>>,
+    /// The folder that Clarvis itself deleted last, and when.
+    deleted: Mutex<Option<(PathBuf, Instant)>>,
+}
 
 impl LastTexts {
+    pub fn note_deletion(&self, folder: PathBuf) {
+        *self.deleted.lock() = Some((folder, Instant::now()));
+    }
+
+    /// Such a file is not coming back, so nobody should wait for it.
+    fn was_just_deleted(&self, path: &Path) -> bool {
+        let deleted = self.deleted.lock();
+        deleted
+            .as_ref()
+            .is_some_and(|(folder, at)| path.starts_with(folder) && at.elapsed() < MISSING_WAIT)
+    }
+
     fn get(&self, path: &Path) -> Option<Arc<str>> {
-        self.0.lock().get(path)?.upgrade()
+        self.texts.lock().get(path)?.upgrade()
     }
 
     fn update(&self, reading: &Reading) {
-        let mut last = self.0.lock();
+        let mut last = self.texts.lock();
         for (path, text) in &reading.texts {
             match text.as_ref().filter(|text| !is_blank(text)) {
                 Some(text) => last.insert(path.clone(), Arc::downgrade(text)),
@@ -46,7 +62,7 @@ impl LastTexts {
 
     /// Frees the texts that no reading has any more.
     pub fn prune(&self) {
-        self.0.lock().retain(|_, text| text.strong_count() > 0);
+        self.texts.lock().retain(|_, text| text.strong_count() > 0);
     }
 }
 
@@ -129,7 +145,8 @@ impl Reading {
             // It was found by listing a folder, or the settings no longer name it.
             None => !path.exists(),
         };
-        let vanished = had.filter(has_vanished).filter_map(|path| time_left(path, MISSING_WAIT));
+        let vanished = had.filter(has_vanished).filter(|path| !last.was_just_deleted(path));
+        let vanished = vanished.filter_map(|path| time_left(path, MISSING_WAIT));
 
         let sources = self.snapshot.and_outer().flat_map(|snapshot| snapshot.sources.files());
         let partial = sources.filter_map(|source| match self.texts.get(&source.path)? {
