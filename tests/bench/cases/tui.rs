@@ -53,6 +53,7 @@ fn conversation(sandbox: &Sandbox, messages: usize) -> Terminal {
 fn browser(sandbox: &Sandbox, tools: usize) -> Terminal {
     sandbox.edit_user_settings(|settings| settings["mcpServers"] = json!({}));
     add_many_tools(sandbox, tools);
+    sandbox.add_fixture("small", &[], json!({}));
     let terminal = Terminal::start(sandbox.clarvis(&[]));
     terminal.wait(READY).enter("/mcp").wait("many").send(key::ENTER);
     terminal.wait(&format!("Tools {tools}"));
@@ -71,10 +72,10 @@ fn show_result((terminal, lines): (&Terminal, usize)) -> Duration {
     let text: String = (0..lines).map(|line| format!("row {line}\n")).collect();
     terminal
         .send(key::CTRL_U)
-        .enter("many.echo")
-        .wait("› many.echo")
+        .enter("small.echo")
+        .wait("› small.echo")
         .send("i")
-        .wait("Call many.echo");
+        .wait("Call small.echo");
     terminal.paste(&text).wait(&format!("row {}", lines - 1));
     let sent = Instant::now();
     terminal.send(key::CTRL_S).wait("run again");
@@ -109,7 +110,8 @@ pub fn screens(report: &mut Report) {
         let work = format!("TUI with {messages} messages, RSS");
         report.limit(&work, resident, Figure::Bytes(15 * MIB as u64));
     }
-    std::thread::sleep(Duration::from_secs(1));
+    // A server that was only listed stops after three seconds, which the status line shows.
+    std::thread::sleep(Duration::from_secs(4));
     let woken = Figure::Count(wakeups(terminals[1].pid(), Duration::from_secs(3)));
     report.limit("Idle TUI, wake-ups in 3 s", woken, Figure::Count(0));
     drop(terminals);
