@@ -15,7 +15,9 @@ use crate::frontend::Notice;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{CatalogEntry, ListKind};
 use crate::session::toolbox::{search_mode, tokens};
-use crate::session::{Core, Initiator, ServerCatalog, Session, ToolFilter, Wanted};
+use crate::session::{
+    Core, Initiator, ServerCatalog, Session, ToolFilter, Wanted, is_resource_tool,
+};
 use crate::work::blocking;
 
 pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
@@ -73,36 +75,42 @@ fn definition_tokens(tool: &CatalogEntry) -> u64 {
     tokens::estimate(definition.to_json().as_str()) as u64
 }
 
+/// `None` when a host would be shown none of the server's tools.
+fn server_cost(
+    server: &ServerCatalog,
+    filter: &ToolFilter,
+    calls: Option<&HashMap<String, u64>>,
+) -> Option<v1::ServerCost> {
+    let name = &server.declared.name;
+    let mut tools = Vec::new();
+    for tool in server.tools() {
+        let id = format!("{name}.{}", tool.name);
+        let calls = calls.map(|calls| calls.get(&id).copied().unwrap_or(0));
+        // A host with an entry for each server never gets the resource tools, so they count only
+        // once they have been called.
+        let is_counted = !is_resource_tool(tool) || calls.is_some_and(|calls| calls > 0);
+        if is_counted && filter.shows(&id) {
+            tools.push(v1::ToolCost { id, tokens: definition_tokens(tool), calls });
+        }
+    }
+    if tools.is_empty() {
+        return None;
+    }
+    tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
+    let instructions = server.catalog.hello.instructions.as_deref().unwrap_or_default();
+    let instruction_tokens = tokens::estimate(instructions) as u64;
+    let tokens = instruction_tokens + tools.iter().map(|tool| tool.tokens).sum::<u64>();
+    Some(v1::ServerCost { server: name.clone(), tokens, instruction_tokens, tools })
+}
+
 /// `calls` has the number of calls by identity. Blocks.
 fn report(
     servers: &[ServerCatalog],
     filter: &ToolFilter,
     calls: Option<&HashMap<String, u64>>,
 ) -> v1::CostReport {
-    let server_cost =
-        |server: &ServerCatalog| {
-            let name = &server.declared.name;
-            let own_count = server.own(ListKind::Tools).count();
-            let mut tools =
-                Vec::from_iter(server.tools().enumerate().filter_map(|(index, tool)| {
-                    let id = Some(format!("{name}.{}", tool.name)).filter(|id| filter.shows(id))?;
-                    let calls = calls.map(|calls| calls.get(&id).copied().unwrap_or(0));
-                    // A host with an entry for each server never gets the resource tools that follow.
-                    (index < own_count || calls.is_some_and(|calls| calls > 0))
-                        .then(|| v1::ToolCost { id, tokens: definition_tokens(tool), calls })
-                }));
-            tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
-            let instructions = server.catalog.hello.instructions.as_deref().unwrap_or_default();
-            let instruction_tokens = tokens::estimate(instructions) as u64;
-            let tokens = instruction_tokens + tools.iter().map(|tool| tool.tokens).sum::<u64>();
-            (!tools.is_empty()).then(|| v1::ServerCost {
-                server: name.clone(),
-                tokens,
-                instruction_tokens,
-                tools,
-            })
-        };
-    let mut servers = Vec::from_iter(servers.iter().filter_map(server_cost));
+    let costs = servers.iter().filter_map(|server| server_cost(server, filter, calls));
+    let mut servers = Vec::from_iter(costs);
     servers.sort_by_key(|server| std::cmp::Reverse(server.tokens));
     let search_tools = search_mode::tools(servers.iter().map(|server| &*server.server));
     let search_tokens = tokens::estimate(Json::array(&search_tools).as_str()) as u64;

@@ -31,6 +31,7 @@ pub use self::pipeline::{
 };
 pub use self::questions::{Answer, Questions};
 pub use self::registry::{NewSession, Sessions};
+pub use self::resource_tools::is_resource_tool;
 pub use self::status::{State, Status};
 pub use self::toolbox::names::qualified_names;
 use crate::error::{Kind, Result};
