@@ -37,9 +37,7 @@ async fn has_wrapped_schema(bridge: &Bridge, (server, tool): &Route) -> bool {
 async fn run(mut request: HostRequest, route: Route) -> Result<Reply> {
     let (exchange, (server, tool)) = (request.exchange.clone(), &route);
     let bridge = &exchange.bridge;
-    if request.params.text("name").is_none_or(|name| name != **tool) {
-        request.params.set("name", Json::of(tool));
-    }
+    request.params.set("name", Json::of(tool));
     let has_task = request.params.get("task").is_some();
     if has_task
         && (bridge.relayed_server().is_none() || bridge.server_era() == Some(Era::Stateless))

@@ -74,20 +74,14 @@ impl Members {
 
     /// Removes every member of that name, and returns the one that counted.
     pub fn take(&mut self, name: &str) -> Option<Json> {
-        let last = self.0.iter().rposition(|member| member.name == name)?;
-        let taken = self.0.remove(last);
-        self.0.retain(|member| member.name != name);
-        Some(taken.value)
+        self.0.extract_if(.., |member| member.name == name).last().map(|member| member.value)
     }
 
     /// Replaces every member of that name in place, or adds one at the end.
     pub fn set(&mut self, name: &str, value: Json) {
-        let member = Member { name: name.into(), spelling: None, value };
-        let Some(first) = self.0.iter().position(|member| member.name == name) else {
-            return self.0.push(member);
-        };
+        let first = self.0.iter().position(|member| member.name == name).unwrap_or(self.0.len());
         self.take(name);
-        self.0.insert(first, member);
+        self.0.insert(first, Member { name: name.into(), spelling: None, value });
     }
 
     /// Adds members whose names are not here yet.
