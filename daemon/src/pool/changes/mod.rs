@@ -184,13 +184,12 @@ impl ToolChanges {
     ) -> Result<(T, Result<()>)> {
         let mut unsaved = self.unsaved.lock();
         let path = self.directory.join(format!("{}.json", hex::encode(&entry[..16])));
-        let bytes = fs_err::read(&path);
-        let is_newer = bytes.as_ref().is_ok_and(|bytes| record::is_newer(bytes));
-        let saved = match bytes {
-            Ok(bytes) => (serde_json::from_slice::<Record>(&bytes).ok())
-                .filter(|record| record.version == record::VERSION)
-                .unwrap_or_else(Record::damaged),
-            Err(error) if error.kind() == ErrorKind::NotFound => Record::new(),
+        let (saved, is_newer) = match fs_err::read(&path) {
+            Ok(bytes) => match serde_json::from_slice::<Record>(&bytes) {
+                Ok(record) if record.version == record::VERSION => (record, false),
+                _ => (Record::damaged(), record::is_newer(&bytes)),
+            },
+            Err(error) if error.kind() == ErrorKind::NotFound => (Record::new(), false),
             Err(error) => return Err(error.into()),
         };
         let mut record = unsaved.remove(&entry).unwrap_or_else(|| saved.clone());
