@@ -5,14 +5,12 @@ use clarvis_tests::remote::{Web, json_response};
 use clarvis_tests::{Sandbox, binary};
 use serde_json::{Map, Value, json};
 
-use super::{add_many_tools, bridge_to, let_settings_age, sandbox};
+use super::{ECHO_CALL, add_many_tools, bridge_to, let_settings_age, sandbox};
 use crate::echo;
 use crate::host::Host;
 use crate::measure::{command, has, median, race, timed};
 use crate::pair::{FLAT, LINEAR, Pair, step};
 use crate::report::{Goal, Report};
-
-const CALL: &str = "mcp call echo.echo text=hello";
 
 pub fn commands(report: &mut Report) {
     setup(report);
@@ -88,7 +86,7 @@ fn permissions(report: &mut Report) {
         sandbox.edit_user_settings(|settings| settings["permissions"] = json!({"deny": rules}));
     });
     pair.run(report, "permissions list", "tool_99_", LINEAR);
-    pair.run(report, CALL, "hello", FLAT);
+    pair.run(report, ECHO_CALL, "hello", FLAT);
     let both = ["permissions add -s user deny echo.new", "permissions remove deny echo.new"];
     pair.cycle(report, "`permissions add` and `remove`", &both, LINEAR);
 }

@@ -52,6 +52,7 @@ const CASES: &[(&str, Case)] = &[
 ];
 
 const LARGE: usize = 8 * MIB;
+const ECHO_CALL: &str = "mcp call echo.echo text=hello";
 
 /// A sandbox whose one server, `echo`, is shared.
 pub fn sandbox() -> Sandbox {

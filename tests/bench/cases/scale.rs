@@ -5,14 +5,12 @@ use std::fs;
 use clarvis_tests::api::Session;
 use serde_json::{Map, json};
 
-use super::{add_many_tools, sandbox};
+use super::{ECHO_CALL, add_many_tools, sandbox};
 use crate::echo;
 use crate::host::Host;
 use crate::measure::{MIB, command, has, median, race, timed};
 use crate::pair::{FLAT, LINEAR, Pair};
 use crate::report::Report;
-
-const CALL: &str = "mcp call echo.echo text=hello";
 
 pub fn commands(report: &mut Report) {
     servers(report);
@@ -44,7 +42,7 @@ fn servers(report: &mut Report) {
     pair.run(report, "mcp get s9", "s9", LINEAR);
     pair.run(report, "mcp tools", "s9.echo", LINEAR);
     pair.run(report, "trust show --json", "empty", LINEAR);
-    pair.run(report, CALL, "hello", FLAT);
+    pair.run(report, ECHO_CALL, "hello", FLAT);
     pair.list_through_bridge(report);
     pair.run(report, "doctor", "s9", LINEAR);
     pair.run(report, "mcp logs s9", "started", FLAT);
@@ -64,7 +62,7 @@ fn tools(report: &mut Report) {
     pair.run(report, "mcp tools", "tool_998", LINEAR);
     pair.run(report, "mcp tools --json", "tool_998", LINEAR);
     pair.run(report, "mcp tools --search tool_998", "tool_998", LINEAR);
-    pair.run(report, CALL, "hello", FLAT);
+    pair.run(report, ECHO_CALL, "hello", FLAT);
     pair.run(report, "mcp call many.echo text=hello", "hello", FLAT);
     pair.list_through_bridge(report);
 }
@@ -83,7 +81,7 @@ fn sessions(report: &mut Report) {
     });
     pair.run(report, "session list --json", "test", LINEAR);
     pair.run(report, "daemon status", "echo", LINEAR);
-    pair.run(report, CALL, "hello", FLAT);
+    pair.run(report, ECHO_CALL, "hello", FLAT);
     let named = ["mcp list --session job", "session close job"];
     pair.cycle(report, "A named session, opened and closed", &named, FLAT);
     drop(open);
@@ -119,7 +117,7 @@ pub fn files(report: &mut Report) {
         );
         sandbox.approve();
     });
-    pair.run(report, CALL, "hello", FLAT);
+    pair.run(report, ECHO_CALL, "hello", FLAT);
     pair.run(report, "trust show --json", "approved", FLAT);
     pair.time(report, "Bridge, launch to tool list", FLAT, |sandbox| {
         let list = || Host::connect(sandbox.clarvis(&["mcp", "serve"])).count_tools();

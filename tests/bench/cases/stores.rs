@@ -8,7 +8,7 @@ use clarvis_tests::remote::{Issuer, Remote, Replies, log_in};
 use clarvis_tests::{Sandbox, binary};
 use serde_json::{Map, json};
 
-use super::use_model;
+use super::{ECHO_CALL, use_model};
 use crate::echo;
 use crate::measure::{command, median, runtime, timed};
 use crate::pair::{FLAT, LINEAR, Pair, step};
@@ -98,7 +98,7 @@ fn plugins(report: &mut Report) {
         sandbox.write("kit/plugin.json", manifest("kit").to_string());
     });
     pair.run(report, "plugin list", "p9", LINEAR);
-    pair.run(report, "mcp call echo.echo text=hello", "hello", LINEAR);
+    pair.run(report, ECHO_CALL, "hello", LINEAR);
     let life =
         ["plugin install ./kit", "plugin enable kit", "plugin disable kit", "plugin remove kit"];
     pair.cycle(report, "`plugin install`, `enable`, `disable` and `remove`", &life, LINEAR);
