@@ -18,6 +18,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .bytes(".")
         .build_transport(false)
+        // See `rpc::Reply` in the daemon.
+        .use_arc_self(true)
         // These carry the caller's environment or a secret's value.
         .skip_debug([".clarvis.v1.SessionOptions"])
         .compile_fds(descriptors)?;

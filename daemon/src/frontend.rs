@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use crate::error::Error;
 use crate::json::{Json, Members};
@@ -70,7 +70,6 @@ pub struct ApprovalRequest {
 }
 
 /// The receiver of one request's activity. Dropping the future of a question withdraws it.
-#[async_trait]
 pub trait Frontend: Send + Sync {
     /// Never waits: a reader that has fallen behind loses activity.
     fn report(&self, notice: Notice);
@@ -79,10 +78,10 @@ pub trait Frontend: Send + Sync {
 
     /// Shows the `params` of an `elicitation/create`, and returns the `ElicitResult`, or `None`
     /// when there is nobody to ask.
-    async fn elicit(&self, server: &str, params: Json) -> Option<Json>;
+    fn elicit<'a>(&'a self, server: &'a str, params: Json) -> BoxFuture<'a, Option<Json>>;
 
     /// Asks whether a tool may be called. `None` when there is nobody to ask.
-    async fn approve(&self, request: ApprovalRequest) -> Option<Approval>;
+    fn approve(&self, request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>>;
 
     /// The host that made the request, when the frontend is a bridge.
     fn host(&self) -> Option<&dyn HostLink> {
@@ -95,7 +94,6 @@ pub type FrontendHandle = Arc<dyn Frontend>;
 /// A frontend with nobody behind it.
 pub struct Unattended;
 
-#[async_trait]
 impl Frontend for Unattended {
     fn report(&self, _: Notice) {}
 
@@ -103,17 +101,16 @@ impl Frontend for Unattended {
         LoginMode::Refuse
     }
 
-    async fn elicit(&self, _: &str, _: Json) -> Option<Json> {
-        None
+    fn elicit<'a>(&'a self, _: &'a str, _: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move { None })
     }
 
-    async fn approve(&self, _: ApprovalRequest) -> Option<Approval> {
-        None
+    fn approve(&self, _: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move { None })
     }
 }
 
 /// The way from a server to the host behind a bridge, during one request or outside of any.
-#[async_trait]
 pub trait HostLink: Send + Sync {
     /// The `ClientCapabilities` in the request of a stateless host. `None` for any other host.
     fn request_capabilities(&self) -> Option<&Json>;
@@ -123,11 +120,15 @@ pub trait HostLink: Send + Sync {
 
     /// Passes on a request, and gives the host's result or its `error` object. `None` when the host
     /// cannot be asked this. Dropping the future cancels the request.
-    async fn request(&self, method: &str, params: Json) -> Option<Result<Json, Json>>;
+    fn request<'a>(
+        &'a self,
+        method: &'a str,
+        params: Json,
+    ) -> BoxFuture<'a, Option<Result<Json, Json>>>;
 
     /// True while the host has so much unread that its servers should wait.
     fn is_behind(&self) -> bool;
 
     /// Waits until the host is no longer behind, or is gone.
-    async fn caught_up(&self);
+    fn caught_up(&self) -> BoxFuture<'_, ()>;
 }

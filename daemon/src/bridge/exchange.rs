@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
@@ -268,7 +268,6 @@ impl Exchange {
     }
 }
 
-#[async_trait]
 impl Frontend for Exchange {
     fn report(&self, notice: Notice) {
         match notice {
@@ -281,29 +280,34 @@ impl Frontend for Exchange {
         self.bridge.options.login
     }
 
-    async fn elicit(&self, server: &str, params: Json) -> Option<Json> {
-        let mut params = params.members()?;
-        // The host names the server that asks, and for all of them that is "clarvis".
-        if self.bridge.options.server.is_none() {
-            let message = format!("[{server}] {}", params.text("message").unwrap_or_default());
-            params.set("message", Json::of(&message));
-        }
-        self.ask_person(params).await
+    fn elicit<'a>(&'a self, server: &'a str, params: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move {
+            let mut params = params.members()?;
+            // The host names the server that asks, and for all of them that is "clarvis".
+            if self.bridge.options.server.is_none() {
+                let message = format!("[{server}] {}", params.text("message").unwrap_or_default());
+                params.set("message", Json::of(&message));
+            }
+            self.ask_person(params).await
+        })
     }
 
-    async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
-        let whole = request.arguments.as_str();
-        let shown = &whole[..whole.floor_char_boundary(SHOWN_ARGUMENTS)];
-        let mut message =
-            format!("Run {} with these arguments?\n{shown}", Json::of(&request.tool).as_str());
-        if shown.len() < whole.len() {
-            message += &format!("\n({} more bytes are not shown)", whole.len() - shown.len());
-        }
-        let params = Members::default()
-            .with("message", Json::of(&message))
-            .with("requestedSchema", Json::of(&json!({ "type": "object", "properties": {} })));
-        let is_accepted = self.ask_person(params).await?.borrowed().text_of("action") == "accept";
-        Some(if is_accepted { Approval::Once } else { Approval::No(String::new()) })
+    fn approve(&self, request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move {
+            let whole = request.arguments.as_str();
+            let shown = &whole[..whole.floor_char_boundary(SHOWN_ARGUMENTS)];
+            let mut message =
+                format!("Run {} with these arguments?\n{shown}", Json::of(&request.tool).as_str());
+            if shown.len() < whole.len() {
+                message += &format!("\n({} more bytes are not shown)", whole.len() - shown.len());
+            }
+            let params = Members::default()
+                .with("message", Json::of(&message))
+                .with("requestedSchema", Json::of(&json!({ "type": "object", "properties": {} })));
+            let is_accepted =
+                self.ask_person(params).await?.borrowed().text_of("action") == "accept";
+            Some(if is_accepted { Approval::Once } else { Approval::No(String::new()) })
+        })
     }
 
     fn host(&self) -> Option<&dyn HostLink> {
@@ -311,7 +315,6 @@ impl Frontend for Exchange {
     }
 }
 
-#[async_trait]
 impl HostLink for Exchange {
     fn request_capabilities(&self) -> Option<&Json> {
         self.stateless.as_ref().map(|request| &request.capabilities)
@@ -329,25 +332,33 @@ impl HostLink for Exchange {
         }
     }
 
-    async fn request(&self, method: &str, params: Json) -> Option<Result<Json, Json>> {
-        let Some(Stateless { capabilities, .. }) = &self.stateless else {
-            return self.bridge.host.request_on(&*self.outbox()?, method, &params).await;
-        };
-        // These three are all that an `input_required` result may ask for.
-        capabilities.get(match method {
-            questions::ELICIT => "elicitation",
-            "roots/list" => "roots",
-            "sampling/createMessage" => "sampling",
-            _ => return None,
-        })?;
-        self.park(method, params).await.map(Ok)
+    fn request<'a>(
+        &'a self,
+        method: &'a str,
+        params: Json,
+    ) -> BoxFuture<'a, Option<Result<Json, Json>>> {
+        Box::pin(async move {
+            let Some(Stateless { capabilities, .. }) = &self.stateless else {
+                return self.bridge.host.request_on(&*self.outbox()?, method, &params).await;
+            };
+            // These three are all that an `input_required` result may ask for.
+            capabilities.get(match method {
+                questions::ELICIT => "elicitation",
+                "roots/list" => "roots",
+                "sampling/createMessage" => "sampling",
+                _ => return None,
+            })?;
+            self.park(method, params).await.map(Ok)
+        })
     }
 
     fn is_behind(&self) -> bool {
         self.bridge.host.is_behind()
     }
 
-    async fn caught_up(&self) {
-        self.bridge.host.caught_up().await;
+    fn caught_up(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.bridge.host.caught_up().await;
+        })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -197,7 +197,6 @@ impl Host {
     }
 }
 
-#[async_trait]
 impl HostLink for Host {
     fn request_capabilities(&self) -> Option<&Json> {
         None
@@ -220,18 +219,26 @@ impl HostLink for Host {
         }
     }
 
-    async fn request(&self, method: &str, params: Json) -> Option<Result<Json, Json>> {
-        let takes_requests = self.state().initialized;
-        takes_requests.then_some(())?;
-        self.request_on(&self.channel.outbox, method, &params).await
+    fn request<'a>(
+        &'a self,
+        method: &'a str,
+        params: Json,
+    ) -> BoxFuture<'a, Option<Result<Json, Json>>> {
+        Box::pin(async move {
+            let takes_requests = self.state().initialized;
+            takes_requests.then_some(())?;
+            self.request_on(&self.channel.outbox, method, &params).await
+        })
     }
 
     fn is_behind(&self) -> bool {
         self.output().used() > MAX_BACKLOG && !self.closed.is_cancelled()
     }
 
-    async fn caught_up(&self) {
-        self.closed.run_until_cancelled(self.output().at_most(MAX_BACKLOG)).await;
+    fn caught_up(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.closed.run_until_cancelled(self.output().at_most(MAX_BACKLOG)).await;
+        })
     }
 }
 
@@ -241,7 +248,6 @@ struct Background {
     login: LoginMode,
 }
 
-#[async_trait]
 impl Frontend for Background {
     fn report(&self, notice: Notice) {
         self.host.report(notice);
@@ -251,11 +257,11 @@ impl Frontend for Background {
         self.login
     }
 
-    async fn elicit(&self, _server: &str, _params: Json) -> Option<Json> {
-        None
+    fn elicit<'a>(&'a self, _server: &'a str, _params: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move { None })
     }
 
-    async fn approve(&self, _request: ApprovalRequest) -> Option<Approval> {
-        None
+    fn approve(&self, _request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move { None })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
@@ -178,7 +178,6 @@ impl RelayedListener {
     }
 }
 
-#[async_trait]
 impl Frontend for RelayedListener {
     fn report(&self, notice: Notice) {
         self.bridge.host.report(notice);
@@ -188,12 +187,12 @@ impl Frontend for RelayedListener {
         LoginMode::Refuse
     }
 
-    async fn elicit(&self, _server: &str, _params: Json) -> Option<Json> {
-        None
+    fn elicit<'a>(&'a self, _server: &'a str, _params: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move { None })
     }
 
-    async fn approve(&self, _request: ApprovalRequest) -> Option<Approval> {
-        None
+    fn approve(&self, _request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move { None })
     }
 
     fn host(&self) -> Option<&dyn HostLink> {
@@ -201,7 +200,6 @@ impl Frontend for RelayedListener {
     }
 }
 
-#[async_trait]
 impl HostLink for RelayedListener {
     fn request_capabilities(&self) -> Option<&Json> {
         self.capabilities.as_ref()
@@ -227,15 +225,21 @@ impl HostLink for RelayedListener {
         }
     }
 
-    async fn request(&self, _method: &str, _params: Json) -> Option<Result<Json, Json>> {
-        None
+    fn request<'a>(
+        &'a self,
+        _method: &'a str,
+        _params: Json,
+    ) -> BoxFuture<'a, Option<Result<Json, Json>>> {
+        Box::pin(async move { None })
     }
 
     fn is_behind(&self) -> bool {
         self.bridge.host.is_behind()
     }
 
-    async fn caught_up(&self) {
-        self.bridge.host.caught_up().await;
+    fn caught_up(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.bridge.host.caught_up().await;
+        })
     }
 }

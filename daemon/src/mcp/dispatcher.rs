@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, broadcast, watch};
 use tokio::time::Instant;
@@ -245,20 +245,22 @@ pub(super) fn our_id(id: &Json) -> Option<u64> {
     id.as_str().trim_matches('"').parse().ok()
 }
 
-#[async_trait]
 impl Receiver for Dispatcher {
-    async fn deliver(&self, message: Bytes) {
-        self.trace(Direction::FromServer, &message);
-        if let Some(host) = self.host().filter(|host| host.is_behind() && self.has_one_stream()) {
-            Box::pin(self.wait_for(host)).await;
-        }
-        let Some(messages) = wire::read_batch(&message).await else {
-            return self.handle(message).await;
-        };
-        for message in messages {
-            self.handle(message).await;
-            tokio::task::coop::consume_budget().await;
-        }
+    fn deliver(&self, message: Bytes) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.trace(Direction::FromServer, &message);
+            if let Some(host) = self.host().filter(|host| host.is_behind() && self.has_one_stream())
+            {
+                Box::pin(self.wait_for(host)).await;
+            }
+            let Some(messages) = wire::read_batch(&message).await else {
+                return self.handle(message).await;
+            };
+            for message in messages {
+                self.handle(message).await;
+                tokio::task::coop::consume_budget().await;
+            }
+        })
     }
 
     fn awaits(&self, id: u64) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
@@ -19,25 +19,27 @@ use crate::json::{Json, Members};
 
 struct Pipe(mpsc::UnboundedSender<Value>);
 
-#[async_trait]
 impl Transport for Pipe {
-    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
-        let _ = self.0.send(serde_json::from_slice(&message.body).unwrap());
-        Ok(())
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let _ = self.0.send(serde_json::from_slice(&message.body).unwrap());
+            Ok(())
+        })
     }
 
     fn medium(&self) -> Medium {
         Medium::Pipe
     }
 
-    async fn close(&self) {}
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {})
+    }
 }
 
 /// Accepts one question, and fails the test at a second.
 #[derive(Default)]
 struct Person(std::sync::OnceLock<()>);
 
-#[async_trait]
 impl Frontend for Person {
     fn report(&self, _notice: Notice) {}
 
@@ -45,13 +47,15 @@ impl Frontend for Person {
         LoginMode::Refuse
     }
 
-    async fn elicit(&self, _server: &str, _params: Json) -> Option<Json> {
-        self.0.set(()).unwrap();
-        Some(Json::of(&json!({"action": "accept"})))
+    fn elicit<'a>(&'a self, _server: &'a str, _params: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move {
+            self.0.set(()).unwrap();
+            Some(Json::of(&json!({"action": "accept"})))
+        })
     }
 
-    async fn approve(&self, _request: ApprovalRequest) -> Option<Approval> {
-        None
+    fn approve(&self, _request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move { None })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use bytes::Bytes;
 use clarvis_proto::MAX_MCP_MESSAGE;
+use futures::future::BoxFuture;
 
 use crate::error::{Error, Kind, Result};
 use crate::json::Json;
@@ -37,7 +37,6 @@ pub enum Medium {
     Http,
 }
 
-#[async_trait]
 pub trait Transport: Send + Sync {
     /// Hands over one message. Whatever comes back goes to the [`Inbox`].
     ///
@@ -46,7 +45,7 @@ pub trait Transport: Send + Sync {
     ///
     /// An error fails this request alone. Its kind is `Unreachable` only when the server provably
     /// did not run the request, and `OutcomeUnknown` when it may have.
-    async fn send(&self, message: Outgoing<'_>) -> Result<()>;
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>>;
 
     /// Called once, when a handshake of the `initialize` era has finished.
     fn initialized(&self, _version: &str) {}
@@ -59,14 +58,13 @@ pub trait Transport: Send + Sync {
     }
 
     /// Ends the connection politely, in bounded time.
-    async fn close(&self);
+    fn close(&self) -> BoxFuture<'_, ()>;
 }
 
 /// Where a transport puts what the server sends.
-#[async_trait]
 pub trait Receiver: Send + Sync {
     /// Takes one message or batch. What is not JSON-RPC goes to the server's log.
-    async fn deliver(&self, message: Bytes);
+    fn deliver(&self, message: Bytes) -> BoxFuture<'_, ()>;
 
     /// True while this request has had no reply.
     fn awaits(&self, id: u64) -> bool;

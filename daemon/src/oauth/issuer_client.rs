@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode};
 use reqwest::Request;
@@ -24,32 +24,43 @@ const MAX_REDIRECTS: usize = 5;
 pub type Answer = Response<Vec<u8>>;
 
 /// The network, which tests replace.
-#[async_trait]
 pub trait HttpSender: Send + Sync {
     /// Follows no redirect. The error does not name the URL, which may hold a secret.
-    async fn send(&self, network: &NetworkSettings, request: Request) -> Result<Answer>;
+    fn send<'a>(
+        &'a self,
+        network: &'a NetworkSettings,
+        request: Request,
+    ) -> BoxFuture<'a, Result<Answer>>;
 }
 
-#[async_trait]
 impl HttpSender for Clients {
-    async fn send(&self, network: &NetworkSettings, request: Request) -> Result<Answer> {
-        let failed = |error: reqwest::Error| {
-            Kind::Unreachable.error(net::reason(&error)).hint(net::connect_hint(&error))
-        };
-        let response = self.unpooled(network).await?.execute(request).await.map_err(failed)?;
-        let mut answer = Answer::default();
-        *answer.status_mut() = response.status();
-        *answer.headers_mut() = response.headers().clone();
-        // Looking for a challenge may open an event stream, which never ends.
-        let media_type = answer.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
-        if !media_type.is_some_and(|name| name.starts_with(b"text/event-stream")) {
-            let body = net::read_body(response, MAX_BODY).await.map_err(|error| match error {
-                BodyError::Broken(error) => failed(error),
-                BodyError::TooLarge => Kind::LimitExceeded.error("it is over the limit of 1 MiB"),
-            })?;
-            *answer.body_mut() = body.into();
-        }
-        Ok(answer)
+    fn send<'a>(
+        &'a self,
+        network: &'a NetworkSettings,
+        request: Request,
+    ) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            let failed = |error: reqwest::Error| {
+                Kind::Unreachable.error(net::reason(&error)).hint(net::connect_hint(&error))
+            };
+            let response = self.unpooled(network).await?.execute(request).await.map_err(failed)?;
+            let mut answer = Answer::default();
+            *answer.status_mut() = response.status();
+            *answer.headers_mut() = response.headers().clone();
+            // Looking for a challenge may open an event stream, which never ends.
+            let media_type = answer.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+            if !media_type.is_some_and(|name| name.starts_with(b"text/event-stream")) {
+                let body =
+                    net::read_body(response, MAX_BODY).await.map_err(|error| match error {
+                        BodyError::Broken(error) => failed(error),
+                        BodyError::TooLarge => {
+                            Kind::LimitExceeded.error("it is over the limit of 1 MiB")
+                        }
+                    })?;
+                *answer.body_mut() = body.into();
+            }
+            Ok(answer)
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -32,17 +32,23 @@ struct TokenEndpoint {
     requests: Mutex<Vec<HashMap<String, String>>>,
 }
 
-#[async_trait]
 impl HttpSender for TokenEndpoint {
-    async fn send(&self, _: &NetworkSettings, request: reqwest::Request) -> Result<Answer> {
-        let form = request.body().and_then(reqwest::Body::as_bytes).unwrap();
-        self.requests.lock().push(url::form_urlencoded::parse(form).into_owned().collect());
-        let (number, delay) = (self.requests.lock().len(), *self.delay.lock());
-        sleep(delay).await;
-        let (access, refresh) = (format!("access-{number}"), format!("refresh-{number}"));
-        let tokens = json!({"access_token": access, "refresh_token": refresh, "expires_in": 3600});
-        let (status, body) = self.script.lock().pop_front().unwrap_or((200, tokens));
-        Ok(http::Response::builder().status(status).body(body.to_string().into()).unwrap())
+    fn send<'a>(
+        &'a self,
+        _: &'a NetworkSettings,
+        request: reqwest::Request,
+    ) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            let form = request.body().and_then(reqwest::Body::as_bytes).unwrap();
+            self.requests.lock().push(url::form_urlencoded::parse(form).into_owned().collect());
+            let (number, delay) = (self.requests.lock().len(), *self.delay.lock());
+            sleep(delay).await;
+            let (access, refresh) = (format!("access-{number}"), format!("refresh-{number}"));
+            let tokens =
+                json!({"access_token": access, "refresh_token": refresh, "expires_in": 3600});
+            let (status, body) = self.script.lock().pop_front().unwrap_or((200, tokens));
+            Ok(http::Response::builder().status(status).body(body.to_string().into()).unwrap())
+        })
     }
 }
 

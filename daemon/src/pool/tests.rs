@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -60,46 +60,49 @@ impl Drop for FakeProcess {
     }
 }
 
-#[async_trait]
 impl Transport for FakeProcess {
-    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
-        let request: Value = serde_json::from_slice(&message.body).unwrap();
-        let (mut server, mut busy_until) = (self.server.lock(), self.busy_until.lock());
-        let seconds =
-            |key| SECOND * request["params"]["arguments"][key].as_u64().unwrap_or(0) as u32;
-        *busy_until = Instant::now().max(*busy_until) + seconds("block");
-        let mut replies = vec![match message.method.filter(|_| message.id.is_some()) {
-            None => return Ok(()),
-            Some("ping") if server.ignores_ping => return Ok(()),
-            Some("server/discover") => json!({"error": {"code": -32601, "message": "unknown"}}),
-            Some("initialize") => {
-                json!({"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}})
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let request: Value = serde_json::from_slice(&message.body).unwrap();
+            let (mut server, mut busy_until) = (self.server.lock(), self.busy_until.lock());
+            let seconds =
+                |key| SECOND * request["params"]["arguments"][key].as_u64().unwrap_or(0) as u32;
+            *busy_until = Instant::now().max(*busy_until) + seconds("block");
+            let mut replies = vec![match message.method.filter(|_| message.id.is_some()) {
+                None => return Ok(()),
+                Some("ping") if server.ignores_ping => return Ok(()),
+                Some("server/discover") => json!({"error": {"code": -32601, "message": "unknown"}}),
+                Some("initialize") => {
+                    json!({"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}})
+                }
+                Some("tools/list") => json!({"result": {"tools": [{"name": "work"}]}}),
+                Some(_) => json!({"result": {"content": []}}),
+            }];
+            replies[0]["id"] = request["id"].clone();
+            if message.method == Some("tools/list") {
+                server.lists += 1;
+                let change = json!({"method": "notifications/tools/list_changed"});
+                replies.extend(server.reports_a_change_after_each_list.then_some(change));
             }
-            Some("tools/list") => json!({"result": {"tools": [{"name": "work"}]}}),
-            Some(_) => json!({"result": {"content": []}}),
-        }];
-        replies[0]["id"] = request["id"].clone();
-        if message.method == Some("tools/list") {
-            server.lists += 1;
-            let change = json!({"method": "notifications/tools/list_changed"});
-            replies.extend(server.reports_a_change_after_each_list.then_some(change));
-        }
-        let (inbox, due) = (self.inbox.clone(), *busy_until + seconds("wait"));
-        tokio::spawn(async move {
-            sleep_until(due).await;
-            for mut reply in replies {
-                reply["jsonrpc"] = json!("2.0");
-                inbox.deliver(reply.to_string().into()).await;
-            }
-        });
-        Ok(())
+            let (inbox, due) = (self.inbox.clone(), *busy_until + seconds("wait"));
+            tokio::spawn(async move {
+                sleep_until(due).await;
+                for mut reply in replies {
+                    reply["jsonrpc"] = json!("2.0");
+                    inbox.deliver(reply.to_string().into()).await;
+                }
+            });
+            Ok(())
+        })
     }
 
     fn medium(&self) -> Medium {
         Medium::Pipe
     }
 
-    async fn close(&self) {}
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {})
+    }
 }
 
 struct Daemon {

@@ -7,9 +7,10 @@ use clarvis_proto::v1;
 use clarvis_proto::v1::activity_log_server::{ActivityLog, ActivityLogServer};
 use futures::{StreamExt, stream};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 use wildmatch::WildMatch;
 
+use super::Reply;
 use super::reply::{self, Events};
 use crate::activity::{Activity, Filter, Grouping, Page, Record};
 use crate::error::{Kind, Result};
@@ -91,89 +92,100 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
 impl ActivityLog for Service {
     type FollowStream = Events<v1::ActivityRecords>;
     type TraceStream = Events<v1::TraceMessage>;
 
-    async fn list(
-        &self,
+    fn list<'a>(
+        self: Arc<Self>,
         request: Request<v1::ActivityQuery>,
-    ) -> Result<Response<v1::ActivityRecords>, Status> {
-        let (activity, filter) = (self.activity().await?, filter(request.get_ref()));
-        let page = activity.newest(filter.clone(), limit(request.get_ref())?).await?;
-        Ok(Response::new(records(activity, &filter, page)))
+    ) -> Reply<'a, v1::ActivityRecords> {
+        Box::pin(async move {
+            let (activity, filter) = (self.activity().await?, filter(request.get_ref()));
+            let page = activity.newest(filter.clone(), limit(request.get_ref())?).await?;
+            Ok(Response::new(records(activity, &filter, page)))
+        })
     }
 
-    async fn follow(
-        &self,
+    fn follow<'a>(
+        self: Arc<Self>,
         request: Request<v1::ActivityQuery>,
-    ) -> Result<Response<Self::FollowStream>, Status> {
-        let (activity, filter) = (self.activity().await?.clone(), filter(request.get_ref()));
-        let batches = activity.batches();
-        let page = activity.newest(filter.clone(), limit(request.get_ref())?).await?;
-        let start = (batches, page.last_id);
-        let first = records(&activity, &filter, page);
-        let rest = stream::unfold(start, move |(mut batches, last_id)| {
-            let (activity, filter) = (activity.clone(), filter.clone());
-            async move {
-                batches.changed().await.ok()?;
-                // A read that fails is made up for after the next batch.
-                let page = activity.after(filter.clone(), last_id, FOLLOW_PAGE).await;
-                let page = page.unwrap_or(Page { records: Vec::new(), last_id });
-                if page.records.len() == FOLLOW_PAGE {
-                    batches.mark_changed();
+    ) -> Reply<'a, Self::FollowStream> {
+        Box::pin(async move {
+            let (activity, filter) = (self.activity().await?.clone(), filter(request.get_ref()));
+            let batches = activity.batches();
+            let page = activity.newest(filter.clone(), limit(request.get_ref())?).await?;
+            let start = (batches, page.last_id);
+            let first = records(&activity, &filter, page);
+            let rest = stream::unfold(start, move |(mut batches, last_id)| {
+                let (activity, filter) = (activity.clone(), filter.clone());
+                async move {
+                    batches.changed().await.ok()?;
+                    // A read that fails is made up for after the next batch.
+                    let page = activity.after(filter.clone(), last_id, FOLLOW_PAGE).await;
+                    let page = page.unwrap_or(Page { records: Vec::new(), last_id });
+                    if page.records.len() == FOLLOW_PAGE {
+                        batches.mark_changed();
+                    }
+                    let last_id = page.last_id;
+                    Some((records(&activity, &filter, page), (batches, last_id)))
                 }
-                let last_id = page.last_id;
-                Some((records(&activity, &filter, page), (batches, last_id)))
-            }
-        });
-        reply::until_stopped(&self.0, stream::iter([first]).chain(rest))
+            });
+            reply::until_stopped(&self.0, stream::iter([first]).chain(rest))
+        })
     }
 
-    async fn get(
-        &self,
+    fn get<'a>(
+        self: Arc<Self>,
         request: Request<v1::GetActivityRequest>,
-    ) -> Result<Response<v1::ActivityRecord>, Status> {
-        let id = request.get_ref().id.try_into().unwrap_or(i64::MAX);
-        Ok(Response::new(self.activity().await?.get(id).await?.into()))
+    ) -> Reply<'a, v1::ActivityRecord> {
+        Box::pin(async move {
+            let id = request.get_ref().id.try_into().unwrap_or(i64::MAX);
+            Ok(Response::new(self.activity().await?.get(id).await?.into()))
+        })
     }
 
-    async fn stats(
-        &self,
+    fn stats<'a>(
+        self: Arc<Self>,
         request: Request<v1::ActivityStatsRequest>,
-    ) -> Result<Response<v1::ActivityStats>, Status> {
-        let by = match request.get_ref().by() {
-            v1::ActivityGrouping::Unspecified | v1::ActivityGrouping::Tool => Grouping::Tool,
-            v1::ActivityGrouping::Server => Grouping::Server,
-            v1::ActivityGrouping::Client => Grouping::Client,
-        };
-        let filter = filter(&request.into_inner().query.unwrap_or_default());
-        let stats = self.activity().await?.stats(filter, by).await?;
-        let groups = stats.groups.into_iter().map(|group| v1::ActivityGroup {
-            name: group.name,
-            calls: group.calls,
-            failures: group.failures,
-            p50_ms: group.p50_ms,
-            p95_ms: group.p95_ms,
-            result_tokens: group.result_bytes.div_ceil(BYTES_PER_TOKEN),
-        });
-        Ok(Response::new(v1::ActivityStats { groups: groups.collect(), lost: stats.lost }))
+    ) -> Reply<'a, v1::ActivityStats> {
+        Box::pin(async move {
+            let by = match request.get_ref().by() {
+                v1::ActivityGrouping::Unspecified | v1::ActivityGrouping::Tool => Grouping::Tool,
+                v1::ActivityGrouping::Server => Grouping::Server,
+                v1::ActivityGrouping::Client => Grouping::Client,
+            };
+            let filter = filter(&request.into_inner().query.unwrap_or_default());
+            let stats = self.activity().await?.stats(filter, by).await?;
+            let groups = stats.groups.into_iter().map(|group| v1::ActivityGroup {
+                name: group.name,
+                calls: group.calls,
+                failures: group.failures,
+                p50_ms: group.p50_ms,
+                p95_ms: group.p95_ms,
+                result_tokens: group.result_bytes.div_ceil(BYTES_PER_TOKEN),
+            });
+            Ok(Response::new(v1::ActivityStats { groups: groups.collect(), lost: stats.lost }))
+        })
     }
 
-    async fn clear(
-        &self,
+    fn clear<'a>(
+        self: Arc<Self>,
         _: Request<v1::ClearActivityRequest>,
-    ) -> Result<Response<v1::ClearActivityResponse>, Status> {
-        Ok(Response::new(v1::ClearActivityResponse { deleted: self.0.activity.clear().await? }))
+    ) -> Reply<'a, v1::ClearActivityResponse> {
+        Box::pin(async move {
+            Ok(Response::new(v1::ClearActivityResponse { deleted: self.0.activity.clear().await? }))
+        })
     }
 
-    async fn trace(
-        &self,
+    fn trace<'a>(
+        self: Arc<Self>,
         request: Request<v1::TraceRequest>,
-    ) -> Result<Response<Self::TraceStream>, Status> {
-        let v1::TraceRequest { session, server } = request.into_inner();
-        let log = reply::session(&self.0, session).await?.log(&server).await?;
-        reply::until_stopped(&self.0, super::trace::messages(log))
+    ) -> Reply<'a, Self::TraceStream> {
+        Box::pin(async move {
+            let v1::TraceRequest { session, server } = request.into_inner();
+            let log = reply::session(&self.0, session).await?.log(&server).await?;
+            reply::until_stopped(&self.0, super::trace::messages(log))
+        })
     }
 }

@@ -6,8 +6,9 @@ use clarvis_proto::v1;
 use clarvis_proto::v1::bridge_server::{Bridge, BridgeServer};
 use futures::{StreamExt, stream};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Streaming};
 
+use super::Reply;
 use super::convert;
 use super::reply::Events;
 use crate::bridge::transport::http;
@@ -80,47 +81,55 @@ fn output(Output { data, state, checkpoint, notices }: Output) -> v1::BridgeOutp
     v1::BridgeOutput { data, state, checkpoint, activity }
 }
 
-#[tonic::async_trait]
 impl Bridge for Service {
     type ServeStream = Events<v1::BridgeOutput>;
     type ServeHttpStream = Events<v1::HttpEndpointEvent>;
 
-    async fn serve(
-        &self,
+    fn serve<'a>(
+        self: Arc<Self>,
         request: Request<Streaming<v1::BridgeInput>>,
-    ) -> Result<Response<Self::ServeStream>, Status> {
-        let mut input = request.into_inner();
-        let first = input.message().await?.unwrap_or_default();
-        let open = first
-            .open
-            .ok_or_else(|| Kind::InvalidArgument.error("the first message must hold `open`"))?;
-        let options = options(&self.0, &open).await?;
-        let v1::BridgeOpen { state, pending, doubtful, pending_is_doubtful, .. } = open;
-        let resumption = Resumption { state, pending, doubtful, pending_is_doubtful };
-        let rest = input.map(|message| message.map(|message| message.data).ok());
-        let data = stream::iter([Some(first.data)]).chain(rest);
-        let outputs = serve(&self.0, options, resumption, Box::pin(data)).await?;
-        Ok(Response::new(Box::pin(outputs.map(|next| Ok(output(next))))))
+    ) -> Reply<'a, Self::ServeStream> {
+        Box::pin(async move {
+            let mut input = request.into_inner();
+            let first = input.message().await?.unwrap_or_default();
+            let open = first
+                .open
+                .ok_or_else(|| Kind::InvalidArgument.error("the first message must hold `open`"))?;
+            let options = options(&self.0, &open).await?;
+            let v1::BridgeOpen { state, pending, doubtful, pending_is_doubtful, .. } = open;
+            let resumption = Resumption { state, pending, doubtful, pending_is_doubtful };
+            let rest = input.map(|message| message.map(|message| message.data).ok());
+            let data = stream::iter([Some(first.data)]).chain(rest);
+            let outputs = serve(&self.0, options, resumption, Box::pin(data)).await?;
+            Ok(Response::new(outputs.map(|next| Ok(output(next))).boxed()))
+        })
     }
 
-    async fn serve_http(
-        &self,
+    fn serve_http<'a>(
+        self: Arc<Self>,
         request: Request<v1::HttpEndpointRequest>,
-    ) -> Result<Response<Self::ServeHttpStream>, Status> {
-        let v1::HttpEndpointRequest { open, address, allowed_hosts } = request.into_inner();
-        let address = address.parse().map_err(|_| {
-            Kind::InvalidArgument.error("`address` must be an IP address and a port")
-        })?;
-        // A client's roots are paths on a machine of its own choosing.
-        let options =
-            Options { follow_roots: false, ..options(&self.0, &open.unwrap_or_default()).await? };
-        let has_tokens = !self.0.tokens.list().await?.is_empty();
-        let (http::Listening { address, state }, notices) =
-            http::listen(&self.0, options, address, &allowed_hosts).await?;
-        let listening = Some(v1::HttpListening { address: address.to_string(), has_tokens, state });
-        let first = v1::HttpEndpointEvent { listening, activity: Vec::new() };
-        let rest = notices
-            .map(|notice| v1::HttpEndpointEvent { listening: None, activity: vec![notice.into()] });
-        Ok(Response::new(Box::pin(stream::iter([first]).chain(rest).map(Ok))))
+    ) -> Reply<'a, Self::ServeHttpStream> {
+        Box::pin(async move {
+            let v1::HttpEndpointRequest { open, address, allowed_hosts } = request.into_inner();
+            let address = address.parse().map_err(|_| {
+                Kind::InvalidArgument.error("`address` must be an IP address and a port")
+            })?;
+            // A client's roots are paths on a machine of its own choosing.
+            let options = Options {
+                follow_roots: false,
+                ..options(&self.0, &open.unwrap_or_default()).await?
+            };
+            let has_tokens = !self.0.tokens.list().await?.is_empty();
+            let (http::Listening { address, state }, notices) =
+                http::listen(&self.0, options, address, &allowed_hosts).await?;
+            let listening =
+                Some(v1::HttpListening { address: address.to_string(), has_tokens, state });
+            let first = v1::HttpEndpointEvent { listening, activity: Vec::new() };
+            let rest = notices.map(|notice| v1::HttpEndpointEvent {
+                listening: None,
+                activity: vec![notice.into()],
+            });
+            Ok(Response::new(stream::iter([first]).chain(rest).map(Ok).boxed()))
+        })
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use clarvis_proto::v1;
 use clarvis_proto::v1::tool_changes_server::{ToolChanges, ToolChangesServer};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
+use super::Reply;
 use super::reply::{self, Channel};
 use crate::pool::{ChangeReport, Lease, ToolChange};
 use crate::session::Core;
@@ -32,29 +33,33 @@ fn diff(lease: &Lease, report: ChangeReport) -> Response<v1::ToolDiff> {
     })
 }
 
-#[tonic::async_trait]
 impl ToolChanges for Service {
-    async fn diff(
-        &self,
+    fn diff<'a>(
+        self: Arc<Self>,
         request: Request<v1::DiffToolsRequest>,
-    ) -> Result<Response<v1::ToolDiff>, Status> {
-        let v1::DiffToolsRequest { session, server } = request.into_inner();
-        let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
-        session.valid_settings()?;
-        let lease = session.lease(&server).await?;
-        // The reply is not a stream, so nobody reads this frontend.
-        let (frontend, _) = Channel::new(&session);
-        Ok(diff(&lease, lease.change_report(&frontend).await?))
+    ) -> Reply<'a, v1::ToolDiff> {
+        Box::pin(async move {
+            let v1::DiffToolsRequest { session, server } = request.into_inner();
+            let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
+            session.valid_settings()?;
+            let lease = session.lease(&server).await?;
+            // The reply is not a stream, so nobody reads this frontend.
+            let (frontend, _) = Channel::new(&session);
+            Ok(diff(&lease, lease.change_report(&frontend).await?))
+        })
     }
 
-    async fn accept(
-        &self,
+    fn accept<'a>(
+        self: Arc<Self>,
         request: Request<v1::AcceptToolsRequest>,
-    ) -> Result<Response<v1::ToolDiff>, Status> {
-        let v1::AcceptToolsRequest { session, server, digest } = request.into_inner();
-        let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
-        let lease = session.lease(&server).await?;
-        let digest = Some(digest.trim().to_ascii_lowercase()).filter(|digest| !digest.is_empty());
-        Ok(diff(&lease, lease.accept_changes(digest).await?))
+    ) -> Reply<'a, v1::ToolDiff> {
+        Box::pin(async move {
+            let v1::AcceptToolsRequest { session, server, digest } = request.into_inner();
+            let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
+            let lease = session.lease(&server).await?;
+            let digest =
+                Some(digest.trim().to_ascii_lowercase()).filter(|digest| !digest.is_empty());
+            Ok(diff(&lease, lease.accept_changes(digest).await?))
+        })
     }
 }

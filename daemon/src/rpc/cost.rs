@@ -6,9 +6,10 @@ use std::sync::Arc;
 use clarvis_proto::MAX_GRPC_MESSAGE;
 use clarvis_proto::v1;
 use clarvis_proto::v1::cost_server::{Cost, CostServer};
+use tonic::Request;
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::reply::{self, Events, respond};
 use crate::activity::{Filter, Grouping};
 use crate::frontend::Notice;
@@ -27,31 +28,34 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-#[tonic::async_trait]
 impl Cost for Service {
     type EstimateCostStream = Events<v1::CostEvent>;
 
-    async fn estimate_cost(
-        &self,
+    fn estimate_cost<'a>(
+        self: Arc<Self>,
         request: Request<v1::CostRequest>,
-    ) -> Result<Response<Self::EstimateCostStream>, Status> {
-        let v1::CostRequest { session, server, cached_only } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        let event = |activity, result| v1::CostEvent { activity, result };
-        respond(&session.clone(), event, |frontend| async move {
-            let wanted = match &*server {
-                _ if cached_only => Wanted::Cached,
-                "" => Wanted::All,
-                server => Wanted::One(server),
-            };
-            let (mut servers, failures) =
-                session.catalogs(wanted, ListKind::Tools, &frontend).await?;
-            servers.retain(|listed| server.is_empty() || listed.declared.name == server);
-            if !cached_only {
-                failures.into_iter().for_each(|failure| frontend.report(Notice::Warning(failure)));
-            }
-            let (filter, calls) = (session.tool_filter(Initiator::Host), calls(&session).await);
-            blocking(move || Ok(report(&servers, &filter, calls.as_ref()))).await
+    ) -> Reply<'a, Self::EstimateCostStream> {
+        Box::pin(async move {
+            let v1::CostRequest { session, server, cached_only } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            let event = |activity, result| v1::CostEvent { activity, result };
+            respond(&session.clone(), event, |frontend| async move {
+                let wanted = match &*server {
+                    _ if cached_only => Wanted::Cached,
+                    "" => Wanted::All,
+                    server => Wanted::One(server),
+                };
+                let (mut servers, failures) =
+                    session.catalogs(wanted, ListKind::Tools, &frontend).await?;
+                servers.retain(|listed| server.is_empty() || listed.declared.name == server);
+                if !cached_only {
+                    failures
+                        .into_iter()
+                        .for_each(|failure| frontend.report(Notice::Warning(failure)));
+                }
+                let (filter, calls) = (session.tool_filter(Initiator::Host), calls(&session).await);
+                blocking(move || Ok(report(&servers, &filter, calls.as_ref()))).await
+            })
         })
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use clarvis_proto::v1;
 use clarvis_proto::v1::doctor_server::{Doctor, DoctorServer};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
+use super::Reply;
 use super::reply;
 use crate::doctor::{self, Finding, Verdict};
 use crate::session::Core;
@@ -17,16 +18,17 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-#[tonic::async_trait]
 impl Doctor for Service {
-    async fn diagnose(
-        &self,
+    fn diagnose<'a>(
+        self: Arc<Self>,
         request: Request<v1::DiagnoseRequest>,
-    ) -> Result<Response<v1::Diagnosis>, Status> {
-        let _busy = self.0.work.begin()?;
-        let session = reply::session(&self.0, request.into_inner().session).await?;
-        let findings = doctor::diagnose(&session).await.into_iter().map(finding).collect();
-        Ok(Response::new(v1::Diagnosis { findings }))
+    ) -> Reply<'a, v1::Diagnosis> {
+        Box::pin(async move {
+            let _busy = self.0.work.begin()?;
+            let session = reply::session(&self.0, request.into_inner().session).await?;
+            let findings = doctor::diagnose(&session).await.into_iter().map(finding).collect();
+            Ok(Response::new(v1::Diagnosis { findings }))
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use clarvis_proto::v1::hosts_server::{Hosts, HostsServer};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::{reply, settings};
 use crate::error::{Kind, Result};
 use crate::hosts::{
@@ -24,15 +25,13 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-type Reply<T> = Result<Response<T>, Status>;
-
 impl Service {
     /// Once begun, a job finishes even if the caller has left, and a stop waits for it.
     async fn run<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         session: Option<v1::SessionRef>,
         job: impl FnOnce(Arc<Core>, Arc<Caller>) -> F,
-    ) -> Reply<T> {
+    ) -> Result<Response<T>, Status> {
         let busy = self.0.work.begin()?;
         let job = job(self.0.clone(), reply::session(&self.0, session).await?.caller());
         let task = tokio::spawn(async move {
@@ -43,109 +42,152 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
 impl Hosts for Service {
-    async fn import(&self, request: Request<v1::ImportRequest>) -> Reply<v1::MoveReport> {
-        let v1::ImportRequest { session, file, dry_run, scope } = request.into_inner();
-        let (scope, file) = (settings::named_scope(scope)?, file.unwrap_or_default());
-        self.run(session, |core, caller| async move {
-            let source = match file.host {
-                0 if !file.path.is_empty() => ImportSource::Path(absolute("path", file.path)?),
-                _ => ImportSource::File(host_file(&core, &caller, file).await?),
-            };
-            Ok(hosts::import(&core, &caller, source, scope, mode(dry_run)).await?.into())
+    fn import<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ImportRequest>,
+    ) -> Reply<'a, v1::MoveReport> {
+        Box::pin(async move {
+            let v1::ImportRequest { session, file, dry_run, scope } = request.into_inner();
+            let (scope, file) = (settings::named_scope(scope)?, file.unwrap_or_default());
+            self.run(session, |core, caller| async move {
+                let source = match file.host {
+                    0 if !file.path.is_empty() => ImportSource::Path(absolute("path", file.path)?),
+                    _ => ImportSource::File(host_file(&core, &caller, file).await?),
+                };
+                Ok(hosts::import(&core, &caller, source, scope, mode(dry_run)).await?.into())
+            })
+            .await
         })
-        .await
     }
 
-    async fn adopt(&self, request: Request<v1::AdoptRequest>) -> Reply<v1::MoveReport> {
-        let v1::AdoptRequest { session, file, dry_run, program, shared, no_verify } =
-            request.into_inner();
-        let program = absolute("program", program)?;
-        self.run(session, |core, caller| async move {
-            let files = vec![host_file(&core, &caller, file.unwrap_or_default()).await?];
-            let adoption =
-                Adoption { files, program, shared, verify: !no_verify, extent: Extent::OwnEntries };
-            let report = hosts::adopt(&core, &caller, adoption, mode(dry_run)).await?.remove(0);
-            report.problem.clone().map_or(Ok(report.into()), Err)
+    fn adopt<'a>(self: Arc<Self>, request: Request<v1::AdoptRequest>) -> Reply<'a, v1::MoveReport> {
+        Box::pin(async move {
+            let v1::AdoptRequest { session, file, dry_run, program, shared, no_verify } =
+                request.into_inner();
+            let program = absolute("program", program)?;
+            self.run(session, |core, caller| async move {
+                let files = vec![host_file(&core, &caller, file.unwrap_or_default()).await?];
+                let adoption = Adoption {
+                    files,
+                    program,
+                    shared,
+                    verify: !no_verify,
+                    extent: Extent::OwnEntries,
+                };
+                let report = hosts::adopt(&core, &caller, adoption, mode(dry_run)).await?.remove(0);
+                report.problem.clone().map_or(Ok(report.into()), Err)
+            })
+            .await
         })
-        .await
     }
 
-    async fn undo_adopt(&self, request: Request<v1::UndoAdoptRequest>) -> Reply<v1::MoveReport> {
-        let v1::UndoAdoptRequest { session, file, dry_run } = request.into_inner();
-        self.run(session, |core, caller| async move {
-            let file = host_file(&core, &caller, file.unwrap_or_default()).await?;
-            Ok(hosts::undo(&core, &caller, file, mode(dry_run)).await?.into())
+    fn undo_adopt<'a>(
+        self: Arc<Self>,
+        request: Request<v1::UndoAdoptRequest>,
+    ) -> Reply<'a, v1::MoveReport> {
+        Box::pin(async move {
+            let v1::UndoAdoptRequest { session, file, dry_run } = request.into_inner();
+            self.run(session, |core, caller| async move {
+                let file = host_file(&core, &caller, file.unwrap_or_default()).await?;
+                Ok(hosts::undo(&core, &caller, file, mode(dry_run)).await?.into())
+            })
+            .await
         })
-        .await
     }
 
-    async fn snippet(&self, request: Request<v1::SnippetRequest>) -> Reply<v1::HostSnippet> {
-        let v1::SnippetRequest { session, host, program, search } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        let (caller, profile) = (session.caller(), session.actor().profile.clone());
-        let file = personal_files(&self.0, &caller, vec![named_host(host)?]).await?.remove(0);
-        let offer = if search { Offer::Search } else { Offer::AllTools };
-        let program = absolute("program", program)?;
-        let snippet = hosts::snippet(&self.0, &caller, file.host, program, profile, offer).await?;
-        Ok(Response::new(v1::HostSnippet { text: snippet, file: text(file.path) }))
+    fn snippet<'a>(
+        self: Arc<Self>,
+        request: Request<v1::SnippetRequest>,
+    ) -> Reply<'a, v1::HostSnippet> {
+        Box::pin(async move {
+            let v1::SnippetRequest { session, host, program, search } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            let (caller, profile) = (session.caller(), session.actor().profile.clone());
+            let file = personal_files(&self.0, &caller, vec![named_host(host)?]).await?.remove(0);
+            let offer = if search { Offer::Search } else { Offer::AllTools };
+            let program = absolute("program", program)?;
+            let snippet =
+                hosts::snippet(&self.0, &caller, file.host, program, profile, offer).await?;
+            Ok(Response::new(v1::HostSnippet { text: snippet, file: text(file.path) }))
+        })
     }
 
-    async fn find(&self, request: Request<v1::FindHostsRequest>) -> Reply<v1::FoundHosts> {
-        self.run(request.into_inner().session, |core, caller| async move {
-            let hosts =
-                hosts::installed(&core, &caller).await?.into_iter().map(|found| v1::FoundHost {
-                    host: wire_host(found.file.host),
-                    title: found.file.host.title.to_owned(),
-                    file: text(found.file.path),
-                    own_servers: found.own_servers as u32,
-                    enrolled: found.is_enrolled,
+    fn find<'a>(
+        self: Arc<Self>,
+        request: Request<v1::FindHostsRequest>,
+    ) -> Reply<'a, v1::FoundHosts> {
+        Box::pin(async move {
+            self.run(request.into_inner().session, |core, caller| async move {
+                let hosts = hosts::installed(&core, &caller).await?.into_iter().map(|found| {
+                    v1::FoundHost {
+                        host: wire_host(found.file.host),
+                        title: found.file.host.title.to_owned(),
+                        file: text(found.file.path),
+                        own_servers: found.own_servers as u32,
+                        enrolled: found.is_enrolled,
+                    }
                 });
-            Ok(v1::FoundHosts { hosts: hosts.collect() })
+                Ok(v1::FoundHosts { hosts: hosts.collect() })
+            })
+            .await
         })
-        .await
     }
 
-    async fn setup(&self, request: Request<v1::SetupRequest>) -> Reply<v1::HostReports> {
-        let v1::SetupRequest { session, hosts, dry_run, program, shared, no_verify, project } =
-            request.into_inner();
-        let (hosts, program) = (named_hosts(hosts)?, absolute("program", program)?);
-        let extent = if project { Extent::EnrolWithProject } else { Extent::Enrol };
-        self.run(session, |core, caller| async move {
-            let files = personal_files(&core, &caller, hosts).await?;
-            let adoption = Adoption { files, program, shared, verify: !no_verify, extent };
-            hosts::adopt(&core, &caller, adoption, mode(dry_run)).await.map(reports)
+    fn setup<'a>(
+        self: Arc<Self>,
+        request: Request<v1::SetupRequest>,
+    ) -> Reply<'a, v1::HostReports> {
+        Box::pin(async move {
+            let v1::SetupRequest { session, hosts, dry_run, program, shared, no_verify, project } =
+                request.into_inner();
+            let (hosts, program) = (named_hosts(hosts)?, absolute("program", program)?);
+            let extent = if project { Extent::EnrolWithProject } else { Extent::Enrol };
+            self.run(session, |core, caller| async move {
+                let files = personal_files(&core, &caller, hosts).await?;
+                let adoption = Adoption { files, program, shared, verify: !no_verify, extent };
+                hosts::adopt(&core, &caller, adoption, mode(dry_run)).await.map(reports)
+            })
+            .await
         })
-        .await
     }
 
-    async fn undo_setup(&self, request: Request<v1::UndoSetupRequest>) -> Reply<v1::HostReports> {
-        let v1::UndoSetupRequest { session, hosts, dry_run } = request.into_inner();
-        let hosts = named_hosts(hosts)?;
-        self.run(session, |core, caller| async move {
-            hosts::undo_setup(&core, &caller, hosts, mode(dry_run)).await.map(reports)
+    fn undo_setup<'a>(
+        self: Arc<Self>,
+        request: Request<v1::UndoSetupRequest>,
+    ) -> Reply<'a, v1::HostReports> {
+        Box::pin(async move {
+            let v1::UndoSetupRequest { session, hosts, dry_run } = request.into_inner();
+            let hosts = named_hosts(hosts)?;
+            self.run(session, |core, caller| async move {
+                hosts::undo_setup(&core, &caller, hosts, mode(dry_run)).await.map(reports)
+            })
+            .await
         })
-        .await
     }
 
-    async fn sync_hosts(&self, request: Request<v1::SyncHostsRequest>) -> Reply<v1::HostReports> {
-        let v1::SyncHostsRequest { session, hosts, dry_run, program, profile } =
-            request.into_inner();
-        let options = SyncOptions {
-            hosts: named_hosts(hosts)?,
-            program: Some(absolute("program", program)?),
-            profile: match profile {
-                None => ProfileChoice::Keep,
-                Some(name) if name.is_empty() => ProfileChoice::Clear,
-                Some(name) => ProfileChoice::Set(name),
-            },
-            server: None,
-        };
-        self.run(session, |core, caller| async move {
-            hosts::sync(&core, &caller, options, mode(dry_run)).await.map(reports)
+    fn sync_hosts<'a>(
+        self: Arc<Self>,
+        request: Request<v1::SyncHostsRequest>,
+    ) -> Reply<'a, v1::HostReports> {
+        Box::pin(async move {
+            let v1::SyncHostsRequest { session, hosts, dry_run, program, profile } =
+                request.into_inner();
+            let options = SyncOptions {
+                hosts: named_hosts(hosts)?,
+                program: Some(absolute("program", program)?),
+                profile: match profile {
+                    None => ProfileChoice::Keep,
+                    Some(name) if name.is_empty() => ProfileChoice::Clear,
+                    Some(name) => ProfileChoice::Set(name),
+                },
+                server: None,
+            };
+            self.run(session, |core, caller| async move {
+                hosts::sync(&core, &caller, options, mode(dry_run)).await.map(reports)
+            })
+            .await
         })
-        .await
     }
 }
 

@@ -10,8 +10,9 @@ use clarvis_proto::v1::mcp_server::{Mcp, McpServer};
 use futures::{StreamExt, future, stream};
 use serde_json::json;
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
+use super::Reply;
 use super::reply::{self, Events, respond};
 use super::{convert, resource_updates, servers};
 use crate::error::{Error, Kind, Result};
@@ -27,8 +28,6 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 }
 
 struct Service(Arc<Core>);
-
-type Reply<T> = Result<Response<T>, Status>;
 
 fn result_event(activity: Option<v1::Activity>, result: Option<v1::RawResult>) -> v1::ResultEvent {
     v1::ResultEvent { activity, result }
@@ -87,7 +86,6 @@ fn resource(Item { server, entry }: Item, kind: ListKind) -> v1::Resource {
     }
 }
 
-#[tonic::async_trait]
 impl Mcp for Service {
     type ListServersStream = Events<v1::ServersEvent>;
     type WatchServersStream = Events<v1::ServerList>;
@@ -102,222 +100,278 @@ impl Mcp for Service {
     type WatchResourceStream = Events<v1::ResourceUpdate>;
     type ReadResourceStream = Events<v1::ResultEvent>;
 
-    async fn list_servers(
-        &self,
+    fn list_servers<'a>(
+        self: Arc<Self>,
         request: Request<v1::ListServersRequest>,
-    ) -> Reply<Self::ListServersStream> {
-        let v1::ListServersRequest { session, check } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        respond(&session.clone(), servers_event, |frontend| async move {
-            let settings = session.settings();
-            let checked = settings.servers.values().filter(|declared| check && declared.listed);
-            // A failure shows in the server's state.
-            future::join_all(checked.map(|declared| session.check(&declared.name, &frontend)))
-                .await;
-            Ok(servers::list(&session).await)
+    ) -> Reply<'a, Self::ListServersStream> {
+        Box::pin(async move {
+            let v1::ListServersRequest { session, check } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            respond(&session.clone(), servers_event, |frontend| async move {
+                let settings = session.settings();
+                let checked = settings.servers.values().filter(|declared| check && declared.listed);
+                // A failure shows in the server's state.
+                future::join_all(checked.map(|declared| session.check(&declared.name, &frontend)))
+                    .await;
+                Ok(servers::list(&session).await)
+            })
         })
     }
 
-    async fn watch_servers(
-        &self,
+    fn watch_servers<'a>(
+        self: Arc<Self>,
         request: Request<v1::WatchServersRequest>,
-    ) -> Reply<Self::WatchServersStream> {
-        let session = reply::session(&self.0, request.into_inner().session).await?;
-        reply::until_stopped(&self.0, servers::watch(session))
-    }
-
-    async fn get_server(&self, request: Request<v1::ServerRequest>) -> Reply<v1::ServerDetail> {
-        let v1::ServerRequest { session, server } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        Ok(Response::new(servers::detail(&session, &server).await?))
-    }
-
-    async fn reconnect(&self, request: Request<v1::ServerRequest>) -> Reply<Self::ReconnectStream> {
-        let v1::ServerRequest { session, server } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        respond(&session.clone(), servers_event, |frontend| async move {
-            session.reconnect(&server, &frontend).await?;
-            Ok(servers::list_of(&session, &[session.status(&session.declared(&server)?).await]))
+    ) -> Reply<'a, Self::WatchServersStream> {
+        Box::pin(async move {
+            let session = reply::session(&self.0, request.into_inner().session).await?;
+            reply::until_stopped(&self.0, servers::watch(session))
         })
     }
 
-    async fn server_log(
-        &self,
+    fn get_server<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ServerRequest>,
+    ) -> Reply<'a, v1::ServerDetail> {
+        Box::pin(async move {
+            let v1::ServerRequest { session, server } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            Ok(Response::new(servers::detail(&session, &server).await?))
+        })
+    }
+
+    fn reconnect<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ServerRequest>,
+    ) -> Reply<'a, Self::ReconnectStream> {
+        Box::pin(async move {
+            let v1::ServerRequest { session, server } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            respond(&session.clone(), servers_event, |frontend| async move {
+                session.reconnect(&server, &frontend).await?;
+                Ok(servers::list_of(&session, &[session.status(&session.declared(&server)?).await]))
+            })
+        })
+    }
+
+    fn server_log<'a>(
+        self: Arc<Self>,
         request: Request<v1::ServerLogRequest>,
-    ) -> Reply<Self::ServerLogStream> {
-        let v1::ServerLogRequest { session, server, follow } = request.into_inner();
-        let mut reader = reply::session(&self.0, session).await?.log(&server).await?.reader();
-        let kept = stream::iter([reader.unread()]);
-        let more = stream::unfold(follow.then_some(reader), |reader| async move {
-            let mut reader = reader?;
-            Some((reader.more().await?, Some(reader)))
-        });
-        reply::until_stopped(&self.0, kept.chain(more).map(|text| v1::LogChunk { text }))
+    ) -> Reply<'a, Self::ServerLogStream> {
+        Box::pin(async move {
+            let v1::ServerLogRequest { session, server, follow } = request.into_inner();
+            let mut reader = reply::session(&self.0, session).await?.log(&server).await?.reader();
+            let kept = stream::iter([reader.unread()]);
+            let more = stream::unfold(follow.then_some(reader), |reader| async move {
+                let mut reader = reader?;
+                Some((reader.more().await?, Some(reader)))
+            });
+            reply::until_stopped(&self.0, kept.chain(more).map(|text| v1::LogChunk { text }))
+        })
     }
 
-    async fn list_tools(&self, request: Request<v1::ListRequest>) -> Reply<Self::ListToolsStream> {
-        let mut request = request.into_inner();
-        let session = reply::session(&self.0, request.session.take()).await?;
-        respond(
-            &session.clone(),
-            |activity, result| v1::ToolsEvent { activity, result },
-            |frontend| async move {
-                let listing = session.listing(wanted(&request), &frontend).await?;
-                warn(&request, &frontend, &listing.failures);
-                let filter = session.tool_filter(Initiator::Person);
-                let query = Some(request.search.trim()).filter(|query| !query.is_empty());
-                let tools = session.find_tools(listing, query, filter, &frontend).await?;
-                let tools = tools.into_iter().filter(|tool| is_wanted(&request, &tool.server));
-                Ok(v1::ToolList { tools: tools.map(tool).collect() })
-            },
-        )
+    fn list_tools<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ListRequest>,
+    ) -> Reply<'a, Self::ListToolsStream> {
+        Box::pin(async move {
+            let mut request = request.into_inner();
+            let session = reply::session(&self.0, request.session.take()).await?;
+            respond(
+                &session.clone(),
+                |activity, result| v1::ToolsEvent { activity, result },
+                |frontend| async move {
+                    let listing = session.listing(wanted(&request), &frontend).await?;
+                    warn(&request, &frontend, &listing.failures);
+                    let filter = session.tool_filter(Initiator::Person);
+                    let query = Some(request.search.trim()).filter(|query| !query.is_empty());
+                    let tools = session.find_tools(listing, query, filter, &frontend).await?;
+                    let tools = tools.into_iter().filter(|tool| is_wanted(&request, &tool.server));
+                    Ok(v1::ToolList { tools: tools.map(tool).collect() })
+                },
+            )
+        })
     }
 
-    async fn call_tool(
-        &self,
+    fn call_tool<'a>(
+        self: Arc<Self>,
         request: Request<v1::CallToolRequest>,
-    ) -> Reply<Self::CallToolStream> {
-        let v1::CallToolRequest { session, tool, arguments_json, text_arguments, timeout_seconds } =
-            request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
-        let timeout = timeout.map_err(|_| {
-            Kind::InvalidArgument.error("the timeout must be a number of seconds, and not negative")
-        })?;
-        let arguments = convert::object("the arguments", arguments_json).await?;
-        respond(&session.clone(), result_event, |frontend| async move {
-            let (server, name) = session.identify(&tool, ListKind::Tools, &frontend).await?;
-            let texts = text_arguments.into_iter().map(|text| (text.name, text.value)).collect();
-            let request = ServerRequest {
-                text_arguments: texts,
-                ..ServerRequest::tool_call(server, name, arguments)
-            };
-            let context =
-                RequestContext { timeout, ..session.new_context(Initiator::Person, &frontend) };
-            let outcome = session.send(request, context).await?;
-            for advice in outcome.advice {
-                frontend.report(Notice::Warning(
-                    Kind::Failed.error(advice).context("a hook advises").about(server),
-                ));
-            }
-            Ok(v1::RawResult { is_error: outcome.is_error, ..raw(outcome.result) })
-        })
-    }
-
-    async fn list_prompts(
-        &self,
-        request: Request<v1::ListRequest>,
-    ) -> Reply<Self::ListPromptsStream> {
-        let mut request = request.into_inner();
-        let session = reply::session(&self.0, request.session.take()).await?;
-        respond(
-            &session.clone(),
-            |activity, result| v1::PromptsEvent { activity, result },
-            |frontend| async move {
-                let prompt = |Item { server, entry }| v1::Prompt {
-                    id: format!("{server}.{}", entry.name),
-                    server,
-                    name: entry.name.clone(),
-                    description: entry.description().to_owned(),
-                    json: entry.json.clone().into_bytes(),
+    ) -> Reply<'a, Self::CallToolStream> {
+        Box::pin(async move {
+            let v1::CallToolRequest {
+                session,
+                tool,
+                arguments_json,
+                text_arguments,
+                timeout_seconds,
+            } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
+            let timeout = timeout.map_err(|_| {
+                Kind::InvalidArgument
+                    .error("the timeout must be a number of seconds, and not negative")
+            })?;
+            let arguments = convert::object("the arguments", arguments_json).await?;
+            respond(&session.clone(), result_event, |frontend| async move {
+                let (server, name) = session.identify(&tool, ListKind::Tools, &frontend).await?;
+                let texts =
+                    text_arguments.into_iter().map(|text| (text.name, text.value)).collect();
+                let request = ServerRequest {
+                    text_arguments: texts,
+                    ..ServerRequest::tool_call(server, name, arguments)
                 };
-                let (mut prompts, failures) =
-                    session.items(wanted(&request), ListKind::Prompts, &frontend).await?;
-                warn(&request, &frontend, &failures);
-                prompts.retain(|prompt| is_wanted(&request, &prompt.server));
-                Ok(v1::PromptList { prompts: prompts.into_iter().map(prompt).collect() })
-            },
-        )
-    }
-
-    async fn get_prompt(
-        &self,
-        request: Request<v1::GetPromptRequest>,
-    ) -> Reply<Self::GetPromptStream> {
-        let v1::GetPromptRequest { session, prompt, arguments } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        respond(&session.clone(), result_event, |frontend| async move {
-            let (server, name) = session.identify(&prompt, ListKind::Prompts, &frontend).await?;
-            send(&session, ServerRequest::prompt(server, name, Json::of(&arguments)), &frontend)
-                .await
+                let context =
+                    RequestContext { timeout, ..session.new_context(Initiator::Person, &frontend) };
+                let outcome = session.send(request, context).await?;
+                for advice in outcome.advice {
+                    frontend.report(Notice::Warning(
+                        Kind::Failed.error(advice).context("a hook advises").about(server),
+                    ));
+                }
+                Ok(v1::RawResult { is_error: outcome.is_error, ..raw(outcome.result) })
+            })
         })
     }
 
-    async fn list_resources(
-        &self,
+    fn list_prompts<'a>(
+        self: Arc<Self>,
         request: Request<v1::ListRequest>,
-    ) -> Reply<Self::ListResourcesStream> {
-        let mut request = request.into_inner();
-        let session = reply::session(&self.0, request.session.take()).await?;
-        respond(
-            &session.clone(),
-            |activity, result| v1::ResourcesEvent { activity, result },
-            |frontend| async move {
-                let list = |kind| session.items(wanted(&request), kind, &frontend);
-                let (fixed, templates) =
-                    tokio::join!(list(ListKind::Resources), list(ListKind::Templates));
-                let (fixed, mut failures) = fixed?;
-                let (templates, more) =
-                    templates.unwrap_or_else(|failure| (Vec::new(), vec![failure]));
-                // A server that cannot start fails both lists, and gets one warning.
-                failures.extend(more);
-                let mut warned = HashSet::new();
-                failures.retain(|failure| warned.insert(failure.server.clone()));
-                warn(&request, &frontend, &failures);
-                let fixed = fixed.into_iter().map(|item| resource(item, ListKind::Resources));
-                let templates =
-                    templates.into_iter().map(|item| resource(item, ListKind::Templates));
-                let mut resources: Vec<_> = fixed
-                    .chain(templates)
-                    .filter(|resource| is_wanted(&request, &resource.server))
-                    .collect();
-                resources.sort_by(|a, b| a.server.cmp(&b.server));
-                Ok(v1::ResourceList { resources })
-            },
-        )
-    }
-
-    async fn complete(&self, request: Request<v1::CompleteRequest>) -> Reply<Self::CompleteStream> {
-        use v1::complete_request::Target;
-        let v1::CompleteRequest { session, server, target, argument, arguments } =
-            request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        let reference = match target {
-            Some(Target::Prompt(name)) => json!({ "type": "ref/prompt", "name": name }),
-            Some(Target::UriTemplate(uri)) => json!({ "type": "ref/resource", "uri": uri }),
-            None => {
-                return Err(Kind::InvalidArgument.error("set `prompt` or `uri_template`").into());
-            }
-        };
-        let v1::TextArgument { name, value } = argument.unwrap_or_default();
-        let params = Members::default()
-            .with("ref", Json::of(&reference))
-            .with("argument", Json::of(&json!({ "name": name, "value": value })))
-            .with("context", Json::of(&json!({ "arguments": arguments })));
-        respond(&session.clone(), result_event, |frontend| async move {
-            send(&session, ServerRequest::new(&server, "completion/complete", params), &frontend)
-                .await
+    ) -> Reply<'a, Self::ListPromptsStream> {
+        Box::pin(async move {
+            let mut request = request.into_inner();
+            let session = reply::session(&self.0, request.session.take()).await?;
+            respond(
+                &session.clone(),
+                |activity, result| v1::PromptsEvent { activity, result },
+                |frontend| async move {
+                    let prompt = |Item { server, entry }| v1::Prompt {
+                        id: format!("{server}.{}", entry.name),
+                        server,
+                        name: entry.name.clone(),
+                        description: entry.description().to_owned(),
+                        json: entry.json.clone().into_bytes(),
+                    };
+                    let (mut prompts, failures) =
+                        session.items(wanted(&request), ListKind::Prompts, &frontend).await?;
+                    warn(&request, &frontend, &failures);
+                    prompts.retain(|prompt| is_wanted(&request, &prompt.server));
+                    Ok(v1::PromptList { prompts: prompts.into_iter().map(prompt).collect() })
+                },
+            )
         })
     }
 
-    async fn watch_resource(
-        &self,
-        request: Request<v1::ReadResourceRequest>,
-    ) -> Reply<Self::WatchResourceStream> {
-        let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        resource_updates::watch(session, server, uri)
+    fn get_prompt<'a>(
+        self: Arc<Self>,
+        request: Request<v1::GetPromptRequest>,
+    ) -> Reply<'a, Self::GetPromptStream> {
+        Box::pin(async move {
+            let v1::GetPromptRequest { session, prompt, arguments } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            respond(&session.clone(), result_event, |frontend| async move {
+                let (server, name) =
+                    session.identify(&prompt, ListKind::Prompts, &frontend).await?;
+                send(&session, ServerRequest::prompt(server, name, Json::of(&arguments)), &frontend)
+                    .await
+            })
+        })
     }
 
-    async fn read_resource(
-        &self,
-        request: Request<v1::ReadResourceRequest>,
-    ) -> Reply<Self::ReadResourceStream> {
-        let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
-        let session = reply::session(&self.0, session).await?;
-        respond(&session.clone(), result_event, |frontend| async move {
-            send(&session, ServerRequest::for_resource(&server, "resources/read", &uri), &frontend)
+    fn list_resources<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ListRequest>,
+    ) -> Reply<'a, Self::ListResourcesStream> {
+        Box::pin(async move {
+            let mut request = request.into_inner();
+            let session = reply::session(&self.0, request.session.take()).await?;
+            respond(
+                &session.clone(),
+                |activity, result| v1::ResourcesEvent { activity, result },
+                |frontend| async move {
+                    let list = |kind| session.items(wanted(&request), kind, &frontend);
+                    let (fixed, templates) =
+                        tokio::join!(list(ListKind::Resources), list(ListKind::Templates));
+                    let (fixed, mut failures) = fixed?;
+                    let (templates, more) =
+                        templates.unwrap_or_else(|failure| (Vec::new(), vec![failure]));
+                    // A server that cannot start fails both lists, and gets one warning.
+                    failures.extend(more);
+                    let mut warned = HashSet::new();
+                    failures.retain(|failure| warned.insert(failure.server.clone()));
+                    warn(&request, &frontend, &failures);
+                    let fixed = fixed.into_iter().map(|item| resource(item, ListKind::Resources));
+                    let templates =
+                        templates.into_iter().map(|item| resource(item, ListKind::Templates));
+                    let mut resources: Vec<_> = fixed
+                        .chain(templates)
+                        .filter(|resource| is_wanted(&request, &resource.server))
+                        .collect();
+                    resources.sort_by(|a, b| a.server.cmp(&b.server));
+                    Ok(v1::ResourceList { resources })
+                },
+            )
+        })
+    }
+
+    fn complete<'a>(
+        self: Arc<Self>,
+        request: Request<v1::CompleteRequest>,
+    ) -> Reply<'a, Self::CompleteStream> {
+        Box::pin(async move {
+            use v1::complete_request::Target;
+            let v1::CompleteRequest { session, server, target, argument, arguments } =
+                request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            let reference = match target {
+                Some(Target::Prompt(name)) => json!({ "type": "ref/prompt", "name": name }),
+                Some(Target::UriTemplate(uri)) => json!({ "type": "ref/resource", "uri": uri }),
+                None => {
+                    return Err(Kind::InvalidArgument
+                        .error("set `prompt` or `uri_template`")
+                        .into());
+                }
+            };
+            let v1::TextArgument { name, value } = argument.unwrap_or_default();
+            let params = Members::default()
+                .with("ref", Json::of(&reference))
+                .with("argument", Json::of(&json!({ "name": name, "value": value })))
+                .with("context", Json::of(&json!({ "arguments": arguments })));
+            respond(&session.clone(), result_event, |frontend| async move {
+                send(
+                    &session,
+                    ServerRequest::new(&server, "completion/complete", params),
+                    &frontend,
+                )
                 .await
+            })
+        })
+    }
+
+    fn watch_resource<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ReadResourceRequest>,
+    ) -> Reply<'a, Self::WatchResourceStream> {
+        Box::pin(async move {
+            let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            resource_updates::watch(session, server, uri)
+        })
+    }
+
+    fn read_resource<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ReadResourceRequest>,
+    ) -> Reply<'a, Self::ReadResourceStream> {
+        Box::pin(async move {
+            let v1::ReadResourceRequest { session, server, uri } = request.into_inner();
+            let session = reply::session(&self.0, session).await?;
+            respond(&session.clone(), result_event, |frontend| async move {
+                send(
+                    &session,
+                    ServerRequest::for_resource(&server, "resources/read", &uri),
+                    &frontend,
+                )
+                .await
+            })
         })
     }
 }

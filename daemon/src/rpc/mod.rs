@@ -26,9 +26,17 @@ mod trust;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tonic::service::{Routes, RoutesBuilder};
+use tonic::{Response, Status};
 
 use crate::session::Core;
+
+/// What a service's method returns.
+///
+/// The methods are written out, since `#[async_trait]` adds a bound on a lifetime to each. Under
+/// such a bound rustc caches nothing, and proves anew for each method that all of [`Core`] is `Send`.
+type Reply<'a, T> = BoxFuture<'a, Result<Response<T>, Status>>;
 
 /// Every service of the daemon.
 pub fn routes(core: &Arc<Core>) -> Routes {

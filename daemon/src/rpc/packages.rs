@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::reply::{self, Events};
 use crate::error::{Error, Kind, Result};
 use crate::frontend::{FrontendHandle, Notice};
@@ -32,14 +33,13 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 struct Service(Arc<Core>);
 
 type Stream = Events<v1::PackagesEvent>;
-type Reply = Result<Response<Stream>, Status>;
 
 impl Service {
     async fn respond<F: Future<Output = Result<Vec<PackageStatus>>> + Send + 'static>(
         &self,
         session: Option<v1::SessionRef>,
         operation: impl FnOnce(Context) -> F,
-    ) -> Reply {
+    ) -> Result<Response<Stream>, Status> {
         let session = reply::session(&self.0, session).await?;
         session.valid_settings()?;
         let event = |activity, packages: Option<_>| v1::PackagesEvent {
@@ -55,7 +55,6 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
 impl Packages for Service {
     type LockStream = Stream;
     type UnlockStream = Stream;
@@ -63,29 +62,49 @@ impl Packages for Service {
     type PlanUpdateStream = Stream;
     type ApplyUpdateStream = Stream;
 
-    async fn lock(&self, request: Request<v1::PackagesRequest>) -> Reply {
-        let v1::PackagesRequest { session, servers } = request.into_inner();
-        self.respond(session, |context| context.lock(servers)).await
+    fn lock<'a>(self: Arc<Self>, request: Request<v1::PackagesRequest>) -> Reply<'a, Stream> {
+        Box::pin(async move {
+            let v1::PackagesRequest { session, servers } = request.into_inner();
+            self.respond(session, |context| context.lock(servers)).await
+        })
     }
 
-    async fn unlock(&self, request: Request<v1::PackagesRequest>) -> Reply {
-        let v1::PackagesRequest { session, servers } = request.into_inner();
-        self.respond(session, |context| context.unlock(servers)).await
+    fn unlock<'a>(self: Arc<Self>, request: Request<v1::PackagesRequest>) -> Reply<'a, Stream> {
+        Box::pin(async move {
+            let v1::PackagesRequest { session, servers } = request.into_inner();
+            self.respond(session, |context| context.unlock(servers)).await
+        })
     }
 
-    async fn list_versions(&self, request: Request<v1::PackagesRequest>) -> Reply {
-        let v1::PackagesRequest { session, servers } = request.into_inner();
-        self.respond(session, |context| context.for_managed(servers, Context::versions)).await
+    fn list_versions<'a>(
+        self: Arc<Self>,
+        request: Request<v1::PackagesRequest>,
+    ) -> Reply<'a, Stream> {
+        Box::pin(async move {
+            let v1::PackagesRequest { session, servers } = request.into_inner();
+            self.respond(session, |context| context.for_managed(servers, Context::versions)).await
+        })
     }
 
-    async fn plan_update(&self, request: Request<v1::PackagesRequest>) -> Reply {
-        let v1::PackagesRequest { session, servers } = request.into_inner();
-        self.respond(session, |context| context.for_managed(servers, Context::plan_update)).await
+    fn plan_update<'a>(
+        self: Arc<Self>,
+        request: Request<v1::PackagesRequest>,
+    ) -> Reply<'a, Stream> {
+        Box::pin(async move {
+            let v1::PackagesRequest { session, servers } = request.into_inner();
+            self.respond(session, |context| context.for_managed(servers, Context::plan_update))
+                .await
+        })
     }
 
-    async fn apply_update(&self, request: Request<v1::ApplyUpdateRequest>) -> Reply {
-        let v1::ApplyUpdateRequest { session, server, update_id } = request.into_inner();
-        self.respond(session, |context| context.apply_update(server, update_id)).await
+    fn apply_update<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ApplyUpdateRequest>,
+    ) -> Reply<'a, Stream> {
+        Box::pin(async move {
+            let v1::ApplyUpdateRequest { session, server, update_id } = request.into_inner();
+            self.respond(session, |context| context.apply_update(server, update_id)).await
+        })
     }
 }
 

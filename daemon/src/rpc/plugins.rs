@@ -6,8 +6,9 @@ use std::sync::Arc;
 use clarvis_proto::v1::plugins_server::{Plugins, PluginsServer};
 use clarvis_proto::v1::{self, install_plugin_request};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
+use super::Reply;
 use super::{reply, settings};
 use crate::error::Kind;
 use crate::plugins::{self, Source};
@@ -20,59 +21,78 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-type Reply<T> = Result<Response<T>, Status>;
-
-#[tonic::async_trait]
 impl Plugins for Service {
-    async fn list_plugins(
-        &self,
+    fn list_plugins<'a>(
+        self: Arc<Self>,
         request: Request<v1::ListPluginsRequest>,
-    ) -> Reply<v1::PluginList> {
-        let settings = reply::session(&self.0, request.into_inner().session).await?.settings();
-        let plugins = settings.plugins.iter().cloned().map(Into::into).collect();
-        Ok(Response::new(v1::PluginList { plugins }))
+    ) -> Reply<'a, v1::PluginList> {
+        Box::pin(async move {
+            let settings = reply::session(&self.0, request.into_inner().session).await?.settings();
+            let plugins = settings.plugins.iter().cloned().map(Into::into).collect();
+            Ok(Response::new(v1::PluginList { plugins }))
+        })
     }
 
-    async fn install_plugin(
-        &self,
+    fn install_plugin<'a>(
+        self: Arc<Self>,
         request: Request<v1::InstallPluginRequest>,
-    ) -> Reply<v1::Plugin> {
-        use install_plugin_request::Source::{Folder, GitUrl};
-        let v1::InstallPluginRequest { session, source, name } = request.into_inner();
-        let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
-        let source = match source {
-            Some(Folder(path)) if PathBuf::from(&path).is_absolute() => Source::Folder(path.into()),
-            Some(GitUrl(url)) => Source::Git(url),
-            _ => Err(Kind::InvalidArgument.error("give a folder's absolute path, or a git URL"))?,
-        };
-        let name = Some(name).filter(|name| !name.is_empty());
-        Ok(Response::new(plugins::install(&session, source, name).await?.into()))
+    ) -> Reply<'a, v1::Plugin> {
+        Box::pin(async move {
+            use install_plugin_request::Source::{Folder, GitUrl};
+            let v1::InstallPluginRequest { session, source, name } = request.into_inner();
+            let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
+            let source = match source {
+                Some(Folder(path)) if PathBuf::from(&path).is_absolute() => {
+                    Source::Folder(path.into())
+                }
+                Some(GitUrl(url)) => Source::Git(url),
+                _ => {
+                    Err(Kind::InvalidArgument.error("give a folder's absolute path, or a git URL"))?
+                }
+            };
+            let name = Some(name).filter(|name| !name.is_empty());
+            Ok(Response::new(plugins::install(&session, source, name).await?.into()))
+        })
     }
 
-    async fn set_plugin_enabled(
-        &self,
+    fn set_plugin_enabled<'a>(
+        self: Arc<Self>,
         request: Request<v1::SetPluginEnabledRequest>,
-    ) -> Reply<v1::Plugin> {
-        let request = request.into_inner();
-        let scope = settings::named_scope(request.scope)?;
-        let (session, _busy) =
-            (reply::session(&self.0, request.session).await?, self.0.work.begin()?);
-        let plugin = match request.enabled {
-            true => plugins::enable(&session, &request.name, scope).await?,
-            false => plugins::disable(&session, &request.name, scope).await?,
-        };
-        Ok(Response::new(plugin.into()))
+    ) -> Reply<'a, v1::Plugin> {
+        Box::pin(async move {
+            let request = request.into_inner();
+            let scope = settings::named_scope(request.scope)?;
+            let (session, _busy) =
+                (reply::session(&self.0, request.session).await?, self.0.work.begin()?);
+            let plugin = match request.enabled {
+                true => plugins::enable(&session, &request.name, scope).await?,
+                false => plugins::disable(&session, &request.name, scope).await?,
+            };
+            Ok(Response::new(plugin.into()))
+        })
     }
 
-    async fn remove_plugin(&self, request: Request<v1::RemovePluginRequest>) -> Reply<v1::Plugin> {
-        let v1::RemovePluginRequest { session, name } = request.into_inner();
-        let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
-        Ok(Response::new(plugins::remove(&session, &name).await?.into()))
+    fn remove_plugin<'a>(
+        self: Arc<Self>,
+        request: Request<v1::RemovePluginRequest>,
+    ) -> Reply<'a, v1::Plugin> {
+        Box::pin(async move {
+            let v1::RemovePluginRequest { session, name } = request.into_inner();
+            let (session, _busy) = (reply::session(&self.0, session).await?, self.0.work.begin()?);
+            Ok(Response::new(plugins::remove(&session, &name).await?.into()))
+        })
     }
 
-    async fn list_hooks(&self, request: Request<v1::ListHooksRequest>) -> Reply<v1::HookList> {
-        let settings = reply::session(&self.0, request.into_inner().session).await?.settings();
-        Ok(Response::new(v1::HookList { hooks: settings.hooks.iter().map(Into::into).collect() }))
+    fn list_hooks<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ListHooksRequest>,
+    ) -> Reply<'a, v1::HookList> {
+        Box::pin(async move {
+            let settings = reply::session(&self.0, request.into_inner().session).await?.settings();
+            Ok(Response::new(v1::HookList {
+                hooks: settings.hooks.iter().map(Into::into).collect(),
+            }))
+        })
     }
 }
 

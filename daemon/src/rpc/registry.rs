@@ -6,8 +6,9 @@ use clarvis_proto::v1::plan_server_request::Source;
 use clarvis_proto::v1::registry_server::{self, RegistryServer};
 use clarvis_proto::{MAX_GRPC_MESSAGE, v1};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
+use super::Reply;
 use super::settings::caller;
 use crate::error::{Kind, Result};
 use crate::net::NetworkSettings;
@@ -24,54 +25,59 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-type Reply<T> = Result<Response<T>, Status>;
-
-#[tonic::async_trait]
 impl registry_server::Registry for Service {
-    async fn search_registry(
-        &self,
+    fn search_registry<'a>(
+        self: Arc<Self>,
         request: Request<v1::SearchRegistryRequest>,
-    ) -> Reply<v1::RegistryMatches> {
-        let v1::SearchRegistryRequest { session, words, limit } = request.into_inner();
-        let registry = self.registry(session).await?;
-        let limit = if limit == 0 { DEFAULT_LIMIT } else { limit as usize };
-        let matches = registry.search(&words, limit).await?;
-        Ok(Response::new(v1::RegistryMatches {
-            registry: registry.address(),
-            servers: matches.servers.iter().map(server).collect(),
-            has_more: matches.has_more,
-        }))
+    ) -> Reply<'a, v1::RegistryMatches> {
+        Box::pin(async move {
+            let v1::SearchRegistryRequest { session, words, limit } = request.into_inner();
+            let registry = self.registry(session).await?;
+            let limit = if limit == 0 { DEFAULT_LIMIT } else { limit as usize };
+            let matches = registry.search(&words, limit).await?;
+            Ok(Response::new(v1::RegistryMatches {
+                registry: registry.address(),
+                servers: matches.servers.iter().map(server).collect(),
+                has_more: matches.has_more,
+            }))
+        })
     }
 
-    async fn plan_server(&self, request: Request<v1::PlanServerRequest>) -> Reply<v1::ServerPlan> {
-        let v1::PlanServerRequest { session, source, method, entry_name, values } =
-            request.into_inner();
-        let (registry, server_json) = match source {
-            Some(Source::ServerJson(json)) => (String::new(), json),
-            Some(Source::Name(name)) => {
-                let registry = self.registry(session).await?;
-                (registry.address(), registry.fetch(&name).await?)
-            }
-            None => Err(Kind::InvalidArgument.error("give a server's name, or a server.json"))?,
-        };
-        let given = |text: String| Some(text).filter(|text| !text.is_empty());
-        let request = PlanRequest { method: given(method), entry_name: given(entry_name), values };
-        let plan = blocking(move || {
-            let listing = Listing::parse(&server_json)?;
-            let plan = Plan::of(&listing, &request)?;
-            Ok(v1::ServerPlan {
-                server: Some(server(&listing)),
-                registry,
-                server_json,
-                method: plan.method,
-                entry_name: plan.entry_name,
-                inputs: plan.inputs.into_iter().map(input).collect(),
-                entry_json: plan.entry.to_string().into(),
-                summary: plan.summary,
-                cautions: plan.cautions,
-            })
-        });
-        Ok(Response::new(plan.await?))
+    fn plan_server<'a>(
+        self: Arc<Self>,
+        request: Request<v1::PlanServerRequest>,
+    ) -> Reply<'a, v1::ServerPlan> {
+        Box::pin(async move {
+            let v1::PlanServerRequest { session, source, method, entry_name, values } =
+                request.into_inner();
+            let (registry, server_json) = match source {
+                Some(Source::ServerJson(json)) => (String::new(), json),
+                Some(Source::Name(name)) => {
+                    let registry = self.registry(session).await?;
+                    (registry.address(), registry.fetch(&name).await?)
+                }
+                None => Err(Kind::InvalidArgument.error("give a server's name, or a server.json"))?,
+            };
+            let given = |text: String| Some(text).filter(|text| !text.is_empty());
+            let request =
+                PlanRequest { method: given(method), entry_name: given(entry_name), values };
+            let plan = blocking(move || {
+                let listing = Listing::parse(&server_json)?;
+                let plan = Plan::of(&listing, &request)?;
+                Ok(v1::ServerPlan {
+                    server: Some(server(&listing)),
+                    registry,
+                    server_json,
+                    method: plan.method,
+                    entry_name: plan.entry_name,
+                    inputs: plan.inputs.into_iter().map(input).collect(),
+                    entry_json: plan.entry.to_string().into(),
+                    summary: plan.summary,
+                    cautions: plan.cautions,
+                })
+            });
+            Ok(Response::new(plan.await?))
+        })
     }
 }
 

@@ -4,8 +4,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use async_trait::async_trait;
 use clarvis_proto::v1;
+use futures::future::BoxFuture;
 use futures::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -94,7 +94,6 @@ impl Channel {
     }
 }
 
-#[async_trait]
 impl Frontend for Channel {
     fn report(&self, activity: Notice) {
         match (&activity, &self.background_frontend) {
@@ -112,24 +111,29 @@ impl Frontend for Channel {
         self.login
     }
 
-    async fn elicit(&self, server: &str, params: Json) -> Option<Json> {
-        match self.ask(server, v1::question::Kind::ElicitationJson(params.into_bytes())).await? {
-            Answer::Elicitation(answer) => Some(answer),
-            Answer::Approval(_) => None,
-        }
+    fn elicit<'a>(&'a self, server: &'a str, params: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move {
+            match self.ask(server, v1::question::Kind::ElicitationJson(params.into_bytes())).await?
+            {
+                Answer::Elicitation(answer) => Some(answer),
+                Answer::Approval(_) => None,
+            }
+        })
     }
 
-    async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
-        let ApprovalRequest { server, tool, descriptor, arguments, rule_file } = request;
-        let request = v1::ApprovalRequest {
-            tool,
-            arguments_json: arguments.into_bytes(),
-            tool_json: descriptor.into_bytes(),
-            rule_file: rule_file.unwrap_or_default().to_string_lossy().into_owned(),
-        };
-        Some(match self.ask(&server, v1::question::Kind::Approval(request)).await? {
-            Answer::Approval(approval) => approval,
-            Answer::Elicitation(_) => Approval::No(String::new()),
+    fn approve(&self, request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move {
+            let ApprovalRequest { server, tool, descriptor, arguments, rule_file } = request;
+            let request = v1::ApprovalRequest {
+                tool,
+                arguments_json: arguments.into_bytes(),
+                tool_json: descriptor.into_bytes(),
+                rule_file: rule_file.unwrap_or_default().to_string_lossy().into_owned(),
+            };
+            Some(match self.ask(&server, v1::question::Kind::Approval(request)).await? {
+                Answer::Approval(approval) => approval,
+                Answer::Elicitation(_) => Approval::No(String::new()),
+            })
         })
     }
 }

@@ -13,6 +13,7 @@ use prost::Message;
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::reply::{self, Channel, Events};
 use super::{convert, settings};
 use crate::error::{Error, Kind, Result};
@@ -39,8 +40,6 @@ struct Service {
     conversations: Arc<Conversations>,
 }
 
-type Reply<T> = Result<Response<T>, Status>;
-
 impl Service {
     async fn store(&self, session: Option<v1::SessionRef>) -> Result<ConversationStore> {
         Ok(ConversationStore::of(
@@ -50,128 +49,156 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
 impl Runs for Service {
     type RunStream = Events<v1::RunEvent>;
     type LoadConversationStream = Events<v1::ConversationPart>;
 
     /// The run advances as the stream is read, so a cancelled RPC drops it.
-    async fn run(&self, request: Request<v1::RunRequest>) -> Reply<Self::RunStream> {
-        let mut request = request.into_inner();
-        let session = reply::session(&self.core, request.session.take()).await?;
-        let (request, busy) = (run_request(request).await?, self.core.work.begin()?);
-        let (frontend, mut activity) = Channel::new(&session);
-        let (sender, mut events) = run::Events::channel();
-        let conversations = self.conversations.clone();
-        let mut running = Some(Box::pin(async move {
-            let _busy = busy;
-            session
-                .unless_ended(run::run(&session, &conversations, request, &frontend, &sender))
-                .await
-        }));
-        let mut outcome = None;
-        let stream = stream::poll_fn(move |context| {
-            if let Some(Poll::Ready(done)) = running.as_mut().map(|run| run.poll_unpin(context)) {
-                (running, outcome) = (None, Some(done));
-                // A background login outlives the run, and keeps senders of both.
-                events.close();
-                activity.close();
-            }
-            // Events first, so that a call is announced before the question about it.
-            let next = match events.poll_recv(context) {
-                Poll::Ready(Some(next)) => Ok(event(next)),
-                Poll::Pending if running.is_none() => return Poll::Pending,
-                _ => match std::task::ready!(activity.poll_next_unpin(context)) {
-                    Some(next) => Ok(run_event::Event::Activity(next)),
-                    None => match outcome.take() {
-                        Some(done) => done.map(last_event).map_err(Status::from),
-                        None => return Poll::Ready(None),
+    fn run<'a>(self: Arc<Self>, request: Request<v1::RunRequest>) -> Reply<'a, Self::RunStream> {
+        Box::pin(async move {
+            let mut request = request.into_inner();
+            let session = reply::session(&self.core, request.session.take()).await?;
+            let (request, busy) = (run_request(request).await?, self.core.work.begin()?);
+            let (frontend, mut activity) = Channel::new(&session);
+            let (sender, mut events) = run::Events::channel();
+            let conversations = self.conversations.clone();
+            let mut running = Some(Box::pin(async move {
+                let _busy = busy;
+                session
+                    .unless_ended(run::run(&session, &conversations, request, &frontend, &sender))
+                    .await
+            }));
+            let mut outcome = None;
+            let stream = stream::poll_fn(move |context| {
+                if let Some(Poll::Ready(done)) = running.as_mut().map(|run| run.poll_unpin(context))
+                {
+                    (running, outcome) = (None, Some(done));
+                    // A background login outlives the run, and keeps senders of both.
+                    events.close();
+                    activity.close();
+                }
+                // Events first, so that a call is announced before the question about it.
+                let next = match events.poll_recv(context) {
+                    Poll::Ready(Some(next)) => Ok(event(next)),
+                    Poll::Pending if running.is_none() => return Poll::Pending,
+                    _ => match std::task::ready!(activity.poll_next_unpin(context)) {
+                        Some(next) => Ok(run_event::Event::Activity(next)),
+                        None => match outcome.take() {
+                            Some(done) => done.map(last_event).map_err(Status::from),
+                            None => return Poll::Ready(None),
+                        },
                     },
-                },
-            };
-            Poll::Ready(Some(next.map(|event| v1::RunEvent { event: Some(event) })))
-        });
-        Ok(Response::new(Box::pin(stream)))
-    }
-
-    async fn list_conversations(
-        &self,
-        request: Request<v1::ListConversationsRequest>,
-    ) -> Reply<v1::ConversationList> {
-        let store = self.store(request.into_inner().session).await?;
-        let conversations = blocking(move || store.list()).await?.into_iter().map(Into::into);
-        Ok(Response::new(v1::ConversationList { conversations: conversations.collect() }))
-    }
-
-    async fn load_conversation(
-        &self,
-        request: Request<v1::ConversationRequest>,
-    ) -> Reply<Self::LoadConversationStream> {
-        let v1::ConversationRequest { session, id } = request.into_inner();
-        let store = self.store(session).await?;
-        let parts = blocking(move || load(&store, given(id).as_deref())).await?;
-        Ok(Response::new(Box::pin(stream::iter(parts).map(Ok))))
-    }
-
-    async fn read_result(&self, request: Request<v1::ReadResultRequest>) -> Reply<v1::ResultText> {
-        let v1::ReadResultRequest { session, conversation_id, call_id } = request.into_inner();
-        let store = self.store(session).await?;
-        let text =
-            blocking(move || store.whole_result(&store.find(Some(&conversation_id))?.id, &call_id));
-        Ok(Response::new(v1::ResultText { text: text.await? }))
-    }
-
-    async fn delete_conversation(
-        &self,
-        request: Request<v1::ConversationRequest>,
-    ) -> Reply<v1::Conversation> {
-        let v1::ConversationRequest { session, id } = request.into_inner();
-        let _busy = self.core.work.begin()?;
-        Ok(Response::new(self.conversations.delete(self.store(session).await?, id).await?.into()))
-    }
-
-    async fn get_run_options(
-        &self,
-        request: Request<v1::RunOptionsRequest>,
-    ) -> Reply<v1::RunOptions> {
-        let session = reply::session(&self.core, request.into_inner().session).await?;
-        let (settings, caller) = (session.settings(), session.caller());
-        let mut providers = Vec::new();
-        for (name, kind) in Vec::from_iter(provider::names(&settings)) {
-            let access = Access::find(name, &settings, &caller.env, &self.core.secrets).await;
-            providers.push(v1::Provider {
-                name: name.to_owned(),
-                kind: kind.map_or("", kind_name).to_owned(),
-                configured: settings.providers.contains_key(name),
-                problem: access.err().map(Into::into),
+                };
+                Poll::Ready(Some(next.map(|event| v1::RunEvent { event: Some(event) })))
             });
-        }
-        let agents = settings.agents.iter().map(|(name, agent)| match agent {
-            Ok(agent) => v1::Agent {
-                name: name.clone(),
-                description: agent.description.clone(),
-                model: agent.model.clone().unwrap_or_default(),
-                scope: settings::scope(agent.scope).into(),
-                source: Some(agent.source.clone().into()),
-                problem: None,
-            },
-            Err(error) => {
-                let problem = Some(error.clone().into());
-                v1::Agent { name: name.clone(), problem, ..v1::Agent::default() }
-            }
-        });
-        let default_model = settings.default_model.clone().unwrap_or_default();
-        Ok(Response::new(v1::RunOptions { providers, default_model, agents: agents.collect() }))
+            Ok(Response::new(stream.boxed()))
+        })
     }
 
-    async fn list_models(&self, request: Request<v1::ListModelsRequest>) -> Reply<v1::ModelList> {
-        let v1::ListModelsRequest { session, provider } = request.into_inner();
-        let session = reply::session(&self.core, session).await?;
-        let (settings, caller, core) = (session.settings(), session.caller(), &self.core);
-        let client =
-            ProviderClient::find(&provider, &settings, &caller.env, &core.secrets, &core.clients);
-        let models = client.await?.list_models().await?;
-        Ok(Response::new(v1::ModelList { models }))
+    fn list_conversations<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ListConversationsRequest>,
+    ) -> Reply<'a, v1::ConversationList> {
+        Box::pin(async move {
+            let store = self.store(request.into_inner().session).await?;
+            let conversations = blocking(move || store.list()).await?.into_iter().map(Into::into);
+            Ok(Response::new(v1::ConversationList { conversations: conversations.collect() }))
+        })
+    }
+
+    fn load_conversation<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ConversationRequest>,
+    ) -> Reply<'a, Self::LoadConversationStream> {
+        Box::pin(async move {
+            let v1::ConversationRequest { session, id } = request.into_inner();
+            let store = self.store(session).await?;
+            let parts = blocking(move || load(&store, given(id).as_deref())).await?;
+            Ok(Response::new(stream::iter(parts).map(Ok).boxed()))
+        })
+    }
+
+    fn read_result<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ReadResultRequest>,
+    ) -> Reply<'a, v1::ResultText> {
+        Box::pin(async move {
+            let v1::ReadResultRequest { session, conversation_id, call_id } = request.into_inner();
+            let store = self.store(session).await?;
+            let text = blocking(move || {
+                store.whole_result(&store.find(Some(&conversation_id))?.id, &call_id)
+            });
+            Ok(Response::new(v1::ResultText { text: text.await? }))
+        })
+    }
+
+    fn delete_conversation<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ConversationRequest>,
+    ) -> Reply<'a, v1::Conversation> {
+        Box::pin(async move {
+            let v1::ConversationRequest { session, id } = request.into_inner();
+            let _busy = self.core.work.begin()?;
+            Ok(Response::new(
+                self.conversations.delete(self.store(session).await?, id).await?.into(),
+            ))
+        })
+    }
+
+    fn get_run_options<'a>(
+        self: Arc<Self>,
+        request: Request<v1::RunOptionsRequest>,
+    ) -> Reply<'a, v1::RunOptions> {
+        Box::pin(async move {
+            let session = reply::session(&self.core, request.into_inner().session).await?;
+            let (settings, caller) = (session.settings(), session.caller());
+            let mut providers = Vec::new();
+            for (name, kind) in Vec::from_iter(provider::names(&settings)) {
+                let access = Access::find(name, &settings, &caller.env, &self.core.secrets).await;
+                providers.push(v1::Provider {
+                    name: name.to_owned(),
+                    kind: kind.map_or("", kind_name).to_owned(),
+                    configured: settings.providers.contains_key(name),
+                    problem: access.err().map(Into::into),
+                });
+            }
+            let agents = settings.agents.iter().map(|(name, agent)| match agent {
+                Ok(agent) => v1::Agent {
+                    name: name.clone(),
+                    description: agent.description.clone(),
+                    model: agent.model.clone().unwrap_or_default(),
+                    scope: settings::scope(agent.scope).into(),
+                    source: Some(agent.source.clone().into()),
+                    problem: None,
+                },
+                Err(error) => {
+                    let problem = Some(error.clone().into());
+                    v1::Agent { name: name.clone(), problem, ..v1::Agent::default() }
+                }
+            });
+            let default_model = settings.default_model.clone().unwrap_or_default();
+            Ok(Response::new(v1::RunOptions { providers, default_model, agents: agents.collect() }))
+        })
+    }
+
+    fn list_models<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ListModelsRequest>,
+    ) -> Reply<'a, v1::ModelList> {
+        Box::pin(async move {
+            let v1::ListModelsRequest { session, provider } = request.into_inner();
+            let session = reply::session(&self.core, session).await?;
+            let (settings, caller, core) = (session.settings(), session.caller(), &self.core);
+            let client = ProviderClient::find(
+                &provider,
+                &settings,
+                &caller.env,
+                &core.secrets,
+                &core.clients,
+            );
+            let models = client.await?.list_models().await?;
+            Ok(Response::new(v1::ModelList { models }))
+        })
     }
 }
 

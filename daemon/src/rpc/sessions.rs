@@ -10,6 +10,7 @@ use futures::{StreamExt, stream};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::convert;
 use super::reply::{self, Channel, Events};
 use crate::error::{Error, Kind};
@@ -86,72 +87,82 @@ impl Service {
     }
 }
 
-#[tonic::async_trait]
 impl Sessions for Service {
     type OpenStream = Events<v1::SessionEvent>;
     type OpenTrialStream = Events<v1::SessionEvent>;
 
-    async fn open(
-        &self,
+    fn open<'a>(
+        self: Arc<Self>,
         request: Request<v1::SessionOptions>,
-    ) -> Result<Response<Self::OpenStream>, Status> {
-        let session = self.open_session(request.into_inner()).await?;
-        let stream = self.hold(session.clone())?;
-        if session.actor().frontend == "tui" {
-            tokio::spawn(async move { session.start_habitual(None).await });
-        }
-        Ok(stream)
+    ) -> Reply<'a, Self::OpenStream> {
+        Box::pin(async move {
+            let session = self.open_session(request.into_inner()).await?;
+            let stream = self.hold(session.clone())?;
+            if session.actor().frontend == "tui" {
+                tokio::spawn(async move { session.start_habitual(None).await });
+            }
+            Ok(stream)
+        })
     }
 
-    async fn open_trial(
-        &self,
+    fn open_trial<'a>(
+        self: Arc<Self>,
         request: Request<v1::TrialRequest>,
-    ) -> Result<Response<Self::OpenTrialStream>, Status> {
-        let v1::TrialRequest { options, entry_json } = request.into_inner();
-        let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
-        let session = self.open_session(options).await?;
-        session
-            .begin_trial(
-                clarvis_proto::TRIAL_SERVER,
-                convert::object("the entry", entry_json).await?,
-            )
-            .await?;
-        self.hold(session)
+    ) -> Reply<'a, Self::OpenTrialStream> {
+        Box::pin(async move {
+            let v1::TrialRequest { options, entry_json } = request.into_inner();
+            let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
+            let session = self.open_session(options).await?;
+            session
+                .begin_trial(
+                    clarvis_proto::TRIAL_SERVER,
+                    convert::object("the entry", entry_json).await?,
+                )
+                .await?;
+            self.hold(session)
+        })
     }
 
-    async fn answer(
-        &self,
+    fn answer<'a>(
+        self: Arc<Self>,
         request: Request<v1::AnswerRequest>,
-    ) -> Result<Response<v1::AnswerResponse>, Status> {
-        let v1::AnswerRequest { question_id, answer, reason } = request.into_inner();
-        let answer =
-            match answer.ok_or_else(|| Kind::InvalidArgument.error("the answer is missing"))? {
-                Given::ElicitationJson(json) => Answer::Elicitation(elicit_result(json).await?),
-                Given::Approval(approval) => Answer::Approval(match approval.try_into() {
-                    Ok(v1::Approval::Once) => Approval::Once,
-                    Ok(v1::Approval::Always) => Approval::Always,
-                    Ok(v1::Approval::Session) => Approval::Session,
-                    _ => Approval::No(reason),
-                }),
-            };
-        self.0.questions.answer(&question_id, answer)?;
-        Ok(Response::new(v1::AnswerResponse {}))
+    ) -> Reply<'a, v1::AnswerResponse> {
+        Box::pin(async move {
+            let v1::AnswerRequest { question_id, answer, reason } = request.into_inner();
+            let answer =
+                match answer.ok_or_else(|| Kind::InvalidArgument.error("the answer is missing"))? {
+                    Given::ElicitationJson(json) => Answer::Elicitation(elicit_result(json).await?),
+                    Given::Approval(approval) => Answer::Approval(match approval.try_into() {
+                        Ok(v1::Approval::Once) => Approval::Once,
+                        Ok(v1::Approval::Always) => Approval::Always,
+                        Ok(v1::Approval::Session) => Approval::Session,
+                        _ => Approval::No(reason),
+                    }),
+                };
+            self.0.questions.answer(&question_id, answer)?;
+            Ok(Response::new(v1::AnswerResponse {}))
+        })
     }
 
-    async fn list(
-        &self,
+    fn list<'a>(
+        self: Arc<Self>,
         _: Request<v1::ListSessionsRequest>,
-    ) -> Result<Response<v1::ListSessionsResponse>, Status> {
-        Ok(Response::new(v1::ListSessionsResponse { sessions: list(&self.0) }))
+    ) -> Reply<'a, v1::ListSessionsResponse> {
+        Box::pin(
+            async move { Ok(Response::new(v1::ListSessionsResponse { sessions: list(&self.0) })) },
+        )
     }
 
-    async fn close(
-        &self,
+    fn close<'a>(
+        self: Arc<Self>,
         request: Request<v1::CloseSessionRequest>,
-    ) -> Result<Response<v1::CloseSessionResponse>, Status> {
-        let named =
-            convert::new_session(&self.0, request.into_inner().options.unwrap_or_default()).await?;
-        self.0.sessions.close(&named.caller, &named.name).await?;
-        Ok(Response::new(v1::CloseSessionResponse {}))
+    ) -> Reply<'a, v1::CloseSessionResponse> {
+        Box::pin(async move {
+            let named =
+                convert::new_session(&self.0, request.into_inner().options.unwrap_or_default())
+                    .await?;
+            self.0.sessions.close(&named.caller, &named.name).await?;
+            Ok(Response::new(v1::CloseSessionResponse {}))
+        })
     }
 }

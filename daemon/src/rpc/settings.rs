@@ -8,6 +8,7 @@ use clarvis_proto::{MAX_GRPC_MESSAGE, v1};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::{convert, reply};
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::hosts;
@@ -27,100 +28,134 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-type Reply<T = v1::SettingsEdit> = Result<Response<T>, Status>;
-
-#[tonic::async_trait]
 impl Settings for Service {
-    async fn add_server(&self, request: Request<v1::AddServerRequest>) -> Reply {
-        let v1::AddServerRequest { session, scope, name, entry_json, force, secrets } =
-            request.into_inner();
-        let (caller, scope) =
-            (caller(&self.0, session).await?, named_scope(scope)?.unwrap_or(Scope::Local));
-        let if_exists = if force { IfExists::Replace } else { IfExists::Fail };
-        let not_added = |error: Error| error.context(format!("server `{name}` was not added"));
-        let entry = blocking(move || pasted_entry(&entry_json)).await.map_err(not_added)?;
+    fn add_server<'a>(
+        self: Arc<Self>,
+        request: Request<v1::AddServerRequest>,
+    ) -> Reply<'a, v1::SettingsEdit> {
+        Box::pin(async move {
+            let v1::AddServerRequest { session, scope, name, entry_json, force, secrets } =
+                request.into_inner();
+            let (caller, scope) =
+                (caller(&self.0, session).await?, named_scope(scope)?.unwrap_or(Scope::Local));
+            let if_exists = if force { IfExists::Replace } else { IfExists::Fail };
+            let not_added = |error: Error| error.context(format!("server `{name}` was not added"));
+            let entry = blocking(move || pasted_entry(&entry_json)).await.map_err(not_added)?;
 
-        // The secrets come first, so that a host that starts the new server at once finds them.
-        self.0.reload_settings(&caller.workspace).await?;
-        let replaced = self.store_secrets(secrets, if_exists).await.map_err(not_added)?;
-        let entries = vec![(name.clone(), entry)];
-        let saved =
-            self.0.settings_store.save_servers(&caller.workspace, scope, entries, if_exists).await;
-        if saved.is_err() {
-            self.restore_secrets(replaced).await?;
-        }
-        self.server_edit(&caller, &name, saved?).await
+            // The secrets come first, so that a host that starts the new server at once finds them.
+            self.0.reload_settings(&caller.workspace).await?;
+            let replaced = self.store_secrets(secrets, if_exists).await.map_err(not_added)?;
+            let entries = vec![(name.clone(), entry)];
+            let saved = self
+                .0
+                .settings_store
+                .save_servers(&caller.workspace, scope, entries, if_exists)
+                .await;
+            if saved.is_err() {
+                self.restore_secrets(replaced).await?;
+            }
+            self.server_edit(&caller, &name, saved?).await
+        })
     }
 
-    async fn remove_server(&self, request: Request<v1::RemoveServerRequest>) -> Reply {
-        let v1::RemoveServerRequest { session, scope, name, force } = request.into_inner();
-        let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
-        let dependents = self.adopted_entries(&caller, scope, &name).await?;
-        if let Some(dependent) = dependents.first().filter(|_| !force) {
-            let hint = dependent.hint.as_deref().unwrap_or_default();
-            let refusal = dependent.clone().hint(format!("{hint}, or pass `--force`"));
-            return Err(refusal.context("nothing was removed").into());
-        }
-        let kept = self.kept_credentials(&caller, scope, &name).await.unwrap_or_default();
-        let store = &self.0.settings_store;
-        let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
-        edited.warnings.extend(dependents);
-        let mut reply = self.server_edit(&caller, &name, edited).await?;
-        reply.get_mut().notes.extend(kept);
-        Ok(reply)
+    fn remove_server<'a>(
+        self: Arc<Self>,
+        request: Request<v1::RemoveServerRequest>,
+    ) -> Reply<'a, v1::SettingsEdit> {
+        Box::pin(async move {
+            let v1::RemoveServerRequest { session, scope, name, force } = request.into_inner();
+            let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
+            let dependents = self.adopted_entries(&caller, scope, &name).await?;
+            if let Some(dependent) = dependents.first().filter(|_| !force) {
+                let hint = dependent.hint.as_deref().unwrap_or_default();
+                let refusal = dependent.clone().hint(format!("{hint}, or pass `--force`"));
+                return Err(refusal.context("nothing was removed").into());
+            }
+            let kept = self.kept_credentials(&caller, scope, &name).await.unwrap_or_default();
+            let store = &self.0.settings_store;
+            let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
+            edited.warnings.extend(dependents);
+            let mut reply = self.server_edit(&caller, &name, edited).await?;
+            reply.get_mut().notes.extend(kept);
+            Ok(reply)
+        })
     }
 
-    async fn set_server_enabled(&self, request: Request<v1::SetServerEnabledRequest>) -> Reply {
-        let v1::SetServerEnabledRequest { session, scope, name, enabled } = request.into_inner();
-        let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
-        let (state, dependents) = match enabled {
-            true => (Switch::On, Vec::new()),
-            false => (Switch::Off, self.adopted_entries(&caller, scope, &name).await?),
-        };
-        let store = &self.0.settings_store;
-        let mut edited = store.switch_server(&caller.workspace, scope, name.clone(), state).await?;
-        edited.warnings.extend(dependents);
-        self.server_edit(&caller, &name, edited).await
+    fn set_server_enabled<'a>(
+        self: Arc<Self>,
+        request: Request<v1::SetServerEnabledRequest>,
+    ) -> Reply<'a, v1::SettingsEdit> {
+        Box::pin(async move {
+            let v1::SetServerEnabledRequest { session, scope, name, enabled } =
+                request.into_inner();
+            let (caller, scope) = (caller(&self.0, session).await?, named_scope(scope)?);
+            let (state, dependents) = match enabled {
+                true => (Switch::On, Vec::new()),
+                false => (Switch::Off, self.adopted_entries(&caller, scope, &name).await?),
+            };
+            let store = &self.0.settings_store;
+            let mut edited =
+                store.switch_server(&caller.workspace, scope, name.clone(), state).await?;
+            edited.warnings.extend(dependents);
+            self.server_edit(&caller, &name, edited).await
+        })
     }
 
-    async fn list_permissions(
-        &self,
+    fn list_permissions<'a>(
+        self: Arc<Self>,
         request: Request<v1::ListPermissionsRequest>,
-    ) -> Reply<v1::PermissionList> {
-        let workspace = workspace(&self.0, request.into_inner().session).await?;
-        let settings = self.0.settings_store.load(&workspace).await?;
-        // A list without the rules of a file that does not parse would mislead.
-        settings.broken.clone().map_or(Ok(()), Err)?;
-        let rules =
-            blocking(move || Ok(settings.list_rules().into_iter().map(rule).collect())).await?;
-        Ok(Response::new(v1::PermissionList { rules }))
+    ) -> Reply<'a, v1::PermissionList> {
+        Box::pin(async move {
+            let workspace = workspace(&self.0, request.into_inner().session).await?;
+            let settings = self.0.settings_store.load(&workspace).await?;
+            // A list without the rules of a file that does not parse would mislead.
+            settings.broken.clone().map_or(Ok(()), Err)?;
+            let rules =
+                blocking(move || Ok(settings.list_rules().into_iter().map(rule).collect())).await?;
+            Ok(Response::new(v1::PermissionList { rules }))
+        })
     }
 
-    async fn add_permission(&self, request: Request<v1::PermissionRequest>) -> Reply {
-        let v1::PermissionRequest { session, scope, action, glob } = request.into_inner();
-        let (workspace, action) = (workspace(&self.0, session).await?, named_action(action)?);
-        let scope = named_scope(scope)?.unwrap_or(Scope::Local);
-        Ok(Response::new(
-            self.0.settings_store.add_rule(&workspace, scope, action, &glob).await?.into(),
-        ))
+    fn add_permission<'a>(
+        self: Arc<Self>,
+        request: Request<v1::PermissionRequest>,
+    ) -> Reply<'a, v1::SettingsEdit> {
+        Box::pin(async move {
+            let v1::PermissionRequest { session, scope, action, glob } = request.into_inner();
+            let (workspace, action) = (workspace(&self.0, session).await?, named_action(action)?);
+            let scope = named_scope(scope)?.unwrap_or(Scope::Local);
+            Ok(Response::new(
+                self.0.settings_store.add_rule(&workspace, scope, action, &glob).await?.into(),
+            ))
+        })
     }
 
-    async fn remove_permission(&self, request: Request<v1::PermissionRequest>) -> Reply {
-        let v1::PermissionRequest { session, scope, action, glob } = request.into_inner();
-        let (workspace, action) = (workspace(&self.0, session).await?, named_action(action)?);
-        let scope = named_scope(scope)?;
-        Ok(Response::new(
-            self.0.settings_store.remove_rule(&workspace, scope, action, &glob).await?.into(),
-        ))
+    fn remove_permission<'a>(
+        self: Arc<Self>,
+        request: Request<v1::PermissionRequest>,
+    ) -> Reply<'a, v1::SettingsEdit> {
+        Box::pin(async move {
+            let v1::PermissionRequest { session, scope, action, glob } = request.into_inner();
+            let (workspace, action) = (workspace(&self.0, session).await?, named_action(action)?);
+            let scope = named_scope(scope)?;
+            Ok(Response::new(
+                self.0.settings_store.remove_rule(&workspace, scope, action, &glob).await?.into(),
+            ))
+        })
     }
 
-    async fn set_default_model(&self, request: Request<v1::SetDefaultModelRequest>) -> Reply {
-        let v1::SetDefaultModelRequest { session, scope, model } = request.into_inner();
-        let (workspace, scope) =
-            (workspace(&self.0, session).await?, named_scope(scope)?.unwrap_or(Scope::User));
-        Ok(Response::new(
-            self.0.settings_store.set_default_model(&workspace, scope, &model).await?.into(),
-        ))
+    fn set_default_model<'a>(
+        self: Arc<Self>,
+        request: Request<v1::SetDefaultModelRequest>,
+    ) -> Reply<'a, v1::SettingsEdit> {
+        Box::pin(async move {
+            let v1::SetDefaultModelRequest { session, scope, model } = request.into_inner();
+            let (workspace, scope) =
+                (workspace(&self.0, session).await?, named_scope(scope)?.unwrap_or(Scope::User));
+            Ok(Response::new(
+                self.0.settings_store.set_default_model(&workspace, scope, &model).await?.into(),
+            ))
+        })
     }
 }
 
@@ -223,7 +258,12 @@ impl Service {
     }
 
     /// Brings the enrolled hosts up to date, and says what was done.
-    async fn server_edit(&self, caller: &Caller, name: &str, mut edited: Edited) -> Reply {
+    async fn server_edit(
+        &self,
+        caller: &Caller,
+        name: &str,
+        mut edited: Edited,
+    ) -> Result<Response<v1::SettingsEdit>, Status> {
         let mut notes = Vec::new();
         if edited.changed {
             let updates = hosts::server_changed(&self.0, caller, edited.scope, name).await;

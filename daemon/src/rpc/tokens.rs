@@ -5,8 +5,9 @@ use std::sync::Arc;
 use clarvis_proto::v1;
 use clarvis_proto::v1::tokens_server::{Tokens, TokensServer};
 use tonic::service::RoutesBuilder;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response};
 
+use super::Reply;
 use super::convert;
 use crate::secret::ExposeSecret;
 use crate::session::Core;
@@ -26,36 +27,43 @@ fn info(token: &Token) -> v1::TokenInfo {
     }
 }
 
-#[tonic::async_trait]
 impl Tokens for Service {
-    async fn create(
-        &self,
+    fn create<'a>(
+        self: Arc<Self>,
         request: Request<v1::CreateTokenRequest>,
-    ) -> Result<Response<v1::CreatedToken>, Status> {
-        let _work = self.0.work.begin()?;
-        let v1::CreateTokenRequest { options, name } = request.into_inner();
-        let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
-        // Opening a session checks that the profile exists.
-        let session = self.0.open_session(convert::new_session(&self.0, options).await?).await?;
-        let (token, secret) = self.0.tokens.create(name, session.actor().profile.clone()).await?;
-        let (info, token) = (Some(info(&token)), secret.expose_secret().to_owned());
-        Ok(Response::new(v1::CreatedToken { info, token }))
+    ) -> Reply<'a, v1::CreatedToken> {
+        Box::pin(async move {
+            let _work = self.0.work.begin()?;
+            let v1::CreateTokenRequest { options, name } = request.into_inner();
+            let options = v1::SessionOptions { name: String::new(), ..options.unwrap_or_default() };
+            // Opening a session checks that the profile exists.
+            let session =
+                self.0.open_session(convert::new_session(&self.0, options).await?).await?;
+            let (token, secret) =
+                self.0.tokens.create(name, session.actor().profile.clone()).await?;
+            let (info, token) = (Some(info(&token)), secret.expose_secret().to_owned());
+            Ok(Response::new(v1::CreatedToken { info, token }))
+        })
     }
 
-    async fn list(
-        &self,
+    fn list<'a>(
+        self: Arc<Self>,
         _request: Request<v1::ListTokensRequest>,
-    ) -> Result<Response<v1::TokenList>, Status> {
-        let tokens = self.0.tokens.list().await?.iter().map(|token| info(token)).collect();
-        Ok(Response::new(v1::TokenList { tokens }))
+    ) -> Reply<'a, v1::TokenList> {
+        Box::pin(async move {
+            let tokens = self.0.tokens.list().await?.iter().map(|token| info(token)).collect();
+            Ok(Response::new(v1::TokenList { tokens }))
+        })
     }
 
-    async fn revoke(
-        &self,
+    fn revoke<'a>(
+        self: Arc<Self>,
         request: Request<v1::RevokeTokenRequest>,
-    ) -> Result<Response<v1::TokenInfo>, Status> {
-        let _work = self.0.work.track();
-        let token = self.0.tokens.revoke(&request.into_inner().name).await?;
-        Ok(Response::new(info(&token)))
+    ) -> Reply<'a, v1::TokenInfo> {
+        Box::pin(async move {
+            let _work = self.0.work.track();
+            let token = self.0.tokens.revoke(&request.into_inner().name).await?;
+            Ok(Response::new(info(&token)))
+        })
     }
 }

@@ -7,6 +7,7 @@ use clarvis_proto::v1::trust_server::{Trust, TrustServer};
 use tonic::service::RoutesBuilder;
 use tonic::{Request, Response, Status};
 
+use super::Reply;
 use super::settings::workspace;
 use crate::session::Core;
 use crate::settings::Workspace;
@@ -18,36 +19,47 @@ pub fn register(routes: &mut RoutesBuilder, core: &Arc<Core>) {
 
 struct Service(Arc<Core>);
 
-type Reply = Result<Response<v1::TrustReview>, Status>;
-
-#[tonic::async_trait]
 impl Trust for Service {
-    async fn show(&self, request: Request<v1::TrustRequest>) -> Reply {
-        self.review(&workspace(&self.0, request.into_inner().session).await?).await
+    fn show<'a>(self: Arc<Self>, request: Request<v1::TrustRequest>) -> Reply<'a, v1::TrustReview> {
+        Box::pin(async move {
+            self.review(&workspace(&self.0, request.into_inner().session).await?).await
+        })
     }
 
-    async fn approve(&self, request: Request<v1::ApproveRequest>) -> Reply {
-        let v1::ApproveRequest { session, fingerprint } = request.into_inner();
-        let workspace = workspace(&self.0, session).await?;
-        self.0.settings_store.approve(&workspace, fingerprint).await?;
-        self.review(&workspace).await
+    fn approve<'a>(
+        self: Arc<Self>,
+        request: Request<v1::ApproveRequest>,
+    ) -> Reply<'a, v1::TrustReview> {
+        Box::pin(async move {
+            let v1::ApproveRequest { session, fingerprint } = request.into_inner();
+            let workspace = workspace(&self.0, session).await?;
+            self.0.settings_store.approve(&workspace, fingerprint).await?;
+            self.review(&workspace).await
+        })
     }
 
-    async fn deny(&self, request: Request<v1::TrustRequest>) -> Reply {
-        let workspace = workspace(&self.0, request.into_inner().session).await?;
-        self.0.settings_store.deny(&workspace).await?;
-        self.review(&workspace).await
+    fn deny<'a>(self: Arc<Self>, request: Request<v1::TrustRequest>) -> Reply<'a, v1::TrustReview> {
+        Box::pin(async move {
+            let workspace = workspace(&self.0, request.into_inner().session).await?;
+            self.0.settings_store.deny(&workspace).await?;
+            self.review(&workspace).await
+        })
     }
 
-    async fn revoke(&self, request: Request<v1::TrustRequest>) -> Reply {
-        let workspace = workspace(&self.0, request.into_inner().session).await?;
-        self.0.settings_store.revoke(&workspace).await?;
-        self.review(&workspace).await
+    fn revoke<'a>(
+        self: Arc<Self>,
+        request: Request<v1::TrustRequest>,
+    ) -> Reply<'a, v1::TrustReview> {
+        Box::pin(async move {
+            let workspace = workspace(&self.0, request.into_inner().session).await?;
+            self.0.settings_store.revoke(&workspace).await?;
+            self.review(&workspace).await
+        })
     }
 }
 
 impl Service {
-    async fn review(&self, workspace: &Workspace) -> Reply {
+    async fn review(&self, workspace: &Workspace) -> Result<Response<v1::TrustReview>, Status> {
         let review = self.0.settings_store.review(workspace).await?;
         Ok(Response::new(v1::TrustReview {
             workspace: review.workspace.to_string_lossy().into_owned(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 use super::conversation::record::{Content, Status, TextSize, ToolCall, ToolResult, call_id};
@@ -48,7 +48,6 @@ struct CallFrontend {
     nobody_to_ask: AtomicBool,
 }
 
-#[async_trait]
 impl Frontend for CallFrontend {
     fn report(&self, activity: Notice) {
         match activity {
@@ -63,14 +62,16 @@ impl Frontend for CallFrontend {
         self.frontend.login_mode()
     }
 
-    async fn elicit(&self, server: &str, params: Json) -> Option<Json> {
-        self.frontend.elicit(server, params).await
+    fn elicit<'a>(&'a self, server: &'a str, params: Json) -> BoxFuture<'a, Option<Json>> {
+        Box::pin(async move { self.frontend.elicit(server, params).await })
     }
 
-    async fn approve(&self, request: ApprovalRequest) -> Option<Approval> {
-        let approval = self.frontend.approve(request).await;
-        self.nobody_to_ask.store(approval.is_none(), Ordering::Relaxed);
-        approval
+    fn approve(&self, request: ApprovalRequest) -> BoxFuture<'_, Option<Approval>> {
+        Box::pin(async move {
+            let approval = self.frontend.approve(request).await;
+            self.nobody_to_ask.store(approval.is_none(), Ordering::Relaxed);
+            approval
+        })
     }
 }
 

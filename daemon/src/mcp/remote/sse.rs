@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -70,42 +70,45 @@ impl Sse {
     }
 }
 
-#[async_trait]
 impl Transport for Sse {
-    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
-        // Some of these servers drop the session when its first request is not `initialize`.
-        if message.version == Some(wire::STATELESS) {
-            let error = Kind::Failed.error("the stateless revision has no SSE transport");
-            return Err(error.caused_by(Cause::Rejected(400)));
-        }
-        if self.posts.is_closed() {
-            return Err(session_expired());
-        }
-        let _under_way = self.posts.token();
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
-        if let Some(Ok(version)) = message.version.map(HeaderValue::try_from) {
-            headers.insert("mcp-protocol-version", version);
-        }
-        let response = self.endpoint.post(&self.messages, &headers, &message).await?;
-        if response.status().is_success() {
-            // The body is a word such as "Accepted". Reading it frees the connection for reuse.
-            let _ = net::read_body(response, 1024).await;
-            return Ok(());
-        }
-        let refusal = Refusal::read(&self.endpoint, response).await;
-        if message.version.is_some()
-            && refusal.ends_session(&self.endpoint, &self.messages, &headers, &message).await
-        {
-            return Err(session_expired());
-        }
-        refusal.report(&self.endpoint, &self.inbox, message.id).await
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            // Some of these servers drop the session when its first request is not `initialize`.
+            if message.version == Some(wire::STATELESS) {
+                let error = Kind::Failed.error("the stateless revision has no SSE transport");
+                return Err(error.caused_by(Cause::Rejected(400)));
+            }
+            if self.posts.is_closed() {
+                return Err(session_expired());
+            }
+            let _under_way = self.posts.token();
+            let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
+            if let Some(Ok(version)) = message.version.map(HeaderValue::try_from) {
+                headers.insert("mcp-protocol-version", version);
+            }
+            let response = self.endpoint.post(&self.messages, &headers, &message).await?;
+            if response.status().is_success() {
+                // The body is a word such as "Accepted". Reading it frees the connection for reuse.
+                let _ = net::read_body(response, 1024).await;
+                return Ok(());
+            }
+            let refusal = Refusal::read(&self.endpoint, response).await;
+            if message.version.is_some()
+                && refusal.ends_session(&self.endpoint, &self.messages, &headers, &message).await
+            {
+                return Err(session_expired());
+            }
+            refusal.report(&self.endpoint, &self.inbox, message.id).await
+        })
     }
 
     fn medium(&self) -> Medium {
         Medium::Stream
     }
 
-    async fn close(&self) {
-        self.reader.abort();
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.reader.abort();
+        })
     }
 }

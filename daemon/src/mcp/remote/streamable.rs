@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::{Buf, Bytes, BytesMut};
 use clarvis_proto::MAX_MCP_MESSAGE;
+use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use parking_lot::Mutex;
@@ -202,13 +202,14 @@ impl Streamable {
     }
 }
 
-#[async_trait]
 impl Transport for Streamable {
-    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
-        match self.fallback.get() {
-            Some(sse) => sse.send(message).await,
-            None => self.post(&message).await,
-        }
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            match self.fallback.get() {
+                Some(sse) => sse.send(message).await,
+                None => self.post(&message).await,
+            }
+        })
     }
 
     fn initialized(&self, version: &str) {
@@ -228,16 +229,18 @@ impl Transport for Streamable {
         self.version.get().is_none().then(|| mirror::parameters(tool).err())?
     }
 
-    async fn close(&self) {
-        if let Some(sse) = self.fallback.get() {
-            return sse.close().await;
-        }
-        self.listener.lock().take();
-        let mut headers = self.session_headers(self.version.get().map(String::as_str));
-        let Some(session) = self.session.lock().take() else { return };
-        headers.insert(SESSION, session);
-        // A server that refuses or misses this lets the session expire.
-        let delete = self.endpoint.request(Method::DELETE, &headers);
-        let _ = timeout(CLOSE_TIMEOUT, delete).await;
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            if let Some(sse) = self.fallback.get() {
+                return sse.close().await;
+            }
+            self.listener.lock().take();
+            let mut headers = self.session_headers(self.version.get().map(String::as_str));
+            let Some(session) = self.session.lock().take() else { return };
+            headers.insert(SESSION, session);
+            // A server that refuses or misses this lets the session expire.
+            let delete = self.endpoint.request(Method::DELETE, &headers);
+            let _ = timeout(CLOSE_TIMEOUT, delete).await;
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps our OAuth token out of the errors, progress and log lines in which a server repeats it.
 
-use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 
 use crate::error::Error;
 use crate::json::Members;
@@ -14,19 +14,20 @@ pub struct TokenRedactor {
     pub bearer: Bearer,
 }
 
-#[async_trait]
 impl Receiver for TokenRedactor {
-    async fn deliver(&self, message: Bytes) {
-        if !self.bearer.appears_in(&message) {
-            return self.inbox.deliver(message).await;
-        }
-        let bearer = self.bearer.clone();
-        let redact = move |message: &Bytes| match Members::scan(message) {
-            // A result passes value for value, whatever it holds.
-            Some(members) if members.get("result").is_some() => message.clone(),
-            _ => bearer.redact(&String::from_utf8_lossy(message)).into(),
-        };
-        self.inbox.deliver(wire::process(&message, redact).await).await;
+    fn deliver(&self, message: Bytes) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            if !self.bearer.appears_in(&message) {
+                return self.inbox.deliver(message).await;
+            }
+            let bearer = self.bearer.clone();
+            let redact = move |message: &Bytes| match Members::scan(message) {
+                // A result passes value for value, whatever it holds.
+                Some(members) if members.get("result").is_some() => message.clone(),
+                _ => bearer.redact(&String::from_utf8_lossy(message)).into(),
+            };
+            self.inbox.deliver(wire::process(&message, redact).await).await;
+        })
     }
 
     fn awaits(&self, id: u64) -> bool {

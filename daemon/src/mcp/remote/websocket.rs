@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use clarvis_proto::MAX_MCP_MESSAGE;
+use futures::future::BoxFuture;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
 use http::header::{
@@ -116,18 +116,21 @@ async fn write(mut sink: SplitSink<Socket, Message>, mut queue: mpsc::Receiver<Q
     cut_off("the WebSocket was dropped")
 }
 
-#[async_trait]
 impl Transport for WebSocket {
-    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
-        self.transmit(Message::Text(message.body.try_into().expect("JSON is UTF-8"))).await
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.transmit(Message::Text(message.body.try_into().expect("JSON is UTF-8"))).await
+        })
     }
 
     fn medium(&self) -> Medium {
         Medium::Stream
     }
 
-    async fn close(&self) {
-        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.transmit(Message::Close(None))).await;
-        self.task.abort();
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.transmit(Message::Close(None))).await;
+            self.task.abort();
+        })
     }
 }

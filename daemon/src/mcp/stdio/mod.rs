@@ -7,8 +7,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -47,23 +47,26 @@ impl Stdio {
     }
 }
 
-#[async_trait]
 impl Transport for Stdio {
-    async fn send(&self, message: Outgoing<'_>) -> Result<()> {
-        match message.id {
-            Some(_) => self.input.send_request(message.body).await,
-            None => self.input.send_message(message.body).await,
-        }
-        Ok(())
+    fn send<'a>(&'a self, message: Outgoing<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            match message.id {
+                Some(_) => self.input.send_request(message.body).await,
+                None => self.input.send_message(message.body).await,
+            }
+            Ok(())
+        })
     }
 
     fn medium(&self) -> Medium {
         Medium::Pipe
     }
 
-    async fn close(&self) {
-        self.closing.cancel();
-        self.process.stop().await;
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.closing.cancel();
+            self.process.stop().await;
+        })
     }
 }
 
