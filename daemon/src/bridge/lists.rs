@@ -135,7 +135,9 @@ pub async fn discover(bridge: &Arc<Bridge>, kind: ListKind) -> Result<()> {
         let failures = fetch(&this, kind).await;
         // Each list would repeat them.
         if kind == ListKind::Tools {
-            failures.iter().for_each(|failure| this.host.report(Notice::Warning(failure.clone())));
+            let warnings =
+                failures.iter().cloned().chain(this.session.own_profile_warnings().await);
+            warnings.for_each(|warning| this.host.report(Notice::Warning(warning)));
         }
         let is_answer = |failure: &Error| has_one_server && wire::error_code(failure).is_some();
         let _ = finished.send(failures.into_iter().find(is_answer));

@@ -28,6 +28,7 @@ pub enum Verdict {
 pub async fn diagnose(session: &Session) -> Vec<Finding> {
     let topics = [
         ("settings", settings::check(session)),
+        ("settings", settings::profiles(session).await),
         ("trust", vec![settings::trust(session)]),
         ("servers", servers::check(session).await),
         ("credentials", credentials::check(session).await),

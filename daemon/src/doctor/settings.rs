@@ -47,6 +47,14 @@ pub fn check(session: &Session) -> Vec<Verdict> {
     verdicts
 }
 
+pub async fn profiles(session: &Session) -> Vec<Verdict> {
+    let mut warnings = Vec::new();
+    for name in session.settings().profiles.keys() {
+        warnings.extend(session.profile_warnings(name.clone()).await);
+    }
+    warnings.into_iter().map(Verdict::Warning).collect()
+}
+
 fn describe(source: &Source) -> Verdict {
     let servers = match source.settings.servers.len() {
         1 => "1 server".to_owned(),

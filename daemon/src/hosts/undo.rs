@@ -50,7 +50,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
     })
     .await?;
 
-    // The file is restored by now, so trouble with the secrets must not fail the request.
+    // The file is restored by now, so trouble with data or secrets must not fail the request.
     let secrets = ImportSecrets::new(&core.secrets);
     let has_settings = core.reload_settings(&caller.workspace).await;
     for (written, ours, theirs) in pairs {
@@ -60,13 +60,10 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
                 && moved.workspace.as_deref() == written.id.project.as_deref().map(Path::new)
         };
         let Some(moved) = report.entries.iter_mut().find(is_row) else { continue };
-        if let Some(stdio) = ours.stdio()
-            && let Some(file) = core.packages.saved_file(stdio).await
+        if let Some(stdio) = theirs.stdio().filter(|_| mode == Mode::Apply)
+            && let Err(error) = core.packages.return_saved_data(stdio, caller).await
         {
-            let message =
-                format!("it has saved data in {}, where `npx` does not look", file.display());
-            let hint = "copy that to a place of its own, and point the host's entry at it";
-            moved.note(Kind::InvalidSettings.error(message).hint(hint));
+            moved.note(error);
         }
         let keys = match &has_settings {
             Ok(_) => differences(&secrets, &ours, &theirs).await,

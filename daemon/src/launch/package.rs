@@ -47,7 +47,8 @@ impl PackageRequest {
         Some(request)
     }
 
-    fn of_words(program: &str, args: &[String]) -> Option<Self> {
+    /// What a command asks for, if it is one of the common forms.
+    pub fn of_words(program: &str, args: &[String]) -> Option<Self> {
         match (program_name(program).as_str(), args) {
             ("npx", _) => npx(args),
             ("uvx", _) => uvx(args),

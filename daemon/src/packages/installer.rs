@@ -168,7 +168,8 @@ impl Installer {
         }
         let store = tree.parent().unwrap_or(tree).to_owned();
         let sources = [store, npm::npx_cache(&self.stdio().command)];
-        Ok(server_data::bring_into(tree, &self.request.name, &sources)?)
+        let sources = sources.iter().flat_map(|directory| server_data::trees_in(directory));
+        Ok(server_data::bring_into(tree, &self.request.name, sources)?)
     }
 
     /// The command that starts the server from `tree`. Blocks.

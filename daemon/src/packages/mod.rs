@@ -7,6 +7,7 @@
 mod installer;
 mod named_locks;
 mod npm;
+mod return_data;
 mod selection;
 mod server_data;
 mod stamp;
@@ -15,7 +16,6 @@ mod updates;
 mod uv;
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,9 +31,8 @@ pub use self::updates::Update;
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::home::Home;
 use crate::launch::lockfile::LockedPackage;
-use crate::launch::{Launch, Stdio, program_name};
+use crate::launch::{Launch, Stdio};
 use crate::process::{Spawned, Spawner};
-use crate::settings::StdioEntry;
 use crate::work::{Work, blocking};
 
 /// How long an entry runs as written after its install has failed, so that the starts that follow
@@ -171,14 +170,6 @@ impl Packages {
         }
         let Ok(Plan::Install(installer)) = plan(launch).await else { return None };
         Some(format!("{name}@{}", self.store.selection(&installer.key).await?.current.version))
-    }
-
-    /// A file in the store that the server of this `npx` entry has saved inside its own package.
-    pub async fn saved_file(&self, entry: &StdioEntry) -> Option<PathBuf> {
-        let spec = entry.args.iter().find(|word| !word.starts_with('-'))?;
-        let name = spec.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty());
-        let is_npx = program_name(&entry.command) == "npx";
-        self.store.saved_file(is_npx.then(|| name.unwrap_or(spec).to_owned())?).await
     }
 
     /// Runs `work` in a task of its own, so that it outlives a caller who gives up. It holds off

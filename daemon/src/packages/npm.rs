@@ -39,7 +39,8 @@ fn is_project(directory: &&Path) -> bool {
     directory.join("package.json").is_file() || directory.join("node_modules").is_dir()
 }
 
-fn manifest(package: &Path) -> Option<Value> {
+/// The `package.json` in the directory `package`. Blocks.
+pub fn manifest(package: &Path) -> Option<Value> {
     serde_json::from_str(&config_file(&package.join("package.json"))?).ok()
 }
 

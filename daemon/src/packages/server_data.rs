@@ -44,7 +44,7 @@ fn saved_files(tree: &Path, package: &str) -> Vec<(PathBuf, SystemTime)> {
 }
 
 /// The installs in a directory of them, such as npx's cache or our store.
-fn trees_in(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn trees_in(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -61,18 +61,22 @@ pub fn is_in(tree: &Path) -> bool {
     packages.any(|(package, _)| !saved_files(tree, package).is_empty())
 }
 
-/// The file that `package` has saved last, in any of the installs in `directory`.
-pub fn newest_among(directory: &Path, package: &str) -> Option<PathBuf> {
-    let files = trees_in(directory).flat_map(|tree| {
-        saved_files(&tree, package).into_iter().map(move |(path, time)| (time, tree.join(path)))
+/// The file that `package` has saved last, in any of these installs.
+pub fn newest_in(trees: &[PathBuf], package: &str) -> Option<PathBuf> {
+    let files = trees.iter().flat_map(|tree| {
+        saved_files(tree, package).into_iter().map(move |(path, time)| (time, tree.join(path)))
     });
     files.max().map(|(_, file)| file)
 }
 
-/// Gives `tree` the newest copy of each file that `package` has saved in the installs in `sources`.
+/// Gives `tree` the newest copy of each file that `package` has saved in the installs `sources`.
 /// A file that came with the package is never replaced.
-pub fn bring_into(tree: &Path, package: &str, sources: &[PathBuf]) -> io::Result<()> {
-    let others = sources.iter().flat_map(|source| trees_in(source)).filter(|other| other != tree);
+pub fn bring_into(
+    tree: &Path,
+    package: &str,
+    sources: impl IntoIterator<Item = PathBuf>,
+) -> io::Result<()> {
+    let others = sources.into_iter().filter(|other| other != tree);
     let mut found: Vec<_> = others
         .flat_map(|other| {
             let files = saved_files(&other, package).into_iter();

@@ -66,14 +66,12 @@ impl Store {
         Self { root, spawner, trees: NamedLocks::default(), last_pruned: Mutex::default() }
     }
 
-    /// The file that an npm package has saved last inside one of its installs.
-    pub async fn saved_file(&self, package: String) -> Option<PathBuf> {
-        let trees = self.root.join("trees");
-        blocking(move || Ok(server_data::newest_among(&trees, &package))).await.ok()?
+    pub fn trees_directory(&self) -> PathBuf {
+        self.root.join("trees")
     }
 
     fn tree(&self, id: &str) -> Tree {
-        let directory = self.root.join("trees").join(id);
+        let directory = self.trees_directory().join(id);
         Tree { id: id.to_owned(), directory, lock: self.trees.get(id) }
     }
 

@@ -165,6 +165,13 @@ impl Listing {
     }
 }
 
+impl Package {
+    /// Where the package listens once it runs, unless it uses stdio.
+    pub fn endpoint(&self) -> Option<&Remote> {
+        self.transport.as_ref().filter(|transport| transport.kind != "stdio")
+    }
+}
+
 impl Remote {
     pub fn method(&self) -> &str {
         match self.kind.as_str() {

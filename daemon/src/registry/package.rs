@@ -63,15 +63,6 @@ fn runner(package: &Package) -> Result<&'static Runner> {
     let runner = RUNNERS.iter().find(|runner| runner.kind == kind);
     let runner = runner
         .ok_or_else(|| unusable(format!("Clarvis cannot install packages of type `{kind}`")))?;
-    if let Some(transport) =
-        package.transport.as_ref().filter(|transport| transport.kind != "stdio")
-    {
-        return Err(unusable(format!(
-            "its {kind} package speaks `{}` on a port, and Clarvis starts only servers that use stdio; \
-             start it yourself, and add its URL",
-            transport.kind
-        )));
-    }
     // Anything else could be read as an option, a path, or a URL to install from.
     let allowed = match runner.kind {
         "npm" if name.starts_with('@') && name.matches('/').count() == 1 => "._-/",

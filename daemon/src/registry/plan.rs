@@ -51,7 +51,10 @@ impl Way<'_> {
 
     fn check(&self) -> Result<()> {
         match (self, self.method()) {
-            (Self::Package(package), _) => package::check(package),
+            (Self::Package(package), _) => match package.endpoint() {
+                Some(endpoint) => Way::Remote(endpoint).check(),
+                None => package::check(package),
+            },
             (Self::Remote(Remote { url: None, .. }), _) => {
                 Err(unusable("its remote has no URL".to_owned()))
             }
@@ -82,7 +85,17 @@ impl Plan {
             cautions.push("is deprecated".to_owned());
         }
         let entry = match way {
-            Way::Package(package) => package::entry(package, &mut inputs, &mut cautions)?,
+            Way::Package(package) => match package.endpoint() {
+                Some(endpoint) => {
+                    cautions.push(format!(
+                        "listens on a port, so Clarvis only connects to it; start its {} package \
+                         `{}` yourself",
+                        package.registry_type, package.identifier
+                    ));
+                    remote_entry(endpoint, &mut inputs, &mut cautions)?
+                }
+                None => package::entry(package, &mut inputs, &mut cautions)?,
+            },
             Way::Remote(remote) => remote_entry(remote, &mut inputs, &mut cautions)?,
         };
         if let Some(unknown) = request.values.keys().find(|key| !inputs.found.contains_key(*key)) {
@@ -111,7 +124,9 @@ fn choose<'a>(listing: &'a Listing, method: Option<&str>) -> Result<Way<'a>> {
     let mut ways: Vec<Way<'_>> =
         ways.filter(|way| method.is_none_or(|method| way.method() == method)).collect();
     ways.sort_by_key(|way| {
-        PREFERENCE.iter().position(|method| *method == way.method()).unwrap_or(usize::MAX)
+        let is_started_by_hand = matches!(way, Way::Package(it) if it.endpoint().is_some());
+        let rank = PREFERENCE.iter().position(|method| *method == way.method());
+        (is_started_by_hand, rank.unwrap_or(usize::MAX))
     });
     let mut reasons = indexmap::IndexSet::new();
     for way in ways {

@@ -57,6 +57,18 @@ fn each_kind_of_package_is_pinned_however_its_command_is_spelled() {
 }
 
 #[test]
+fn a_package_that_listens_on_a_port_is_connected_to_as_a_last_resort() {
+    let transport = json!({"type": "streamable-http", "url": "http://localhost:{port}/mcp"});
+    let mut document = package("npm", "b", json!({"transport": transport}));
+    let listening = plan(document.clone(), &[("port", "4321")]).unwrap();
+    assert_eq!(listening.entry, json!({"type": "http", "url": "http://localhost:4321/mcp"}));
+    assert!(listening.cautions[0].contains("start its npm package `b` yourself"));
+
+    document["remotes"] = json!([{"type": "sse", "url": "https://example.com/sse"}]);
+    assert_eq!(plan(document, &[]).unwrap().entry["url"], "https://example.com/sse");
+}
+
+#[test]
 fn a_name_that_a_runner_would_not_take_for_a_package_is_refused() {
     for name in
         ["--call=sh", "../b", "owner/repository", "https://example.com/b.tgz", "b@npm:c", ""]

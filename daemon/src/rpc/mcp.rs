@@ -182,6 +182,7 @@ impl Mcp for Service {
                 |frontend| async move {
                     let listing = session.listing(wanted(&request), &frontend).await?;
                     warn(&request, &frontend, &listing.failures);
+                    warn(&request, &frontend, &session.own_profile_warnings().await);
                     let filter = session.tool_filter(Initiator::Person);
                     let query = Some(request.search.trim()).filter(|query| !query.is_empty());
                     let tools = session.find_tools(listing, query, filter, &frontend).await?;

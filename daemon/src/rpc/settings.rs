@@ -12,7 +12,7 @@ use super::Reply;
 use super::{convert, reply};
 use crate::error::{Error, Kind, Result, shell_word};
 use crate::hosts;
-use crate::launch::Launch;
+use crate::launch::{Launch, lockfile};
 use crate::secret::{ExposeSecret, Secret};
 use crate::session::Core;
 use crate::settings::{
@@ -75,6 +75,8 @@ impl Settings for Service {
             let store = &self.0.settings_store;
             let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
             edited.warnings.extend(dependents);
+            let unlocked = self.remove_lock(&caller.workspace, edited.scope, name.clone()).await;
+            edited.warnings.extend(unlocked.err().map(|error| error.context("its lock is kept")));
             let mut reply = self.server_edit(&caller, &name, edited).await?;
             reply.get_mut().notes.extend(kept);
             Ok(reply)
@@ -194,6 +196,23 @@ impl Service {
             }
         }
         Ok(())
+    }
+
+    /// Takes a removed server out of its scope's lockfile, where it would bind a later entry of
+    /// the same name.
+    async fn remove_lock(&self, workspace: &Workspace, scope: Scope, name: String) -> Result<()> {
+        let store = &self.0.settings_store;
+        let file = store.load(workspace).await?.snapshot.sources.lockfile(scope).cloned();
+        let Some(file) = file.filter(|file| file.sha256.is_some()) else { return Ok(()) };
+        let expected = file.sha256;
+        let edited = blocking(move || {
+            let lock = lockfile::locked_package(&file, &name)?;
+            lock.map(|_| lockfile::edited(&file, vec![(name, None)])).transpose()
+        });
+        match edited.await? {
+            Some(bytes) => store.write_lockfile(workspace, scope, expected, bytes).await,
+            None => Ok(()),
+        }
     }
 
     /// A note for each credential that outlasts the entry. `None` unless that entry is enabled and

@@ -8,6 +8,7 @@ mod identity;
 mod listing;
 mod offers;
 mod pipeline;
+mod profile_check;
 mod questions;
 pub mod redaction;
 mod registry;

@@ -55,6 +55,21 @@ fn a_model_is_offered_only_the_profile_s_tools_whatever_is_allowed() {
 }
 
 #[test]
+fn a_mistyped_name_in_a_profile_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.add_fixture("files", &[], json!({}));
+    let tools = ["files.echo", "files.cuont", "fils.env", "elsewhere.*"];
+    let exclude = ["files.exti", "*.delete_*"];
+    set(&sandbox, "profiles", json!({"typed": {"tools": tools, "exclude": exclude}}));
+    for command in [&["mcp", "tools", "--profile", "typed"][..], &["doctor"]] {
+        let output = sandbox.run(command).lacks("elsewhere").lacks("delete_").to_string();
+        for meant in ["files.count", "files.env", "files.exit"] {
+            assert!(output.contains(&format!("did you mean `{meant}`?")), "{output}");
+        }
+    }
+}
+
+#[test]
 fn an_unknown_profile_is_an_error_everywhere() {
     let (sandbox, journal) = with_profile();
     let model = Model::script([]);

@@ -199,18 +199,38 @@ fn data_in_a_package_follows_updates_and_locks() {
     assert_eq!(about(&sandbox)["version"], "2.0.0");
 }
 
-#[test]
-fn an_undo_says_where_the_data_in_a_package_is() {
-    let registry = Registry::new(Runner::Npx);
+/// A user whose host's `npx` entry has been adopted, and whose server has then saved a file.
+fn adopted_with_data(registry: &Registry, version: &str) -> (Sandbox, std::path::PathBuf) {
     let sandbox = crate::registry::sandbox(&registry.web);
-    let hosts = json!({"mcpServers": {"demo": registry.entry("@latest")}});
+    let hosts = json!({"mcpServers": {"demo": registry.entry(version)}});
     sandbox.write(sandbox.user_home().join(".claude.json"), hosts.to_string());
     sandbox.run(&["mcp", "adopt", "claude"]).success();
     let saved = sandbox.write(beside_server(&sandbox, "notes.txt"), "kept");
-    sandbox
-        .run(&["mcp", "adopt", "claude", "--undo"])
-        .success()
-        .stderr_has(saved.to_str().unwrap());
+    (sandbox, saved)
+}
+
+#[test]
+fn an_undo_gives_npx_the_data_in_a_package() {
+    let registry = Registry::new(Runner::Npx);
+    for version in ["@latest", "@1.0.0"] {
+        let (sandbox, saved) = adopted_with_data(&registry, version);
+        sandbox.run(&["mcp", "adopt", "claude", "--undo"]).success().lacks("notes.txt");
+        let mut as_written = registry.entry(version);
+        as_written["direct"] = json!(false);
+        sandbox.add_server("demo", as_written);
+        let returned = beside_server(&sandbox, "notes.txt");
+        assert_ne!(returned, saved);
+        assert_eq!(fs::read_to_string(returned).unwrap(), "kept");
+    }
+}
+
+#[test]
+fn an_undo_says_where_the_data_is_when_npx_can_get_no_copy() {
+    let registry = Registry::new(Runner::Npx);
+    let (sandbox, saved) = adopted_with_data(&registry, "@latest");
+    registry.web.rule(|_| Some(StatusCode::NOT_FOUND.into_response()));
+    let undone = sandbox.run(&["mcp", "adopt", "claude", "--undo"]).success();
+    undone.stderr_has(saved.to_str().unwrap());
 }
 
 #[test]

@@ -87,6 +87,19 @@ fn a_lock_freezes_the_version_in_use_and_binds_until_it_is_removed() {
 }
 
 #[test]
+fn a_removed_server_takes_its_lock_with_it() {
+    let registry = Registry::new(Runner::Uvx);
+    let sandbox = registry.user("");
+    sandbox.add_server("other", registry.entry(""));
+    sandbox.run(&["mcp", "lock"]).success();
+    sandbox.run(&["mcp", "remove", "demo"]).success();
+    registry.publish("2.0.0");
+    sandbox.add_server("demo", registry.entry("@2.0.0"));
+    assert_eq!(about(&sandbox)["version"], "2.0.0");
+    sandbox.run(&["mcp", "get", "other"]).stdout_has("(locked)");
+}
+
+#[test]
 fn an_unlocked_server_is_updated_on_request_and_a_pinned_one_is_not() {
     let registry = Registry::new(Runner::Uvx);
     let sandbox = registry.user("");
