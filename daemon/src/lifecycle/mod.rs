@@ -69,6 +69,8 @@ pub unsafe fn main() -> ExitCode {
         ["--detach"] => daemon(Start::Detached),
         ["--launchd"] => daemon(Start::Launchd),
         ["sample"] => block_on(sample::serve()),
+        #[cfg(target_os = "linux")]
+        [crate::process::starter::ARGUMENT] => return crate::process::starter::main(),
         ["-V" | "--version"] => writeln!(io::stdout(), "clarvisd {VERSION}").map_err(Into::into),
         ["-h" | "--help"] => writeln!(io::stdout(), "{HELP}").map_err(Into::into),
         _ => Err(Kind::InvalidArgument

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 /// A caller's umask, priority and resource limits. Whatever is unset stays as the daemon has it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub umask: Option<u32>,
     pub nice: Option<i32>,
@@ -14,7 +16,7 @@ pub struct Limits {
 }
 
 /// `None` is unlimited.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     pub soft: Option<u64>,
     pub hard: Option<u64>,
@@ -51,7 +53,7 @@ mod unix {
         Resource, Rlimit, getpriority_process, getrlimit, setpriority_process, setrlimit, umask,
     };
 
-    use super::Limits;
+    use super::{Bounds, Limits};
 
     const RESOURCES: [(&str, Resource); 9] = [
         ("as", Resource::As),
@@ -99,6 +101,17 @@ mod unix {
     }
 
     impl Limits {
+        /// These limits, and the daemon's original one on descriptors if the caller named none.
+        /// Programs that use `select` break on descriptors above 1,023.
+        pub fn for_child(&self) -> Self {
+            let mut limits = self.clone();
+            if let Some(&Rlimit { current: soft, maximum: hard }) = ORIGINAL_DESCRIPTOR_LIMIT.get()
+            {
+                limits.resources.entry("nofile".to_owned()).or_insert(Bounds { soft, hard });
+            }
+            limits
+        }
+
         /// Describes each way in which the daemon is more restricted than this caller, and has no
         /// right to lift the restriction for a child.
         pub fn out_of_reach(&self) -> Vec<String> {
@@ -138,13 +151,8 @@ mod unix {
     impl ChildLimits {
         pub fn of(limits: &Limits) -> Self {
             let wanted = RESOURCES.into_iter().filter_map(|(name, resource)| {
-                let limit = match limits.resources.get(name) {
-                    Some(bounds) => Rlimit { current: bounds.soft, maximum: bounds.hard },
-                    // Programs that use `select` break on descriptors above 1,023.
-                    None if name == "nofile" => *ORIGINAL_DESCRIPTOR_LIMIT.get()?,
-                    None => return None,
-                };
-                Some((resource, limit))
+                let bounds = limits.resources.get(name)?;
+                Some((resource, Rlimit { current: bounds.soft, maximum: bounds.hard }))
             });
             Self {
                 umask: limits.umask.map(|mask| Mode::from_bits_truncate((mask & 0o777) as RawMode)),

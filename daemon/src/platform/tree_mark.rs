@@ -9,8 +9,7 @@ use std::{fs, ptr};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
-/// Marks this process. It does nothing under a hard limit that is lower than `mark`. Safe to call
-/// between fork and exec.
+/// Marks this process. It does nothing under a hard limit that is lower than `mark`.
 pub fn set(mark: u64) {
     let limit = getrlimit(Resource::Locks);
     let _ = setrlimit(Resource::Locks, Rlimit { current: Some(mark), ..limit });

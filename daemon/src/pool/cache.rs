@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::spec::Key;
+use super::spec::{Key, ServerSpec};
 use crate::digest::Hasher;
 use crate::error::Result;
 use crate::mcp::catalog::{Catalog, ListKind};
@@ -74,8 +74,16 @@ impl Cached {
     }
 }
 
+/// A catalog in memory.
+struct Held {
+    cached: Cached,
+    bytes: usize,
+    /// Its entry's key, and a digest of what the entry said then. `None` if it came from a file.
+    entry: Option<(Key, Key)>,
+}
+
 struct Memory {
-    catalogs: LruCache<CacheKey, (Cached, usize)>,
+    catalogs: LruCache<CacheKey, Held>,
     bytes: usize,
     /// A random id for each launch or entry that has been invalidated, and "" for the others.
     invalidations: LruCache<Key, String>,
@@ -125,13 +133,19 @@ pub fn remove_oldest_files(directory: &Path) -> Result<()> {
 }
 
 impl Memory {
-    fn insert(&mut self, key: CacheKey, cached: Cached) {
+    fn insert(&mut self, key: CacheKey, cached: Cached, entry: Option<(Key, Key)>) {
         let bytes = cached.catalog.bytes();
         self.bytes += bytes;
-        self.bytes -= self.catalogs.push(key, (cached, bytes)).map_or(0, |(_, (_, bytes))| bytes);
+        let replaced = self.catalogs.push(key, Held { cached, bytes, entry });
+        self.bytes -= replaced.map_or(0, |(_, held)| held.bytes);
         while self.bytes > MAX_BYTES_IN_MEMORY && self.catalogs.len() > 1 {
-            self.bytes -= self.catalogs.pop_lru().map_or(0, |(_, (_, bytes))| bytes);
+            self.bytes -= self.catalogs.pop_lru().map_or(0, |(_, held)| held.bytes);
         }
+    }
+
+    fn retain(&mut self, is_kept: impl Fn(&CacheKey, &Held) -> bool) {
+        self.catalogs.retain(|key, held| is_kept(key, held));
+        self.bytes = self.catalogs.iter().map(|(_, held)| held.bytes).sum();
     }
 }
 
@@ -175,7 +189,7 @@ impl Store {
     }
 
     fn write_catalog(&self, key: &CacheKey, redactor: &Redactor) -> Result<()> {
-        let cached = self.memory.lock().catalogs.peek(key).map(|(cached, _)| cached.clone());
+        let cached = self.memory.lock().catalogs.peek(key).map(|held| held.cached.clone());
         let Some(cached) = cached else { return Ok(()) };
         let catalog = serde_json::to_string(&cached.catalog).expect("plain data");
         if redactor.redact(&catalog) != catalog {
@@ -198,7 +212,7 @@ impl Cache {
     }
 
     fn in_memory(&self, key: &CacheKey) -> Option<Cached> {
-        self.store.memory.lock().catalogs.get(key).map(|(cached, _)| cached.clone())
+        self.store.memory.lock().catalogs.get(key).map(|held| held.cached.clone())
     }
 
     /// The catalog under `key`, whatever its stamp.
@@ -210,7 +224,9 @@ impl Cache {
         let read = blocking(move || Ok(store.read(&wanted))).await.ok().flatten();
         // A connection may have brought a newer one meanwhile.
         self.in_memory(key).or_else(|| {
-            read.inspect(|cached| self.store.memory.lock().insert(key.clone(), cached.clone()))
+            read.inspect(|cached| {
+                self.store.memory.lock().insert(key.clone(), cached.clone(), None)
+            })
         })
     }
 
@@ -220,7 +236,7 @@ impl Cache {
         key: CacheKey,
         catalog: Arc<Catalog>,
         stamp: Stamp,
-        redactor: &Arc<Redactor>,
+        spec: &ServerSpec,
     ) -> bool {
         let older = self.in_memory(&key).filter(|older| older.stamp == Some(stamp));
         let catalog = older.iter().fold(catalog, |new, older| completed(new, &older.catalog));
@@ -229,9 +245,14 @@ impl Cache {
         let written_at = written_at.map(|same| same.confirmed_at);
         let confirmed_at = written_at.unwrap_or(Timestamp::now().as_second());
         let cached = Cached { version: VERSION, catalog, stamp: Some(stamp), confirmed_at };
-        self.store.memory.lock().insert(key.clone(), cached);
+        let (entry, text) = (spec.entry_key, spec.entry_text_key());
+        let mut memory = self.store.memory.lock();
+        // Catalogs from before an edit of the entry would otherwise pile up. Their files stay.
+        memory.retain(|_, held| held.entry.is_none_or(|old| old.0 != entry || old.1 == text));
+        memory.insert(key.clone(), cached, Some((entry, text)));
+        drop(memory);
         if written_at.is_none() {
-            let (store, redactor) = (self.store.clone(), redactor.clone());
+            let (store, redactor) = (self.store.clone(), spec.launch.redactor.clone());
             self.writer.queue("cache a catalog", move || store.write_catalog(&key, &redactor));
         }
         same.is_none()
@@ -271,9 +292,7 @@ impl Cache {
     pub fn forget_login(&self, login: &str) {
         let (store, login) = (self.store.clone(), login.to_owned());
         let forget = |store: &Store, login: &str| {
-            let Memory { catalogs, bytes, .. } = &mut *store.memory.lock();
-            catalogs.retain(|key, _| key.login.as_deref() != Some(login));
-            *bytes = catalogs.iter().map(|(_, (_, bytes))| bytes).sum();
+            store.memory.lock().retain(|key, _| key.login.as_deref() != Some(login));
         };
         forget(&store, &login);
         self.writer.queue("drop a cached catalog", move || {

@@ -7,9 +7,10 @@ use sha2::{Digest, Sha256};
 
 use crate::digest::Hasher;
 use crate::events::{Event, ServerChange, ServerEvent};
+use crate::json::Json;
 use crate::launch::{Launch, Target};
 use crate::mcp::offer::Offer;
-use crate::settings::{Caller, DeclaredServer, Scope};
+use crate::settings::{Caller, DeclaredServer, LaunchStatus, Scope};
 
 /// A digest that may cover secrets. It is salted before it is used in a file's name.
 pub type Key = [u8; 32];
@@ -49,6 +50,12 @@ impl ServerSpec {
     /// Equal for connections that list the same things.
     pub(super) fn catalog_key(&self) -> Key {
         self.key_of(&self.launch.catalog_identity)
+    }
+
+    /// Changes when the entry is edited.
+    pub(super) fn entry_text_key(&self) -> Key {
+        let LaunchStatus::Approved(approved) = &self.declared.status else { return Key::default() };
+        Hasher::default().add(Json::of(approved.entry()).as_bytes()).finish()
     }
 
     fn key_of(&self, launch: &Key) -> Key {

@@ -8,6 +8,8 @@ mod memory;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+#[cfg(target_os = "linux")]
+pub mod starter;
 mod supervisor;
 #[cfg(unix)]
 mod watchdog;
@@ -39,18 +41,12 @@ const MAX_SERVERS: usize = 512;
 /// Hooks and other jobs count apart from servers, and wait for their turn.
 const MAX_JOBS: usize = 512;
 
-/// A fork locks the daemon's memory against all its threads, and overlapping forks would leave calls
-/// no gap to run in. So processes start one at a time, unless one is stuck on a slow disk.
-const STARTS_AT_ONCE: usize = 1;
-const START_QUEUE: Duration = Duration::from_secs(1);
-
 /// Starts process trees, and ends them all when the daemon stops or dies.
 pub struct Spawner {
     watchdog: Arc<os::Watchdog>,
     servers: Arc<Semaphore>,
     jobs: Arc<Semaphore>,
     directory_jobs: job::DirectoryLimits,
-    starts: Semaphore,
     supervisors: TaskTracker,
     stopping: CancellationToken,
 }
@@ -71,7 +67,6 @@ impl Spawner {
             servers: Arc::new(Semaphore::new(MAX_SERVERS)),
             jobs: Arc::new(Semaphore::new(MAX_JOBS)),
             directory_jobs: job::DirectoryLimits::default(),
-            starts: Semaphore::new(STARTS_AT_ONCE),
             supervisors: TaskTracker::new(),
             stopping: CancellationToken::new(),
         }
@@ -131,7 +126,6 @@ impl Spawner {
         env: &[(String, String)],
         options: TreeOptions,
     ) -> Result<Spawned> {
-        let _turn = tokio::time::timeout(START_QUEUE, self.starts.acquire()).await;
         if self.stopping.is_cancelled() {
             return Err(Kind::Unreachable.error("the daemon is stopping").hint("try again"));
         }

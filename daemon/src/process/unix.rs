@@ -1,8 +1,6 @@
 //! A tree is a process group, in a session of its own so that it cannot reach a terminal. On Linux
 //! it also takes in the descendants that have left that group.
 
-#![allow(unsafe_code, reason = "platform code")]
-
 use std::io;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -13,7 +11,6 @@ use tokio::process::{Child, Command};
 use super::watchdog::Registration;
 pub use super::watchdog::Watchdog;
 use super::{Pipes, TreeOptions, command};
-use crate::platform::ChildLimits;
 #[cfg(target_os = "linux")]
 use crate::platform::tree_mark;
 
@@ -29,27 +26,19 @@ impl Tree {
     /// Blocks until the program runs.
     pub fn spawn(
         watchdog: &Arc<Watchdog>,
-        mut command: Command,
+        command: Command,
         options: &TreeOptions,
     ) -> io::Result<(Self, Pipes)> {
         let cleanup = options.container.as_ref().and_then(|container| container.cleanup_line());
         let (registration, notice) = watchdog.register(cleanup)?;
-        let limits = ChildLimits::of(&options.limits);
+        let limits = options.limits.for_child();
         #[cfg(target_os = "linux")]
         let mark = options.ends_detached.then(|| registration.mark());
-        // SAFETY: between fork and exec this makes system calls only, and allocates nothing.
-        unsafe {
-            command.pre_exec(move || {
-                notice.send(process::setsid()?)?;
-                limits.apply();
-                #[cfg(target_os = "linux")]
-                mark.into_iter().for_each(tree_mark::set);
-                Ok(())
-            });
-        }
-        let mut leader = command.spawn()?;
-        let group = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let group = group.expect("a child has an id until it is awaited");
+        #[cfg(target_os = "linux")]
+        let mut leader = super::starter::spawn(command, limits, mark, notice)?;
+        #[cfg(not(target_os = "linux"))]
+        let mut leader = fork(command, limits, notice)?;
+        let group = group_of(&leader);
         registration.started(group);
         let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
         let tree = Self {
@@ -110,6 +99,32 @@ impl Tree {
     pub async fn kill(&mut self) {
         self.signal(&[Signal::KILL]).await;
     }
+}
+
+/// The process group of a child that leads one, and has not been awaited.
+pub fn group_of(leader: &Child) -> Pid {
+    let group = leader.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+    group.expect("a child has an id until it is awaited")
+}
+
+/// Other systems have no path to the daemon's own build, and so cannot use a `starter`.
+#[cfg(not(target_os = "linux"))]
+#[expect(unsafe_code, reason = "platform code")]
+fn fork(
+    mut command: Command,
+    limits: crate::platform::Limits,
+    notice: super::watchdog::StartNotice,
+) -> io::Result<Child> {
+    let limits = crate::platform::ChildLimits::of(&limits);
+    // SAFETY: between fork and exec this makes system calls only, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            notice.send(process::setsid()?)?;
+            limits.apply();
+            Ok(())
+        });
+    }
+    command.spawn()
 }
 
 pub fn shell(line: &str, _env: &[(String, String)]) -> Command {

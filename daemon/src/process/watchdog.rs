@@ -57,7 +57,7 @@ pub struct Registration {
     tree: u64,
 }
 
-/// The child lists itself before `exec`, so at no moment does it run unlisted.
+/// Lists a child before its `exec`, so that at no moment does its program run unlisted.
 pub struct StartNotice {
     input: Arc<PipeWriter>,
     tree: u64,
