@@ -33,6 +33,7 @@ pub struct LeaseGroup {
     pub members: Mutex<BTreeMap<u64, Member>>,
     /// Oldest first. All but the last are draining or stopping.
     instances: Mutex<Vec<Weak<Instance>>>,
+    index: Arc<Mutex<GroupIndex>>,
 }
 
 impl LeaseGroup {
@@ -103,19 +104,34 @@ pub struct Groups {
     pub context: Arc<PoolContext>,
     /// The watches for entries' `watch` globs, each held by the leases that want it.
     pub watches: Mutex<HashMap<Key, Weak<FileWatch>>>,
-    all: Mutex<Vec<Weak<LeaseGroup>>>,
+    index: Arc<Mutex<GroupIndex>>,
+}
+
+/// Each group takes itself out when it is dropped, since a `Weak` would keep its memory.
+#[derive(Default)]
+struct GroupIndex {
+    by_id: BTreeMap<u64, Weak<LeaseGroup>>,
     /// Shared groups, and private ones whose start has outlived the session that asked for it.
-    joinable: Mutex<HashMap<Key, Weak<LeaseGroup>>>,
+    joinable: HashMap<Key, Weak<LeaseGroup>>,
+}
+
+impl Drop for LeaseGroup {
+    fn drop(&mut self) {
+        let mut index = self.index.lock();
+        index.by_id.remove(&self.id);
+        if index.joinable.get(&self.key).is_some_and(|group| group.strong_count() == 0) {
+            index.joinable.remove(&self.key);
+        }
+    }
 }
 
 impl Groups {
     pub fn new(context: Arc<PoolContext>) -> Self {
-        let (watches, all, joinable) = Default::default();
-        Self { context, watches, all, joinable }
+        Self { context, watches: Mutex::default(), index: Arc::default() }
     }
 
     pub fn all(&self) -> Vec<Arc<LeaseGroup>> {
-        self.all.lock().iter().filter_map(Weak::upgrade).collect()
+        self.index.lock().by_id.values().filter_map(Weak::upgrade).collect()
     }
 
     pub fn instances(&self) -> Vec<Arc<Instance>> {
@@ -126,19 +142,14 @@ impl Groups {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (id, context) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), self.context.clone());
         let (members, instances) = Default::default();
-        let group = Arc::new(LeaseGroup { context, id, key, members, instances });
-        let mut all = self.all.lock();
-        // Sweeping only before the list would grow keeps the cost per group constant.
-        if all.len() == all.capacity() {
-            all.retain(|group| group.strong_count() > 0);
-            self.joinable.lock().retain(|_, group| group.strong_count() > 0);
-        }
-        all.push(Arc::downgrade(&group));
+        let index = self.index.clone();
+        let group = Arc::new(LeaseGroup { context, id, key, members, instances, index });
+        self.index.lock().by_id.insert(id, Arc::downgrade(&group));
         group
     }
 
     fn find_joinable(&self, key: &Key) -> Option<Arc<LeaseGroup>> {
-        self.joinable.lock().get(key)?.upgrade()
+        self.index.lock().joinable.get(key)?.upgrade()
     }
 
     /// The group for a new lease.
@@ -147,14 +158,14 @@ impl Groups {
         let found = self.find_joinable(&key);
         if spec.is_shared() {
             let group = found.unwrap_or_else(|| self.create(key));
-            self.joinable.lock().insert(key, Arc::downgrade(&group));
+            self.index.lock().joinable.insert(key, Arc::downgrade(&group));
             return group;
         }
         let Some((left_over, group)) = found.and_then(|group| Some((group.current()?, group)))
         else {
             return self.create(key);
         };
-        self.joinable.lock().remove(&key);
+        self.index.lock().joinable.remove(&key);
         match left_over.connection() {
             // It may have asked for the roots of the session that started it.
             Some(_) if left_over.spec.offer.roots_are_personal || spec.offer.roots_are_personal => {
@@ -173,7 +184,7 @@ impl Groups {
         if other.is_some_and(|other| other.current().is_some()) {
             return false;
         }
-        self.joinable.lock().insert(group.key, Arc::downgrade(group));
+        self.index.lock().joinable.insert(group.key, Arc::downgrade(group));
         true
     }
 }

@@ -35,7 +35,11 @@ impl Tree {
         #[cfg(target_os = "linux")]
         let mark = options.ends_detached.then(|| registration.mark());
         #[cfg(target_os = "linux")]
-        let mut leader = super::starter::spawn(command, limits, mark, notice)?;
+        let mut leader = match cfg!(test) {
+            // The program of the unit tests is no `clarvisd`.
+            true => fork(command, limits, notice)?,
+            false => super::starter::spawn(command, limits, mark, notice)?,
+        };
         #[cfg(not(target_os = "linux"))]
         let mut leader = fork(command, limits, notice)?;
         let group = group_of(&leader);
@@ -108,7 +112,6 @@ pub fn group_of(leader: &Child) -> Pid {
 }
 
 /// Other systems have no path to the daemon's own build, and so cannot use a `starter`.
-#[cfg(not(target_os = "linux"))]
 #[expect(unsafe_code, reason = "platform code")]
 fn fork(
     mut command: Command,

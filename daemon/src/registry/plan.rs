@@ -52,6 +52,11 @@ impl Way<'_> {
     fn check(&self) -> Result<()> {
         match (self, self.method()) {
             (Self::Package(package), _) => match package.endpoint() {
+                Some(Remote { url: None, .. }) => Err(unusable(
+                    "its package listens on a port that it does not name; start it yourself, and \
+                     add its URL"
+                        .to_owned(),
+                )),
                 Some(endpoint) => Way::Remote(endpoint).check(),
                 None => package::check(package),
             },

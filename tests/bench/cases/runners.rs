@@ -75,10 +75,13 @@ impl User {
         self.sandbox.command(&words[0]).args(&words[1..])
     }
 
-    /// The program that Clarvis has installed for a `uvx` server, with nothing in front of it.
+    /// The program that Clarvis has installed for a server, with nothing in front of it.
     fn entry_point(&self, name: &str) -> Cmd {
         let trees = std::fs::read_dir(self.sandbox.home().join("packages/trees")).unwrap();
-        let program = format!("env/bin/{}", self.words(name)[1]);
+        let program = match self.words(name)[0].as_str() {
+            "npx" => format!("node_modules/.bin/mcp-server-{name}"),
+            _ => format!("env/bin/mcp-server-{name}"),
+        };
         let mut programs = trees.map(|tree| tree.unwrap().path().join(&program));
         self.sandbox.command(programs.find(|path| path.exists()).unwrap())
     }
@@ -149,33 +152,22 @@ fn start(report: &mut Report) {
     }
     offline.mirror.rule(|_| Some(clarvis_tests::remote::json_response(503, "{}")));
     for (name, runner, times) in [("memory", "npx", 3.0), ("time", "uvx", 1.5)] {
-        let [ours, theirs, unreachable] = race(
+        let [ours, theirs, unreachable, alone] = race(
             ROUNDS,
             [
                 &mut || user.first_result(name, user.bridged(name)),
                 &mut || user.first_result(name, user.own(name)),
                 &mut || offline.first_result(name, offline.bridged(name)),
+                &mut || user.first_result(name, user.entry_point(name)),
             ],
         );
         let work = format!("Launch to first result, private `{runner}` server");
         report.compare(&work, ours, &format!("`{runner}`"), theirs, Goal::Beat(times));
         let work = format!("The same `{runner}` server, registry down");
         report.compare(&work, unreachable, "registry up", ours, Goal::Within(1.1));
+        let work = format!("The same `{runner}` server");
+        report.compare(&work, ours, "its entry point alone", alone, Goal::Within(1.1));
     }
-
-    let [ours, alone] = race(
-        ROUNDS,
-        [&mut || user.first_result("time", user.bridged("time")), &mut || {
-            user.first_result("time", user.entry_point("time"))
-        }],
-    );
-    report.compare(
-        "The same `uvx` server",
-        ours,
-        "its entry point alone",
-        alone,
-        Goal::Within(1.1),
-    );
 
     // Many container images set this, and `uvx` then compiles the server at every start.
     let mut uncached = User::new(2, &json!({}));
