@@ -7,6 +7,7 @@ use crate::json::schema;
 /// These end the walk through a schema that refers to itself, or that is huge.
 const MAX_DEPTH: usize = 4;
 const MAX_PARAMETERS: usize = 200;
+const MAX_OUTLINED_MEMBERS: usize = 20;
 
 const LIMITS: &[(&str, &str)] = &[
     ("format", "format"),
@@ -86,6 +87,39 @@ fn add_properties<'a>(
     }
 }
 
+/// The outline of a value for `schema`, such as `[{"name": string, "tags"?: [string]}]`.
+pub fn outline(root: &Value, schema: &Value) -> String {
+    let mut members = MAX_OUTLINED_MEMBERS;
+    outline_within(root, schema, MAX_DEPTH, &mut members)
+}
+
+/// `depth` and `members` are how many more levels and members may be written out.
+fn outline_within(root: &Value, schema: &Value, depth: usize, members: &mut usize) -> String {
+    let forms = schema::alternatives(root, [schema]);
+    let keyword = |key: &str| forms.iter().find_map(|form| Some((form, form.get(key)?)));
+    match (keyword("properties"), keyword("items")) {
+        (Some((object, Value::Object(properties))), _) if depth > 0 => {
+            let required = object["required"].as_array().map_or(&[][..], Vec::as_slice);
+            let mut parts = Vec::new();
+            for (name, property) in properties {
+                if *members == 0 {
+                    parts.push("…".to_owned());
+                    break;
+                }
+                *members -= 1;
+                let mark = if required.iter().any(|one| one == name) { "" } else { "?" };
+                let value = outline_within(root, property, depth - 1, members);
+                parts.push(format!("{}{mark}: {value}", Value::from(name.as_str())));
+            }
+            format!("{{{}}}", parts.join(", "))
+        }
+        (_, Some((_, items))) if depth > 0 => {
+            format!("[{}]", outline_within(root, items, depth - 1, members))
+        }
+        _ => kind(root, &forms, false),
+    }
+}
+
 /// A string without its quotes, and anything else as JSON.
 fn plain(value: &Value) -> String {
     value.as_str().filter(|text| !text.is_empty()).map_or_else(|| value.to_string(), str::to_owned)
@@ -109,4 +143,18 @@ fn kind(root: &Value, forms: &[&Value], names_items: bool) -> String {
     }
     kinds.dedup();
     if kinds.is_empty() { "any".to_owned() } else { kinds.join(" | ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn an_outline_marks_optional_members_and_ends_in_a_recursive_schema() {
+        let members = json!({"name": {"type": "string"}, "parts": {"$ref": "#"}});
+        let part = json!({"type": "object", "properties": members, "required": ["name"]});
+        let root = json!({"type": "array", "items": part});
+        let expected = r#"[{"name": string, "parts"?: [{"name": string, "parts"?: array}]}]"#;
+        assert_eq!(super::outline(&root, &root), expected);
+    }
 }

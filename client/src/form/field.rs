@@ -28,6 +28,7 @@ pub enum Kind {
     Json {
         /// The schema also allows a string, so text that is not JSON is sent as one.
         or_text: bool,
+        outline: String,
     },
 }
 
@@ -116,8 +117,10 @@ impl Kind {
         let typed: Vec<_> =
             all.into_iter().flat_map(|one| types(one).map(move |name| (name, one))).collect();
         let (name, schema) = typed.first().copied().unwrap_or(("string", property));
+        let json =
+            |or_text| Self::Json { or_text, outline: crate::schema::outline(root, property) };
         if typed.iter().any(|(other, _)| *other != name) {
-            return Self::Json { or_text: typed.iter().any(|(name, _)| *name == "string") };
+            return json(typed.iter().any(|(name, _)| *name == "string"));
         }
         match name {
             "string" => Self::Text {
@@ -130,9 +133,10 @@ impl Kind {
                 Choice { title: "yes".into(), value: true.into() },
                 Choice { title: "no".into(), value: false.into() },
             ]),
-            _ => choices(root, &schema["items"]).map_or(Self::Json { or_text: false }, |choices| {
-                Self::Many(choices, Bounds::new(schema, "minItems", "maxItems"))
-            }),
+            _ => match choices(root, &schema["items"]) {
+                Some(choices) => Self::Many(choices, Bounds::new(schema, "minItems", "maxItems")),
+                None => json(false),
+            },
         }
     }
 }
@@ -204,8 +208,8 @@ impl Field {
             Kind::One(_) => (Some("one choice"), None, ""),
             Kind::Many(_, count) if count.words().is_some() => (None, count.words(), " choices"),
             Kind::Many(..) => (Some("any choices"), None, ""),
-            Kind::Json { or_text: true } => (Some("text or JSON"), None, ""),
-            Kind::Json { or_text: false } => (Some("JSON"), None, ""),
+            Kind::Json { or_text: true, .. } => (Some("text or JSON"), None, ""),
+            Kind::Json { or_text: false, .. } => (Some("JSON"), None, ""),
         };
         let parts = [what.map(str::to_owned), bounds.map(|bounds| bounds + unit)];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -250,7 +254,7 @@ impl Field {
                 let each = || word.split(',').map(|word| self.find(word.trim())).collect();
                 return self.pick(&self.find(word).map(|one| vec![one]).or_else(|_| each())?);
             }
-            Kind::Json { or_text } => {
+            Kind::Json { or_text, .. } => {
                 serde_json::from_str(word).ok().or_else(|| or_text.then(|| typed.into()))
             }
         };

@@ -61,7 +61,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
         };
         let Some(moved) = report.entries.iter_mut().find(is_row) else { continue };
         if let Some(stdio) = theirs.stdio().filter(|_| mode == Mode::Apply)
-            && let Err(error) = core.packages.return_saved_data(stdio, caller).await
+            && let Err(error) = core.packages.return_data_to_host(stdio, caller).await
         {
             moved.note(error);
         }
@@ -77,7 +77,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
                         "the host gets its old `{}` back, which has changed in Clarvis since",
                         keys.join("`, `")
                     ))
-                    .hint("if you rotated a secret, put the new value in the host's entry"),
+                    .hint("to keep the change, such as a new secret, make it in the host's entry"),
             ),
             Err(error) => moved.note(error.context("the host may get an old secret back")),
         }
@@ -99,6 +99,11 @@ fn restore(edit: &mut Edit<'_>, written: Written) -> Option<Moved> {
         }
         (None, Some(original), Some(own)) if edit.document.original.is_some() => {
             edit.reinstate(&written.id, original.launch, own.clone());
+            if written.server_was_removed {
+                let note = Kind::InvalidSettings
+                    .error("you removed it from Clarvis, and the host gets its own entry back");
+                moved.note(note.hint("remove it in the host too, if you do not want it"));
+            }
             return Some(moved);
         }
         (None, None, _) | (Some(_), None, Some(_)) => return None,

@@ -160,15 +160,15 @@ impl Installer {
         }
     }
 
-    /// Copies into `tree` what the server saved in its package while it ran from elsewhere. As
-    /// under `npx`, an entry with an exact version keeps its data to itself. Blocks.
+    /// Copies into `tree` what the server saved in its package while it ran from elsewhere.
+    /// Blocks.
     pub fn bring_saved_data(&self, tree: &Path) -> Result<()> {
-        if self.request.runner != Runner::Npx || self.request.is_exact() {
+        if self.request.runner != Runner::Npx {
             return Ok(());
         }
         let store = tree.parent().unwrap_or(tree).to_owned();
         let sources = [store, npm::npx_cache(&self.stdio().command)];
-        let sources = sources.iter().flat_map(|directory| server_data::trees_in(directory));
+        let sources = sources.iter().flat_map(|trees| server_data::trees_of(trees, &self.request));
         Ok(server_data::bring_into(tree, &self.request.name, sources)?)
     }
 

@@ -108,7 +108,7 @@ impl Packages {
         progress: Progress,
     ) -> Result<(Spawned, Start)> {
         let installer = match plan(launch).await? {
-            Plan::AsWritten => return Ok((self.spawner.spawn(launch).await?, Start(None))),
+            Plan::AsWritten => return self.spawn_as_written(launch, &progress).await,
             Plan::Global(command) => {
                 return Ok((self.spawner.spawn_command(launch, command).await?, Start(None)));
             }
@@ -122,7 +122,7 @@ impl Packages {
         let can_run_as_written = launch.stdio().is_some_and(|stdio| stdio.refusal.is_none());
         let failed = self.failed_installs.lock().get(&installer.key).copied();
         if can_run_as_written && failed.is_some_and(|at| at.elapsed() < INSTALL_RETRY_DELAY) {
-            return Ok((self.spawner.spawn(launch).await?, Start(None)));
+            return self.spawn_as_written(launch, &progress).await;
         }
         match self.select(&installer, &progress).await {
             Ok((choice, tree)) => {
@@ -134,10 +134,21 @@ impl Packages {
                 let reason = error.message.lines().next().unwrap_or_default();
                 progress(&format!("{reason}; running the command as it is written"));
                 self.failed_installs.lock().put(installer.key.clone(), Instant::now());
-                Ok((self.spawner.spawn(launch).await?, Start(None)))
+                self.spawn_as_written(launch, &progress).await
             }
             Err(error) => Err(error),
         }
+    }
+
+    async fn spawn_as_written(
+        &self,
+        launch: &Arc<Launch>,
+        progress: &Progress,
+    ) -> Result<(Spawned, Start)> {
+        if let Err(error) = self.return_data_to_runner(launch).await {
+            progress(&error.message);
+        }
+        Ok((self.spawner.spawn(launch).await?, Start(None)))
     }
 
     async fn spawn_from(
@@ -202,9 +213,10 @@ fn current_lock(launch: &Launch) -> Result<Option<&Arc<LockedPackage>>> {
     if package.as_ref().is_some_and(|package| package.summary() == lock.request) {
         return Ok(Some(lock));
     }
-    let message = format!("it is locked to `{}`, which its entry no longer asks for", lock.request);
+    let message = format!("its entry has changed since it was locked as `{}`", lock.request);
     let name = shell_word(&launch.server);
     Err(Kind::InvalidSettings.error(message).hint(format!(
-        "run `clarvis mcp lock {name}` to lock it again, or `clarvis mcp lock --remove {name}`"
+        "`clarvis mcp update {name}` shows what changes before it switches; `clarvis mcp lock \
+         {name}` locks it again at once, and `--remove` unlocks it"
     )))
 }

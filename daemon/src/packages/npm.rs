@@ -97,19 +97,23 @@ fn global_directories(command: &Command) -> Option<(PathBuf, PathBuf)> {
     })
 }
 
-/// How to start the package if `npx` would prefer the project's copy or a global one. Blocks.
-pub fn other_copy(stdio: &Stdio, request: &PackageRequest) -> Option<Plan> {
-    let name = &request.name;
-    let has_copy = |directory: &Path| {
+/// Whether `npx` would look no further than the project for the package `name`. Blocks.
+pub fn project_has_copy(stdio: &Stdio, name: &str) -> bool {
+    project_directories(stdio).any(|directory| {
         let modules = directory.join("node_modules");
         modules.join(name).exists()
             || modules.join(".bin").join(name).exists()
             || manifest(directory)
-                .is_some_and(|own| own["name"] == *name || !own["bin"][name].is_null())
-    };
+                .is_some_and(|own| own["name"] == name || !own["bin"][name].is_null())
+    })
+}
+
+/// How to start the package if `npx` would prefer the project's copy or a global one. Blocks.
+pub fn other_copy(stdio: &Stdio, request: &PackageRequest) -> Option<Plan> {
+    let name = &request.name;
     // A server that has saved data in npx's copy would find it gone in ours.
     let has_data = || server_data::is_among(&npx_cache(&stdio.command), name);
-    if project_directories(stdio).any(has_copy) || has_data() {
+    if project_has_copy(stdio, name) || has_data() {
         return Some(Plan::AsWritten);
     }
     let (programs, modules) =

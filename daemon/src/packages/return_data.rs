@@ -1,6 +1,7 @@
-//! Gives `npx` the data that a server has saved in the store, when a host gets its own entry back.
+//! Gives `npx` the data that a server has saved in the store, before `npx` runs that server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha512};
@@ -8,7 +9,7 @@ use sha2::{Digest, Sha512};
 use super::installer::user_home;
 use super::{Packages, npm, server_data};
 use crate::error::{Kind, Result};
-use crate::launch::{Command, PackageRequest, Runner};
+use crate::launch::{Command, Launch, PackageRequest, Runner};
 use crate::platform::find_program_in;
 use crate::process::{Job, Program};
 use crate::settings::{Caller, StdioEntry};
@@ -18,27 +19,47 @@ const INSTALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: usize = 1 << 20;
 
 impl Packages {
-    /// Copies the files that the server of the host's `entry` has saved inside its package to the
-    /// copy that `npx` runs. The store keeps its own.
-    pub async fn return_saved_data(&self, entry: &StdioEntry, caller: &Caller) -> Result<()> {
-        let request = PackageRequest::of_words(&entry.command, &entry.args);
-        let Some(request) = request.filter(|it| it.runner == Runner::Npx) else { return Ok(()) };
+    /// For a host that is about to run `entry` itself again.
+    pub async fn return_data_to_host(&self, entry: &StdioEntry, caller: &Caller) -> Result<()> {
+        let hint = "copy that to a place of its own, and point the host's entry at it";
+        self.return_data(host_command(entry, caller)).await.map_err(|error| error.hint(hint))
+    }
+
+    /// For a launch that is about to run as it is written.
+    pub(super) async fn return_data_to_runner(&self, launch: &Arc<Launch>) -> Result<()> {
+        let request = launch.stdio().and_then(|stdio| npx_request(&stdio.command));
+        let Some(request) = request else { return Ok(()) };
+        let launch = launch.clone();
+        let command = blocking(move || {
+            let stdio = launch.stdio().filter(|it| !npm::project_has_copy(it, &request.name));
+            Ok(stdio.map(|stdio| stdio.command.clone()))
+        });
+        match command.await? {
+            Some(command) => self.return_data(command).await,
+            None => Ok(()),
+        }
+    }
+
+    /// If `command` runs `npx`, copies the files that its server has saved inside its package to
+    /// the copy that `npx` runs. The store keeps its own.
+    async fn return_data(&self, command: Command) -> Result<()> {
+        let Some(request) = npx_request(&command) else { return Ok(()) };
         let (trees, wanted) = (self.store.trees_directory(), request.clone());
         let (sources, newest) = blocking(move || {
-            let sources = trees_of(&trees, &wanted);
+            let sources = server_data::trees_of(&trees, &wanted);
             let newest = server_data::newest_in(&sources, &wanted.name);
             Ok((sources, newest))
         })
         .await?;
         let Some(newest) = newest else { return Ok(()) };
+        // Away from any project, which may have a copy of its own.
+        let npx = Command { cwd: user_home(&command), ..command };
         let copying = async {
-            let tree = self.npx_tree(npx_command(entry, caller), &request).await?;
+            let tree = self.npx_tree(npx, &request).await?;
             blocking(move || Ok(server_data::bring_into(&tree, &request.name, sources)?)).await
         };
         copying.await.map_err(|error| {
-            error
-                .context(format!("its data in {} was not copied for `npx`", newest.display()))
-                .hint("copy that to a place of its own, and point the host's entry at it")
+            error.context(format!("its data in {} was not copied for `npx`", newest.display()))
         })
     }
 
@@ -81,24 +102,18 @@ impl Packages {
     }
 }
 
-/// The trees whose data belongs to `request`. An exact version keeps its data to itself. Blocks.
-fn trees_of(directory: &Path, request: &PackageRequest) -> Vec<PathBuf> {
-    let has_version = |tree: &PathBuf| {
-        let manifest = npm::manifest(&tree.join("node_modules").join(&request.name));
-        manifest.is_some_and(|manifest| manifest["version"] == request.constraint[1..])
-    };
-    let trees = server_data::trees_in(directory);
-    trees.filter(|tree| !request.is_exact() || has_version(tree)).collect()
+fn npx_request(command: &Command) -> Option<PackageRequest> {
+    let request = PackageRequest::of_words(&command.program.to_string_lossy(), &command.args);
+    request.filter(|request| request.runner == Runner::Npx)
 }
 
-/// The entry's `npx` with the caller's settings for npm, away from any project.
-fn npx_command(entry: &StdioEntry, caller: &Caller) -> Command {
+/// The entry's command, with the caller's settings for npm.
+fn host_command(entry: &StdioEntry, caller: &Caller) -> Command {
     let env = caller.env.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let program = PathBuf::from(&entry.command);
-    let mut command = Command { program, args: Vec::new(), cwd: PathBuf::new(), env };
+    let (program, args) = (PathBuf::from(&entry.command), entry.args.clone());
+    let mut command = Command { program, args, cwd: PathBuf::new(), env };
     for (name, value) in entry.env.iter().filter(|(_, value)| !value.contains("${")) {
         command.set_variable(name, value);
     }
-    command.cwd = user_home(&command);
     command
 }

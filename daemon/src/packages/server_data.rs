@@ -6,10 +6,18 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use super::npm;
+use crate::launch::PackageRequest;
+use crate::secret::random_id;
 
 /// How many of a package's files are looked at.
 const MAX_FILES: usize = 20_000;
+/// The directory in a tree that holds the files that a newer copy has replaced.
+const REPLACED: &str = "replaced-data";
+/// How many times a tree's replaced files are kept.
+const KEEP_REPLACED: usize = 20;
 
 fn modified(path: &Path) -> Option<SystemTime> {
     fs::symlink_metadata(path).and_then(|file| file.modified()).ok()
@@ -43,14 +51,23 @@ fn saved_files(tree: &Path, package: &str) -> Vec<(PathBuf, SystemTime)> {
     saved
 }
 
-/// The installs in a directory of them, such as npx's cache or our store.
-pub fn trees_in(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn paths_in(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The installs in `directory`, which is npx's cache or our store, whose data belongs to `request`.
+/// As under `npx`, an exact version keeps its data to itself.
+pub fn trees_of(directory: &Path, request: &PackageRequest) -> Vec<PathBuf> {
+    let has_version = |tree: &PathBuf| {
+        let manifest = npm::manifest(&tree.join("node_modules").join(&request.name));
+        manifest.is_some_and(|manifest| manifest["version"] == request.constraint[1..])
+    };
+    paths_in(directory).filter(|tree| !request.is_exact() || has_version(tree)).collect()
 }
 
 /// Whether `package` has saved anything in one of the installs in `directory`.
 pub fn is_among(directory: &Path, package: &str) -> bool {
-    trees_in(directory).any(|tree| !saved_files(&tree, package).is_empty())
+    paths_in(directory).any(|tree| !saved_files(&tree, package).is_empty())
 }
 
 /// Whether the package that one of our trees was installed for has saved anything in it.
@@ -70,7 +87,8 @@ pub fn newest_in(trees: &[PathBuf], package: &str) -> Option<PathBuf> {
 }
 
 /// Gives `tree` the newest copy of each file that `package` has saved in the installs `sources`.
-/// A file that came with the package is never replaced.
+/// A file that came with the package is never replaced. One that was saved in `tree` is set aside,
+/// since it may hold something that the newer copy lacks.
 pub fn bring_into(
     tree: &Path,
     package: &str,
@@ -85,18 +103,33 @@ pub fn bring_into(
         .collect();
     found.sort();
     let (installed, mut done) = (installed(tree), std::collections::HashSet::new());
+    let aside = tree.join(REPLACED).join(jiff::Timestamp::now().as_millisecond().to_string());
     for (time, source, path) in found.into_iter().rev() {
         let target = tree.join(&path);
-        let is_wanted = modified(&target).is_none_or(|own| Some(own) > installed && own < time);
-        if done.insert(path) && is_wanted {
-            fs_err::create_dir_all(target.parent().unwrap_or(tree))?;
-            fs_err::copy(&source, &target)?;
-            // Dated just after the install or the original, so that it counts as saved here and
-            // is outdated by any later save of the original.
-            let after =
-                installed.map_or(time, |at| time.max(at + std::time::Duration::from_millis(1)));
-            fs::File::options().write(true).open(&target)?.set_modified(after)?;
+        let own = modified(&target);
+        let is_wanted = own.is_none_or(|own| Some(own) > installed && own < time);
+        if !done.insert(path.clone()) || !is_wanted {
+            continue;
         }
+        if own.is_some() {
+            copy(&target, &aside.join(path))?;
+        }
+        // Dated just after the install or the original, so that it counts as saved here and is
+        // outdated by any later save of the original.
+        let after = installed.map_or(time, |at| time.max(at + Duration::from_millis(1)));
+        // Half a copy would count as the newest, so it is made outside the package.
+        let draft = tree.join(format!("draft-{}", random_id()));
+        copy(&source, &draft)?;
+        fs::File::options().write(true).open(&draft)?.set_modified(after)?;
+        fs_err::create_dir_all(target.parent().unwrap_or(tree))?;
+        fs_err::rename(draft, target)?;
     }
-    Ok(())
+    let mut replaced: Vec<_> = paths_in(&tree.join(REPLACED)).collect();
+    replaced.sort();
+    replaced.iter().rev().skip(KEEP_REPLACED).try_for_each(fs_err::remove_dir_all)
+}
+
+fn copy(source: &Path, target: &Path) -> io::Result<()> {
+    target.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+    fs_err::copy(source, target).map(drop)
 }

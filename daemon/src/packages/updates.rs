@@ -79,12 +79,18 @@ impl Packages {
     pub async fn versions(&self, launch: &Arc<Launch>) -> Result<Versions> {
         let installer = installer(launch, launch.is_locked()).await?;
         let wanted = self.store.resolve(&installer, false).await?.version;
-        let latest = match installer.request.constraint.as_str() {
-            "" | "@latest" => wanted.clone(),
-            _ => self.store.resolve(&installer.at(None), false).await?.version,
-        };
+        let latest = self.latest(launch, &wanted).await?;
         let current = self.current(launch, &installer).await.map(|choice| choice.version);
         Ok(Versions { current, wanted, latest })
+    }
+
+    /// The newest version of all, given `wanted`, the newest that the entry allows.
+    pub async fn latest(&self, launch: &Arc<Launch>, wanted: &str) -> Result<String> {
+        let installer = installer(launch, launch.is_locked()).await?;
+        Ok(match installer.request.constraint.as_str() {
+            "" | "@latest" => wanted.to_owned(),
+            _ => self.store.resolve(&installer.at(None), false).await?.version,
+        })
     }
 
     /// The version in use, and the newest tree that the entry allows, if that is another. It is

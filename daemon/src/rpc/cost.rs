@@ -49,9 +49,8 @@ impl Cost for Service {
                     session.catalogs(wanted, ListKind::Tools, &frontend).await?;
                 servers.retain(|listed| server.is_empty() || listed.declared.name == server);
                 if !cached_only {
-                    failures
-                        .into_iter()
-                        .for_each(|failure| frontend.report(Notice::Warning(failure)));
+                    let warnings = failures.into_iter().chain(session.own_profile_warnings().await);
+                    warnings.for_each(|warning| frontend.report(Notice::Warning(warning)));
                 }
                 let (filter, calls) = (session.tool_filter(Initiator::Host), calls(&session).await);
                 blocking(move || Ok(report(&servers, &filter, calls.as_ref()))).await

@@ -173,6 +173,12 @@ impl Hosts for Service {
         Box::pin(async move {
             let v1::SyncHostsRequest { session, hosts, dry_run, program, profile } =
                 request.into_inner();
+            let warnings = match profile.clone() {
+                Some(name) => {
+                    reply::session(&self.0, session.clone()).await?.profile_warnings(name).await
+                }
+                None => Vec::new(),
+            };
             let options = SyncOptions {
                 hosts: named_hosts(hosts)?,
                 program: Some(absolute("program", program)?),
@@ -184,7 +190,9 @@ impl Hosts for Service {
                 server: None,
             };
             self.run(session, |core, caller| async move {
-                hosts::sync(&core, &caller, options, mode(dry_run)).await.map(reports)
+                let synced = hosts::sync(&core, &caller, options, mode(dry_run)).await?;
+                let warnings = warnings.into_iter().map(Into::into).collect();
+                Ok(v1::HostReports { warnings, ..reports(synced) })
             })
             .await
         })
@@ -250,7 +258,7 @@ fn text(path: PathBuf) -> String {
 }
 
 fn reports(reports: Vec<Report>) -> v1::HostReports {
-    v1::HostReports { hosts: reports.into_iter().map(Into::into).collect() }
+    v1::HostReports { hosts: reports.into_iter().map(Into::into).collect(), warnings: Vec::new() }
 }
 
 impl From<Report> for v1::MoveReport {

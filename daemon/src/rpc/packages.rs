@@ -293,9 +293,12 @@ impl Context {
     async fn plan_update(self, target: Target) -> Result<PackageStatus> {
         let packages = &self.session.core().packages;
         let (current, update) = packages.fetch_update(target.launch(), &self.progress).await?;
-        let status = PackageStatus { version: current.unwrap_or_default(), ..target.status() };
+        let version = current.unwrap_or_default();
+        let wanted = update.as_ref().map_or(&version, |it| &it.lock.resolution.version).clone();
+        // An update that the entry allows does not depend on this.
+        let latest = packages.latest(target.launch(), &wanted).await.unwrap_or_default();
+        let status = PackageStatus { version, wanted: wanted.clone(), latest, ..target.status() };
         let Some(update) = update else { return Ok(status) };
-        let wanted = update.lock.resolution.version.clone();
         (self.progress)(&format!("starting {}@{wanted}", status.package));
         let after = self.probe(&target, Some(&update)).await.map_err(|error| {
             error.context(format!("{}@{wanted} does not start, so nothing changes", status.package))
@@ -312,7 +315,7 @@ impl Context {
             Ok(pool::changes_between(&before.unwrap_or_else(empty), &after, &redactor))
         });
         let tool_changes = changes.await?.into_iter().map(Into::into).collect();
-        Ok(PackageStatus { wanted, update_id: update.tree, tool_changes, ..status })
+        Ok(PackageStatus { update_id: update.tree, tool_changes, ..status })
     }
 
     async fn apply_update(self, server: String, update_id: String) -> Result<Vec<PackageStatus>> {

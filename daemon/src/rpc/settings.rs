@@ -76,9 +76,10 @@ impl Settings for Service {
             let mut edited = store.remove_server(&caller.workspace, scope, name.clone()).await?;
             edited.warnings.extend(dependents);
             let unlocked = self.remove_lock(&caller.workspace, edited.scope, name.clone()).await;
+            let note = (unlocked == Ok(true)).then(|| "Removed its lock.".to_owned());
             edited.warnings.extend(unlocked.err().map(|error| error.context("its lock is kept")));
             let mut reply = self.server_edit(&caller, &name, edited).await?;
-            reply.get_mut().notes.extend(kept);
+            reply.get_mut().notes.extend(note.into_iter().chain(kept));
             Ok(reply)
         })
     }
@@ -199,20 +200,19 @@ impl Service {
     }
 
     /// Takes a removed server out of its scope's lockfile, where it would bind a later entry of
-    /// the same name.
-    async fn remove_lock(&self, workspace: &Workspace, scope: Scope, name: String) -> Result<()> {
+    /// the same name. False when it had no lock.
+    async fn remove_lock(&self, workspace: &Workspace, scope: Scope, name: String) -> Result<bool> {
         let store = &self.0.settings_store;
         let file = store.load(workspace).await?.snapshot.sources.lockfile(scope).cloned();
-        let Some(file) = file.filter(|file| file.sha256.is_some()) else { return Ok(()) };
+        let Some(file) = file.filter(|file| file.sha256.is_some()) else { return Ok(false) };
         let expected = file.sha256;
         let edited = blocking(move || {
             let lock = lockfile::locked_package(&file, &name)?;
             lock.map(|_| lockfile::edited(&file, vec![(name, None)])).transpose()
         });
-        match edited.await? {
-            Some(bytes) => store.write_lockfile(workspace, scope, expected, bytes).await,
-            None => Ok(()),
-        }
+        let Some(bytes) = edited.await? else { return Ok(false) };
+        store.write_lockfile(workspace, scope, expected, bytes).await?;
+        Ok(true)
     }
 
     /// A note for each credential that outlasts the entry. `None` unless that entry is enabled and

@@ -91,6 +91,8 @@ fn filters_narrow_lists_and_statistics() {
     assert!((3000..3200).contains(&top["result_tokens"].as_u64().unwrap()), "{top}");
     assert_eq!([&stats("server")[0]["calls"], &stats("server")[0]["failures"]], [4, 1]);
     assert_eq!(stats("client")[0]["calls"], 5);
+    let by_failures = sandbox.run(&["activity", "stats", "--json", "--sort", "failed"]).json();
+    assert_eq!(by_failures[0]["name"], "fx.fail");
     sandbox.run(&["activity", "stats"]).success().stdout_has("P95").lacks("█");
 }
 

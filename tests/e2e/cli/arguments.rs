@@ -40,6 +40,7 @@ fn mistakes_name_their_cause() {
         "mcp prompt fx.greet name:=1",
     ];
     session("mistakes", &sandbox, &commands);
+    sandbox.run(&["mcp", "call", "fx", "echo"]).exits(2).stderr_has("such as `fx.echo`");
     sandbox.call("fx.echo", &["text=@nobody"]).exits(2).stderr_has("write text=@@nobody");
 }
 

@@ -144,6 +144,13 @@ fn each_host_keeps_its_own_profile() {
         run(&sandbox, &["mcp", "sync", "--no-profile"]),
         "claude: ; cursor: a=updated b=added"
     );
+
+    sandbox.edit_user_settings(|settings| {
+        settings["mcpServers"]["github"] = json!({"command": "x"});
+        settings["profiles"]["p"]["tools"] = json!(["githib.*"]);
+    });
+    sandbox.run(&narrow).success().stderr_has("did you mean `github.*`?");
+    sandbox.run(&["mcp", "cost", "--profile", "p"]).stderr_has("did you mean `github.*`?");
 }
 
 #[test]

@@ -23,6 +23,7 @@ fn other_frontends_calls_show_with_filters_details_and_each_servers_load() {
         load.is_match(&clarvis_tests::terminal::text(screen))
     });
     scene.picture("activity", &terminal);
+    terminal.send("s").wait("fx started").send("s").wait_gone("fx started");
 
     terminal
         .send("f")
@@ -46,4 +47,13 @@ fn other_frontends_calls_show_with_filters_details_and_each_servers_load() {
         .wait("Activity › other.echo")
         .wait("kept words");
     scene.picture("activity_details", &terminal);
+}
+
+#[test]
+fn long_names_leave_room_for_the_figures() {
+    let scene = Scene::without_model();
+    let name = "a-server-with-a-name-that-goes-on-and-on";
+    scene.sandbox.add_server(name, json!({"command": "fixture"}));
+    scene.sandbox.call(&format!("{name}.add"), &["a=1", "b=2"]).success();
+    scene.open(&[]).enter("/activity").wait("✓ ok").wait("CONTEXT").wait("TOOK");
 }

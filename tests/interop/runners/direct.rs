@@ -233,13 +233,44 @@ fn an_undo_says_where_the_data_is_when_npx_can_get_no_copy() {
     undone.stderr_has(saved.to_str().unwrap());
 }
 
+fn set_direct(sandbox: &Sandbox, registry: &Registry, version: &str, is_direct: bool) {
+    let mut entry = registry.entry(version);
+    entry["direct"] = json!(is_direct);
+    sandbox.add_server("demo", entry);
+}
+
+#[test]
+fn data_follows_a_server_between_the_store_and_npxs_copy() {
+    let registry = Registry::new(Runner::Npx);
+    for version in ["", "@1.0.0"] {
+        let sandbox = registry.user(version);
+        let notes = |expected: &str| {
+            let file = beside_server(&sandbox, "notes.txt");
+            assert_eq!(fs::read_to_string(&file).unwrap(), expected);
+            file
+        };
+        let in_store = sandbox.write(beside_server(&sandbox, "notes.txt"), "one");
+        set_direct(&sandbox, &registry, version, false);
+        assert_ne!(sandbox.write(notes("one"), "two"), in_store);
+        set_direct(&sandbox, &registry, version, true);
+        sandbox.run(&["mcp", "lock"]).success();
+        assert_eq!(sandbox.write(notes("two"), "three"), in_store);
+        sandbox.run(&["mcp", "lock", "--remove"]).success();
+        assert_ne!(notes("three"), in_store);
+
+        // What a newer copy has replaced is still there.
+        let tree = &stored(&sandbox, "trees")[0];
+        let aside = fs::read_dir(tree.join("replaced-data")).unwrap().next().unwrap().unwrap();
+        let replaced = aside.path().join("node_modules/demo-server/notes.txt");
+        assert_eq!(fs::read_to_string(replaced).unwrap(), "one");
+    }
+}
+
 #[test]
 fn a_server_with_data_in_npxs_copy_keeps_running_from_there() {
     let registry = Registry::new(Runner::Npx);
     let sandbox = registry.user("");
-    let mut entry = registry.entry("");
-    entry["direct"] = json!(false);
-    sandbox.add_server("demo", entry);
+    set_direct(&sandbox, &registry, "", false);
     let saved = sandbox.write(beside_server(&sandbox, "notes.txt"), "kept");
     sandbox.add_server("demo", registry.entry(""));
     assert_eq!(beside_server(&sandbox, "notes.txt"), saved);

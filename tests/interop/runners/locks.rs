@@ -92,7 +92,7 @@ fn a_removed_server_takes_its_lock_with_it() {
     let sandbox = registry.user("");
     sandbox.add_server("other", registry.entry(""));
     sandbox.run(&["mcp", "lock"]).success();
-    sandbox.run(&["mcp", "remove", "demo"]).success();
+    sandbox.run(&["mcp", "remove", "demo"]).success().stderr_has("Removed its lock");
     registry.publish("2.0.0");
     sandbox.add_server("demo", registry.entry("@2.0.0"));
     assert_eq!(about(&sandbox)["version"], "2.0.0");
@@ -107,7 +107,8 @@ fn an_unlocked_server_is_updated_on_request_and_a_pinned_one_is_not() {
     about(&sandbox);
     sandbox.call("pinned.about", &[]).success();
     registry.publish("2.0.0");
-    sandbox.run(&["mcp", "update", "--yes"]).success().stdout_has("Updated demo").lacks("pinned");
+    let updated = sandbox.run(&["mcp", "update", "--yes"]).success().stdout_has("Updated demo");
+    updated.lacks("Updated pinned").stderr_has("pinned: the latest demo-server is 2.0.0");
     assert_eq!(about(&sandbox)["version"], "2.0.0");
     let outdated = sandbox.run(&["mcp", "outdated", "--json"]).success().json();
     assert_eq!(

@@ -61,6 +61,9 @@ enum Command {
         /// What to make a row for
         #[arg(long, value_enum, default_value_t = Grouping::Tool)]
         by: Grouping,
+        /// The column whose largest figure comes first
+        #[arg(long, value_enum, default_value_t = stats::Order::Calls)]
+        sort: stats::Order,
         #[command(flatten)]
         filter: Filter,
     },
@@ -106,13 +109,13 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         }
         None => records::list(context, args.filter.query(context, args.limit)?).await,
         Some(Command::Show { id }) => records::show(context, id).await,
-        Some(Command::Stats { by, filter }) => {
+        Some(Command::Stats { by, sort, filter }) => {
             let (by, title) = match by {
                 Grouping::Tool => (ActivityGrouping::Tool, "TOOL"),
                 Grouping::Server => (ActivityGrouping::Server, "SERVER"),
                 Grouping::Client => (ActivityGrouping::Client, "CLIENT"),
             };
-            stats::run(context, filter.query(context, 0)?, by, title).await
+            stats::run(context, filter.query(context, 0)?, by, title, sort).await
         }
         Some(Command::Clear) => {
             let cleared =

@@ -152,9 +152,10 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
                 program: program()?,
                 profile: if no_profile { Some(String::new()) } else { context.profile.clone() },
             };
-            let reports = client().await?.sync_hosts(request).await?.into_inner().hosts;
-            report::show_all(context, &reports, Move::Sync, Tense::of(dry_run))?;
-            report::fail_on_problem(&reports)
+            let synced = client().await?.sync_hosts(request).await?.into_inner();
+            report::show_all(context, &synced.hosts, Move::Sync, Tense::of(dry_run))?;
+            synced.warnings.iter().for_each(output::warning);
+            report::fail_on_problem(&synced.hosts)
         }
         Command::Snippet { host, search } => {
             let request =

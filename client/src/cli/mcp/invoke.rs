@@ -67,6 +67,12 @@ impl CallFlags {
 }
 
 pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
+    if let Some(word) = args.arguments.first().filter(|word| !word.contains(['=', '{']))
+        && !args.tool.contains('.')
+    {
+        return Err(Failure::usage(format!("`{word}` is not an argument"))
+            .hint(format!("name a tool as SERVER.TOOL, such as `{}.{word}`", args.tool)));
+    }
     let request = args.flags.request(context.one_shot()?, args.tool, &args.arguments)?;
     send_call(context, &connect().await?, request).await
 }

@@ -210,11 +210,23 @@ async fn update(
     }
     if context.json {
         report_json(packages)?;
+    } else {
+        packages.iter().for_each(note_held_back);
     }
     match is_unconfirmed {
         true => Err(Failure::usage("nothing was updated, since there is no terminal to ask on")
             .hint("add --yes to switch")),
         false => Ok(()),
+    }
+}
+
+fn note_held_back(status: &PackageStatus) {
+    let PackageStatus { server, package, wanted, latest, .. } = status;
+    if !latest.is_empty() && latest != wanted {
+        output::note(escape::line(&format!(
+            "{server}: the latest {package} is {latest}, and its entry holds it at {wanted}. To \
+             move it, change the version in the entry, and update again."
+        )));
     }
 }
 

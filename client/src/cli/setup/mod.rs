@@ -63,6 +63,9 @@ pub async fn run(context: &Context, Command::Setup(args): Command) -> Result<()>
     if is_asked {
         confirm(context, &mut request).await?;
     }
+    if !(no_verify || dry_run || context.json) {
+        output::note("Starting each server to see that it answers.");
+    }
     let reports = login::with_logins(context, async || setup(request.clone()).await).await?;
     report::show_all(context, &reports, Move::Setup, Tense::of(dry_run))?;
     if !context.json {
@@ -105,9 +108,6 @@ async fn confirm(context: &Context, request: &mut SetupRequest) -> Result<()> {
         request.project = ask::confirm("Route them through Clarvis too, for you alone?").await;
     }
     request.hosts = plan.iter().map(|report| report.host).collect();
-    if !request.no_verify {
-        output::note("Starting each server to see that it answers.");
-    }
     Ok(())
 }
 

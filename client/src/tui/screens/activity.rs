@@ -27,6 +27,13 @@ struct Row {
     record: ActivityRecord,
 }
 
+/// Whether the record is of a server that started or exited as it should.
+fn is_routine(record: &ActivityRecord) -> bool {
+    matches!(&*record.method, "server/start" | "server/exit")
+        && record.client.is_empty()
+        && record.outcome == "ok"
+}
+
 fn outcome(record: &ActivityRecord) -> Span<'static> {
     let (mark, style) = match &*record.outcome {
         "ok" => ('✓', theme::GOOD),
@@ -39,6 +46,8 @@ fn outcome(record: &ActivityRecord) -> Span<'static> {
 
 impl Item for Row {
     const HEADINGS: &[&str] = &["TIME", "CLIENT", "CALL", "OUTCOME", "   TOOK", "REASON"];
+    /// The reason is also shown below the list.
+    const KEPT_COLUMNS: usize = 5;
 
     fn id(&self) -> &str {
         &self.id
@@ -84,6 +93,7 @@ pub struct ActivityView {
     load_stream: Fetch<Vec<ServerLoad>>,
     loads: List<ServerLoad>,
     servers_have_focus: bool,
+    shows_starts: bool,
 }
 
 impl ActivityView {
@@ -128,11 +138,16 @@ impl ActivityView {
             self.rows.truncate(MOST_RECORDS);
             self.latest = batch;
         }
+        self.show_rows();
+    }
+
+    fn show_rows(&mut self) {
         // The selection stays with the newest call, unless the person has moved it.
         if self.calls.is_at_top() {
             self.calls.set(Vec::new());
         }
-        self.calls.set(self.rows.iter().cloned().collect());
+        let rows = self.rows.iter().filter(|row| self.shows_starts || !is_routine(&row.record));
+        self.calls.set(rows.cloned().collect());
     }
 
     fn title(&self) -> String {
@@ -168,9 +183,8 @@ impl Screen for ActivityView {
             true => [("Enter", "its calls"), ("Tab", "calls")],
             false => [("Enter", "details"), ("Tab", "servers")],
         };
-        let hints =
-            [&own[..], &[("/", "filter"), ("f", "failed"), ("w", "workspace"), ("Esc", "back")]]
-                .concat();
+        let filters = [("/", "filter"), ("f", "failed"), ("s", "starts"), ("w", "here")];
+        let hints = [&own[..], &filters, &[("Esc", "back")]].concat();
         let inner =
             widgets::boxed(frame, area, &self.title(), self.calls.hints().unwrap_or(&hints));
         let load_rows = (self.loads.total() as u16 + 1)
@@ -218,6 +232,10 @@ impl Screen for ActivityView {
             KeyCode::Esc | KeyCode::Char('q') => return Step::Close,
             KeyCode::Tab | KeyCode::BackTab => self.servers_have_focus ^= true,
             KeyCode::Char('f') => filter.failed ^= true,
+            KeyCode::Char('s') => {
+                self.shows_starts ^= true;
+                self.show_rows();
+            }
             KeyCode::Char('w') if filter.workspace.is_empty() => {
                 filter.workspace.clone_from(&daemon.servers.workspace)
             }

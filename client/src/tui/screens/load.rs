@@ -35,6 +35,7 @@ pub struct ServerLoad {
 impl Item for ServerLoad {
     const HEADINGS: &[&str] =
         &["SERVER", "CALLS/MIN", "FAILED", "    P50", "    P95", "   MEMORY", "CONTEXT"];
+    const KEPT_COLUMNS: usize = Self::HEADINGS.len();
 
     fn id(&self) -> &str {
         &self.name

@@ -157,6 +157,9 @@ impl FieldInput {
             Span::styled(format!("  {}", about.join("; ")), theme::DIM),
         ])];
         lines.extend(text::lines("  ", &field.description, theme::DIM));
+        if let Kind::Json { outline, .. } = &field.kind {
+            lines.extend(text::lines("  ", outline, theme::DIM));
+        }
         lines.extend(self.value_lines(cursor));
         lines.extend(
             self.error.iter().map(|error| Line::styled(format!("  ! {error}"), theme::BAD)),

@@ -10,6 +10,8 @@ use super::{Hint, is_control, motion, put, text, theme, typed};
 pub trait Item {
     /// The titles of the columns, for a list that shows them.
     const HEADINGS: &[&str] = &[];
+    /// How many columns stay in view on a narrow screen, at the cost of the widest among them.
+    const KEPT_COLUMNS: usize = 0;
 
     /// Keeps the selection on an item while the list changes.
     fn id(&self) -> &str;
@@ -227,11 +229,23 @@ impl<T: Item> List<T> {
         put(frame, below, &text::wrap_all(detail, below.width.into()));
     }
 
+    /// The width of each column in a list that is `width` wide.
+    fn rooms(&self, width: usize) -> Vec<usize> {
+        let mut rooms: Vec<_> = self.widths.iter().map(|own| (width / 2).min(*own)).collect();
+        let kept = &mut rooms[..T::KEPT_COLUMNS];
+        // Each has two spaces before it, and a row that goes on ends in an ellipsis.
+        let needed = kept.iter().map(|room| room + 2).sum::<usize>() + 1;
+        for _ in width..needed {
+            kept.iter_mut().max().into_iter().for_each(|room| *room = room.saturating_sub(1));
+        }
+        rooms
+    }
+
     fn columns(&self, mark: &'static str, cells: Vec<Span<'_>>, width: usize) -> Line<'static> {
-        let mut row = Line::raw(mark);
+        let (mut row, rooms) = (Line::raw(mark), self.rooms(width));
         for (column, cell) in cells.into_iter().enumerate() {
             let is_last = column + 1 == self.widths.len();
-            let room = if is_last { width } else { self.widths[column].min(width / 2) };
+            let room = if is_last { width } else { rooms[column] };
             let cell = text::fit(&cell.into(), room);
             let padding = if is_last { 0 } else { room.saturating_sub(cell.width()) + 2 };
             row.extend(cell.spans.into_iter().chain([Span::raw(" ".repeat(padding))]));
