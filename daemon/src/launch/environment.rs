@@ -185,6 +185,8 @@ const RUNNERS: [(&[&str], &[&str], &[&str]); 3] = [
             "DOCKER_TLS_VERIFY",
             "CONTAINER_HOST",
             "CONTAINER_CONNECTION",
+            "CONTAINERS_*",
+            "CONTAINERD_*",
         ],
         &[],
     ),

@@ -6,21 +6,38 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::command;
+use super::supervisor::GRACE;
+use super::{command, within};
 use crate::launch::{Command, program_name};
 use crate::secret::random_id;
 
 const ENGINE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The pause between two looks at a container that is being removed.
+const REMOVAL_PAUSE: Duration = Duration::from_millis(50);
 
-/// The engine's options that take a value and may come before `run`.
-const GLOBAL_OPTIONS: [&str; 8] =
-    ["--context", "-c", "--host", "-H", "--config", "--connection", "--namespace", "--log-level"];
+/// The engines' options that may come before `run` and take no value.
+const GLOBAL_SWITCHES: [&str; 12] = [
+    "--debug",
+    "-D",
+    "--tls",
+    "--tlsverify",
+    "--remote",
+    "-r",
+    "--syslog",
+    "--noout",
+    "--transient-store",
+    "--debug-full",
+    "--experimental",
+    "--insecure-registry",
+];
 
 /// A container that is known by a label of its own.
 pub struct Container {
     /// The engine's command, up to its subcommand.
     engine: Command,
     filter: String,
+    /// The command has `--rm`, so the engine removes the container once it has ended.
+    is_temporary: bool,
 }
 
 impl Container {
@@ -30,17 +47,20 @@ impl Container {
         ["docker", "podman", "nerdctl"].contains(&name.as_str()).then_some(())?;
         let mut subcommand = 0;
         while let Some(option) = command.args.get(subcommand).filter(|word| word.starts_with('-')) {
-            subcommand += if GLOBAL_OPTIONS.contains(&option.as_str()) { 2 } else { 1 };
+            let holds_value = option.contains('=') || !option.starts_with("--") && option.len() > 2;
+            subcommand +=
+                if holds_value || GLOBAL_SWITCHES.contains(&option.as_str()) { 1 } else { 2 };
         }
         let run = subcommand + usize::from(command.args.get(subcommand)? == "container");
         (command.args.get(run)? == "run").then_some(())?;
         let engine = Command { args: command.args[..subcommand].to_vec(), ..command.clone() };
         let label = format!("clarvis.server={}", random_id());
         command.args.insert(run + 1, format!("--label={label}"));
-        Some(Self { engine, filter: format!("label={label}") })
+        let is_temporary = command.args.iter().any(|word| word == "--rm");
+        Some(Self { engine, filter: format!("label={label}"), is_temporary })
     }
 
-    /// Kills the container if it still runs. With `--rm`, the engine then removes it.
+    /// Kills the container if it still runs.
     pub async fn kill(&self) {
         let killed = async {
             let listed = self.run(&["ps", "--quiet", "--filter", &self.filter]).await?;
@@ -51,6 +71,16 @@ impl Container {
         };
         if tokio::time::timeout(ENGINE_TIMEOUT, killed).await.ok().flatten().is_none() {
             tracing::warn!("could not stop the container with {}", self.filter);
+        } else if self.is_temporary {
+            within(GRACE, self.removed()).await;
+        }
+    }
+
+    /// Until the engine has removed it, the server's next start could not have its `--name`.
+    async fn removed(&self) {
+        let list = ["ps", "--all", "--quiet", "--filter", &self.filter];
+        while self.run(&list).await.is_some_and(|listed| !listed.trim().is_empty()) {
+            tokio::time::sleep(REMOVAL_PAUSE).await;
         }
     }
 

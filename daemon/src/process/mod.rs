@@ -96,12 +96,16 @@ impl Spawner {
                 .error(format!("the limit of {MAX_SERVERS} server processes is reached"))
                 .hint("close sessions (`clarvis session list`), or set `shared` on busy servers")
         })?;
+        let container = Container::label(&mut server);
+        // An engine's detached helpers remove the container, and some serve the user's others.
+        let keeps_detached =
+            container.is_some() || launch.stdio().is_some_and(|stdio| stdio.keep_detached);
         let options = TreeOptions {
             _permit: permit,
             exit_timeout: supervisor::GRACE,
             limits: launch.limits.clone(),
-            ends_detached: !launch.stdio().is_some_and(|stdio| stdio.keep_detached),
-            container: Container::label(&mut server),
+            ends_detached: !keeps_detached,
+            container,
         };
         let mut command = command(&server.program);
         command.args(&server.args);

@@ -62,7 +62,7 @@ pub struct Package {
     pub environment_variables: Vec<Input>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Remote {
     #[serde(rename = "type", alias = "transport_type")]

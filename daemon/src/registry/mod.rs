@@ -5,6 +5,7 @@
 mod client;
 mod document;
 mod inputs;
+mod listening;
 mod package;
 mod plan;
 #[cfg(test)]

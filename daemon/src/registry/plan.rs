@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::document::{Input, Listing, Package, Remote};
 use super::inputs::{Inputs, PlanInput, Undeclared};
+use super::listening;
 use super::package::{self, unusable};
 use crate::error::{Kind, Result};
 use crate::net::is_secure;
@@ -92,12 +93,9 @@ impl Plan {
         let entry = match way {
             Way::Package(package) => match package.endpoint() {
                 Some(endpoint) => {
-                    cautions.push(format!(
-                        "listens on a port, so Clarvis only connects to it; start its {} package \
-                         `{}` yourself",
-                        package.registry_type, package.identifier
-                    ));
-                    remote_entry(endpoint, &mut inputs, &mut cautions)?
+                    listening::add_cautions(package, request, &mut cautions);
+                    let endpoint = listening::with_variables(endpoint, package);
+                    remote_entry(&endpoint, &mut inputs, &mut cautions)?
                 }
                 None => package::entry(package, &mut inputs, &mut cautions)?,
             },

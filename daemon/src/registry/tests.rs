@@ -59,10 +59,18 @@ fn each_kind_of_package_is_pinned_however_its_command_is_spelled() {
 #[test]
 fn a_package_that_listens_on_a_port_is_connected_to_as_a_last_resort() {
     let transport = json!({"type": "streamable-http", "url": "http://localhost:{port}/mcp"});
-    let mut document = package("npm", "b", json!({"transport": transport}));
+    let port = json!({"type": "named", "name": "--port", "default": "3055"});
+    let key = json!({"name": "API_KEY", "isRequired": true});
+    let more =
+        json!({"transport": transport, "packageArguments": [port], "environmentVariables": [key]});
+    let mut document = package("npm", "b", more);
+    assert_eq!(plan(document.clone(), &[]).unwrap().entry["url"], "http://localhost:3055/mcp");
     let listening = plan(document.clone(), &[("port", "4321")]).unwrap();
     assert_eq!(listening.entry, json!({"type": "http", "url": "http://localhost:4321/mcp"}));
-    assert!(listening.cautions[0].contains("start its npm package `b` yourself"));
+    let (_, command) = listening.cautions[0].split_once("yourself with: ").unwrap();
+    let words = shlex::split(command).unwrap();
+    assert_eq!(words[..3], ["API_KEY=<API_KEY>", "npx", "-y"]);
+    assert_eq!(words[4..], ["--port", "4321"]);
 
     document["remotes"] = json!([{"type": "sse", "url": "https://example.com/sse"}]);
     assert_eq!(plan(document, &[]).unwrap().entry["url"], "https://example.com/sse");

@@ -1,7 +1,7 @@
 //! A daemon whose clock jumps, under libfaketime.
 
 use clarvis_tests::remote::{Issuer, Remote, Replies, begin_login, log_in};
-use clarvis_tests::{Running, Sandbox, process, wait_until};
+use clarvis_tests::{Running, Sandbox, installed, process, wait_until};
 use serde_json::json;
 
 const HOUR: i64 = 3600;
@@ -111,6 +111,28 @@ fn a_named_session_ends_after_an_idle_hour() {
     scene.set(3 * HOUR);
     process::wait_gone(first);
     scene.sandbox.run(&["session", "list"]).lacks("job");
+}
+
+#[test]
+fn an_http_session_ends_soon_after_its_client_has_closed_its_stream() {
+    let scene = Scene::new(Moves::TimersToo);
+    let sandbox = &scene.sandbox;
+    sandbox.add_fixture("fx", &[], json!({}));
+    let token = sandbox.run(&["token", "create", "flow"]).success().text();
+    let mut endpoint = sandbox.clarvis(&["mcp", "serve", "fx", "--http", "0", "--json"]).spawn();
+    let listening: serde_json::Value = serde_json::from_str(&endpoint.read_line()).unwrap();
+    let [left, quiet] = ["stream", "no-stream"].map(|mode| {
+        let script = installed::source("tests/interop/system/leaving_client.cjs");
+        let node = sandbox.command(installed::node()).env("NODE_PATH", installed::node_modules());
+        let client = node.arg(script);
+        let client = client.args([listening["url"].as_str().unwrap(), &token, mode]);
+        client.run().success().text().parse::<u32>().unwrap()
+    });
+    scene.set(60);
+    process::wait_gone(left);
+    assert!(process::is_alive(quiet));
+    scene.set(HOUR);
+    process::wait_gone(quiet);
 }
 
 #[test]

@@ -1,11 +1,13 @@
-//! The daemon among real system software: systemd, other users, a clock that jumps, stock gRPC
-//! clients and Neovim.
+//! The daemon among real system software: systemd, podman, other users, a clock that jumps, stock
+//! gRPC clients and Neovim.
 
 #[cfg(target_os = "linux")]
 mod clock;
 mod grpc;
 #[cfg(unix)]
 mod neovim;
+#[cfg(target_os = "linux")]
+mod podman;
 #[cfg(target_os = "linux")]
 mod systemd;
 #[cfg(target_os = "linux")]

@@ -83,7 +83,10 @@ pub async fn admit(endpoint: &Endpoint, headers: &HeaderMap) -> Result<Arc<Token
         Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the tokens cannot be read")
     })?;
     found.ok_or_else(|| {
-        let message = "send `Authorization: Bearer TOKEN` with a token from `clarvis token create`";
+        let message = match secret {
+            Some(_) => "the token is unknown or revoked; `clarvis token create` makes a new one",
+            None => "send `Authorization: Bearer TOKEN` with a token from `clarvis token create`",
+        };
         Refusal::new(StatusCode::UNAUTHORIZED, message)
     })
 }

@@ -66,11 +66,12 @@ fn session_id(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// The stream for what belongs to no request.
-fn listen(session: InUse) -> Result<Response, Refusal> {
+fn listen(mut session: InUse) -> Result<Response, Refusal> {
     let outbox = session.bridge.host.channel.outbox.clone();
     if outbox.has_reader() {
         return Err(Refusal::new(StatusCode::CONFLICT, "the session has such a stream already"));
     }
+    session.is_stream = true;
     Ok(response::event_stream(OutboxReader::new(outbox, EVENTS), session))
 }
 

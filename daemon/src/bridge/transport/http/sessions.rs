@@ -19,6 +19,9 @@ use crate::tokens::Token;
 const MAX_SESSIONS: usize = 64;
 /// A session with no request and no open stream for this long is closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1800);
+/// The same for a session whose last act was to close its stream. That is how n8n and others leave,
+/// after each step of a workflow, while a client that has only lost its stream opens it again.
+const ABANDONED_TIMEOUT: Duration = Duration::from_secs(30);
 /// Many clients never close their sessions, so a new one may replace one that is idle this long.
 const EVICTABLE_AFTER: Duration = Duration::from_secs(10);
 
@@ -29,34 +32,50 @@ enum Key {
     Stateless(String),
 }
 
+#[derive(Clone, Copy)]
+struct LastUse {
+    ended: Instant,
+    /// How long the session is kept after it.
+    timeout: Duration,
+}
+
 struct Entry {
     bridge: OpenBridge,
     token: Arc<Token>,
-    /// When it was last used. Each [`InUse`] holds this too.
-    last_used: Arc<Mutex<Instant>>,
+    /// Each [`InUse`] holds this too.
+    last_use: Arc<Mutex<LastUse>>,
 }
 
 impl Entry {
     fn idle_time(&self) -> Duration {
         let is_busy =
-            Arc::strong_count(&self.last_used) > 1 || !self.bridge.0.exchanges.running.is_empty();
-        if is_busy { Duration::ZERO } else { self.last_used.lock().elapsed() }
+            Arc::strong_count(&self.last_use) > 1 || !self.bridge.0.exchanges.running.is_empty();
+        if is_busy { Duration::ZERO } else { self.last_use.lock().ended.elapsed() }
+    }
+
+    fn time_left(&self) -> Duration {
+        let timeout = self.last_use.lock().timeout;
+        timeout.saturating_sub(self.idle_time())
     }
 
     fn in_use(&self) -> InUse {
-        InUse { bridge: self.bridge.0.clone(), last_used: self.last_used.clone() }
+        let (bridge, last_use) = (self.bridge.0.clone(), self.last_use.clone());
+        InUse { bridge, last_use, is_stream: false }
     }
 }
 
 /// Keeps a session from counting as idle.
 pub struct InUse {
     pub bridge: Arc<Bridge>,
-    last_used: Arc<Mutex<Instant>>,
+    last_use: Arc<Mutex<LastUse>>,
+    /// It is held by the stream for what belongs to no request.
+    pub is_stream: bool,
 }
 
 impl Drop for InUse {
     fn drop(&mut self) {
-        *self.last_used.lock() = Instant::now();
+        let timeout = if self.is_stream { ABANDONED_TIMEOUT } else { IDLE_TIMEOUT };
+        *self.last_use.lock() = LastUse { ended: Instant::now(), timeout };
     }
 }
 
@@ -140,8 +159,8 @@ async fn insert(endpoint: &Arc<Endpoint>, key: Key, token: &Arc<Token>) -> Resul
     }
     endpoint.sessions.make_room()?;
     bridge.0.spawn(expire(endpoint.clone(), key.clone(), token.clone()));
-    let last_used = Arc::new(Mutex::new(Instant::now()));
-    let entry = Entry { bridge, token: token.clone(), last_used };
+    let last_use = Arc::new(Mutex::new(LastUse { ended: Instant::now(), timeout: IDLE_TIMEOUT }));
+    let entry = Entry { bridge, token: token.clone(), last_use };
     let session = entry.in_use();
     endpoint.sessions.0.lock().insert(key, entry);
     Ok(session)
@@ -152,9 +171,9 @@ async fn expire(endpoint: Arc<Endpoint>, key: Key, token: Arc<Token>) {
     let idle = async {
         let mut wait = IDLE_TIMEOUT;
         while !wait.is_zero() {
-            tokio::time::sleep(wait).await;
-            let idle = endpoint.sessions.0.lock().get(&key).map_or(IDLE_TIMEOUT, Entry::idle_time);
-            wait = IDLE_TIMEOUT.saturating_sub(idle);
+            // Its stream may close meanwhile.
+            tokio::time::sleep(wait.min(ABANDONED_TIMEOUT)).await;
+            wait = endpoint.sessions.0.lock().get(&key).map_or(Duration::ZERO, Entry::time_left);
         }
     };
     tokio::select! {
