@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::JsonRef;
+use crate::json::{Cursor, JsonRef};
 
 pub enum Block<'a> {
     Text(Cow<'a, str>),
@@ -18,23 +18,26 @@ pub enum Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// Reads a content block, or the contents of a resource, in one pass over its members.
+    /// Reads a content block, or the contents of a resource.
     pub fn new(json: JsonRef<'a>) -> Self {
+        Self::read(&mut Cursor::new(json)).unwrap_or(Self::Other(json))
+    }
+
+    /// Takes the next block, in one pass over its members. `None` at the end of a list.
+    pub fn read(cursor: &mut Cursor<'a>) -> Option<Self> {
         let (mut kind, mut text, mut base64, mut media_type, mut uri, mut resource) =
             Default::default();
-        for (name, value) in json.members() {
-            match &*name {
-                "type" => kind = value.text(),
-                "text" => text = value.text(),
-                "data" | "blob" => base64 = value.text(),
-                "mimeType" => media_type = value.text(),
-                "uri" => uri = value.text(),
-                "resource" => resource = Some(value),
-                _ => {}
-            }
-        }
+        let json = cursor.visit_members(|name, value| match name {
+            "type" => kind = value.text(),
+            "text" => text = value.text(),
+            "data" | "blob" => base64 = value.text(),
+            "mimeType" => media_type = value.text(),
+            "uri" => uri = value.text(),
+            "resource" => resource = Some(value),
+            _ => {}
+        })?;
         let (kind, media_type): (Option<Cow<'_, str>>, Option<Cow<'_, str>>) = (kind, media_type);
-        match (kind.as_deref(), text, base64, uri, resource) {
+        Some(match (kind.as_deref(), text, base64, uri, resource) {
             (Some("text") | None, Some(text), ..) => Self::Text(text),
             (Some("image" | "audio") | None, _, Some(base64), ..) => {
                 Self::Binary { base64, media_type: media_type.unwrap_or_default() }
@@ -44,7 +47,7 @@ impl<'a> Block<'a> {
                 Self::new(resource)
             }
             _ => Self::Other(json),
-        }
+        })
     }
 }
 

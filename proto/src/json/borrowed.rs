@@ -7,6 +7,8 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
 
+use super::Cursor;
+
 /// Deeper levels of [`JsonRef::pretty`] are indented no further, which keeps its output linear.
 const DEEPEST_INDENT: usize = 24;
 
@@ -36,13 +38,9 @@ impl<'a> JsonRef<'a> {
     /// The names and values inside a container that starts with `opener`, found as they are asked
     /// for.
     fn parts(self, opener: char) -> impl Iterator<Item = Self> {
-        let mut rest = self.0.strip_prefix(opener).unwrap_or_default();
-        std::iter::from_fn(move || {
-            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
-            let value = values.next()?.ok()?;
-            rest = rest[values.byte_offset()..].trim_ascii_start().trim_start_matches([',', ':']);
-            Some(Self(value.get()))
-        })
+        let mut cursor = Cursor::new(self);
+        let is_container = cursor.enter(opener);
+        std::iter::from_fn(move || is_container.then(|| cursor.value())?)
     }
 
     /// The members of an object. Anything else has none.

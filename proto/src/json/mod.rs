@@ -5,6 +5,7 @@
 //! exactly when `serde_json` accepts it as a `RawValue`.
 
 mod borrowed;
+mod cursor;
 mod members;
 pub mod schema;
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 pub use self::borrowed::{JsonRef, pretty};
+pub use self::cursor::Cursor;
 pub use self::members::Members;
 
 /// One valid JSON value, without white space around it. Cloning is cheap.

@@ -9,24 +9,26 @@ use clarvis_proto::v1::ProblemKind;
 
 use crate::content::{self, Block};
 use crate::failure::{Failure, Result};
-use crate::json::JsonRef;
+use crate::json::{Cursor, JsonRef};
 use crate::output::{self, BOLD, DIM, paint};
 use crate::{escape, words};
 
 /// A tool's blocks, then its structured content unless a text block stands for that.
 fn tool_blocks(result: JsonRef<'_>) -> Vec<Block<'_>> {
     let (mut blocks, mut structured) = (Vec::new(), None);
-    for (name, value) in result.members() {
-        match &*name {
-            "content" if value.as_str().starts_with('[') => {
-                blocks.extend(value.elements().map(Block::new));
-                if blocks.iter().any(|block| matches!(block, Block::Text(text) if !text.is_empty()))
-                {
-                    return blocks;
-                }
+    let mut cursor = Cursor::new(result);
+    let is_object = cursor.enter('{');
+    while is_object && let Some(name) = cursor.value().and_then(JsonRef::text) {
+        if name == "content" && cursor.enter('[') {
+            blocks.extend(std::iter::from_fn(|| Block::read(&mut cursor)));
+            cursor.leave();
+            if blocks.iter().any(|block| matches!(block, Block::Text(text) if !text.is_empty())) {
+                return blocks;
             }
-            "content" | "structuredContent" if value.as_str() != "null" => structured = Some(value),
-            _ => {}
+        } else if let Some(value) = cursor.value().filter(|value| value.as_str() != "null")
+            && matches!(&*name, "content" | "structuredContent")
+        {
+            structured = Some(value);
         }
     }
     blocks.extend(structured.map(Block::Other));
