@@ -48,6 +48,17 @@ fn a_form_from_the_schema_calls_a_tool_with_typed_values() {
 }
 
 #[test]
+fn a_field_that_outgrows_the_screen_keeps_its_cursor_in_view() {
+    let scene = Scene::without_model();
+    let schema = json!({"type": "object", "properties": {"note": {"type": "string"}}});
+    let tool = json!({"name": "save", "description": "Saves a note", "inputSchema": schema});
+    scene.sandbox.add_fixture("fx", &["--tool-json", &tool.to_string()], json!({}));
+    let terminal = scene.open(&[]);
+    terminal.enter("/mcp fx").wait("i call").wait("Saves a note").send("i").wait("Call fx.save");
+    terminal.paste(&String::from_iter((0..100).map(|row| format!("row {row}\n")))).wait("row 99");
+}
+
+#[test]
 fn a_result_is_searched_copied_and_paged() {
     let mut scene = Scene::without_model();
     let script =

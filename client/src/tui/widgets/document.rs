@@ -62,7 +62,9 @@ impl Document {
 
     /// Scrolls to the row that holds the focus, with some room around it.
     pub fn reveal_focus(&mut self, area: Rect) {
-        let focused = |row: &Line<'_>| row.spans.iter().any(|span| span.style == theme::FOCUS);
+        let focused = |row: &Line<'_>| {
+            row.spans.iter().any(|span| span.style == theme::FOCUS && !span.content.is_empty())
+        };
         if let Some(row) = self.wrap(area.width).iter().position(focused) {
             let (page, margin) = (usize::from(area.height), usize::from(area.height / 4).min(3));
             self.top = self
