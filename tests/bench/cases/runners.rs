@@ -148,6 +148,7 @@ fn start(report: &mut Report) {
     // The same store, for a user whose registry answers every request with an error.
     let offline = User::new(2, &json!({}));
     for (name, _) in &SERVERS[..2] {
+        user.first_result(name, user.bridged(name));
         offline.first_result(name, offline.bridged(name));
     }
     offline.mirror.rule(|_| Some(clarvis_tests::remote::json_response(503, "{}")));
