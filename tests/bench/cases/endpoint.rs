@@ -53,8 +53,9 @@ impl Client {
                 .to_string(),
         );
         let (head, _) = client.response(0);
-        let session = head.iter().find(|line| line.starts_with("mcp-session-id")).unwrap();
-        client.headers += &format!("{session}\r\n");
+        if let Some(session) = head.iter().find(|line| line.starts_with("mcp-session-id")) {
+            client.headers += &format!("{session}\r\n");
+        }
         client.post(0, r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
         client.response(0);
         client
@@ -133,13 +134,18 @@ fn beside_mcp_proxy(report: &mut Report) {
         .spawn();
     wait_until("mcp-proxy's port", || TcpStream::connect(free).is_ok());
     let_settings_age();
-    let [mut ours, mut theirs] =
-        [our_address, &free.to_string()].map(|it| Client::connect(it, token));
+    // The limit for any proxy: an HTTP server that answers by itself, with no token or session.
+    let bare_address = echo::serve_http().to_string();
+    let [mut ours, mut theirs, mut bare] =
+        [our_address, &free.to_string(), &bare_address].map(|it| Client::connect(it, token));
 
-    let [a, b] =
-        race(5, [&mut || ours.echo(CALLS, IN_FLIGHT), &mut || theirs.echo(CALLS, IN_FLIGHT)])
+    let burst = |client: &mut Client| client.echo(CALLS, IN_FLIGHT);
+    let [a, b, limit] =
+        race(5, [&mut || burst(&mut ours), &mut || burst(&mut theirs), &mut || burst(&mut bare)])
             .map(|time| Figure::Rate(CALLS as f64 / time.as_secs_f64()));
-    report.compare("HTTP endpoint, 32 calls in flight", a, "mcp-proxy", b, Goal::Beat(20.0));
+    let work = "HTTP endpoint, 32 calls in flight";
+    report.compare(work, a, "mcp-proxy", b, Goal::Beat(20.0));
+    report.compare(work, a, "an HTTP server that answers by itself", limit, Goal::None);
     let [a, b] = race(
         5,
         [&mut || median(201, || ours.echo(1, 1)), &mut || median(201, || theirs.echo(1, 1))],
