@@ -58,7 +58,7 @@ impl HostMessage {
     }
 
     pub fn error(id: &Json, error: &Json) -> Self {
-        let code = error.get("code").and_then(|code| code.parse().ok());
+        let code = wire::code_in(error);
         let kind = MessageKind::Error(code.unwrap_or(wire::INTERNAL_ERROR));
         Self::whole(wire::response(id, Err(error)), kind)
     }

@@ -136,7 +136,7 @@ impl Dispatcher {
     /// `object` is the `error` in the message `text`.
     async fn read_error(&self, text: &Bytes, object: Json) -> Error {
         let redactor = self.setup.redactor.clone();
-        wire::process(text, move |_| rpc_error(&object, &redactor)).await
+        wire::read_with(text, move |_| failure_from(&object, &redactor)).await
     }
 
     /// Over HTTP the transport knows which request such an error answers, and delivers it again.
@@ -172,7 +172,7 @@ impl Dispatcher {
                 let notify = move |_: &Bytes| {
                     server_messages::notified(&dispatcher, &method, params.clone())
                 };
-                wire::process(&text, notify).await;
+                wire::read_with(&text, notify).await;
             }
             Some(Message::Request { id, method, params }) => {
                 let Some(dispatcher) = self.this.upgrade() else { return };
@@ -231,11 +231,11 @@ impl Dispatcher {
     }
 }
 
-fn rpc_error(object: &Json, redactor: &Redactor) -> Error {
+fn failure_from(object: &Json, redactor: &Redactor) -> Error {
     let members = object.members().unwrap_or_default();
     let text = members.text("message").unwrap_or("no message".into());
     let text = log::printable(text.as_bytes(), redactor);
-    let code = members.get("code").and_then(|code| code.parse::<i64>().ok());
+    let code = wire::code_in(object);
     let message = code.map_or(text.clone(), |code| format!("{text} (error {code})"));
     Kind::Failed.error(message).caused_by(Cause::Rpc(object.clone()))
 }

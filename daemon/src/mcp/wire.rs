@@ -109,7 +109,7 @@ impl Message {
 
     /// [`Message::parse`], without blocking the runtime.
     pub async fn read(text: &Bytes) -> Option<Self> {
-        process(text, Self::parse).await
+        read_with(text, Self::parse).await
     }
 }
 
@@ -127,12 +127,12 @@ pub fn batch(text: &Bytes) -> Option<Vec<Bytes>> {
 /// [`batch`], without blocking the runtime.
 pub async fn read_batch(text: &Bytes) -> Option<Vec<Bytes>> {
     is_array(text).then_some(())?;
-    process(text, batch).await
+    read_with(text, batch).await
 }
 
 /// Runs `work` on a message, off the runtime's thread if the message is large. When no thread is to
 /// be had, it runs here after all: a short stall is better than a lost message.
-pub async fn process<T: Send + 'static>(
+pub async fn read_with<T: Send + 'static>(
     text: &Bytes,
     work: impl Fn(&Bytes) -> T + Clone + Send + 'static,
 ) -> T {
@@ -205,14 +205,16 @@ pub fn error(code: i64, message: &str) -> Json {
     Json::of(&serde_json::json!({ "code": code, "message": message }))
 }
 
+/// The code of an `error` object. It takes the first, so that a long `data` after it is not read.
+pub fn code_in(object: &Json) -> Option<i64> {
+    let (_, code) = object.borrowed().members().find(|(name, _)| name == "code")?;
+    code.as_str().parse().ok()
+}
+
 /// The code of the JSON-RPC error that a server answered with.
 pub fn error_code(error: &Error) -> Option<i64> {
     match error.cause()? {
-        // The first match, so that a long `data` after it is not read.
-        Cause::Rpc(object) => {
-            let (_, code) = object.borrowed().members().find(|(name, _)| name == "code")?;
-            code.as_str().parse().ok()
-        }
+        Cause::Rpc(object) => code_in(object),
         _ => None,
     }
 }

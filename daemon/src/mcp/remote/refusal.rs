@@ -43,11 +43,7 @@ pub struct Refusal {
 /// The `error` object of a JSON-RPC message, whatever its id.
 pub fn rpc_error(body: &Bytes) -> Option<Json> {
     let error = Members::scan(body)?.take("error")?;
-    code(&error).map(|_| error)
-}
-
-fn code(error: &Json) -> Option<i64> {
-    error.get("code")?.parse().ok()
+    wire::code_in(&error).map(|_| error)
 }
 
 /// Answers request `id` with an error that came without that id.
@@ -73,7 +69,7 @@ impl Refusal {
     }
 
     fn code(&self) -> Option<i64> {
-        code(&self.rpc_error()?)
+        wire::code_in(&self.rpc_error()?)
     }
 
     /// For a message that named a session: whether the server has forgotten it, and so did not run

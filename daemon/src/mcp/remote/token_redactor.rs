@@ -26,7 +26,7 @@ impl Receiver for TokenRedactor {
                 Some(members) if members.get("result").is_some() => message.clone(),
                 _ => bearer.redact(&String::from_utf8_lossy(message)).into(),
             };
-            self.inbox.deliver(wire::process(&message, redact).await).await;
+            self.inbox.deliver(wire::read_with(&message, redact).await).await;
         })
     }
 
