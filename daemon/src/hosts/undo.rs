@@ -65,6 +65,7 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
         {
             moved.note(error);
         }
+        let Some(ours) = ours else { continue };
         let keys = match &has_settings {
             Ok(_) => differences(&secrets, &ours, &theirs).await,
             Err(error) => Err(error.clone()),
@@ -123,13 +124,13 @@ fn restore(edit: &mut Edit<'_>, written: Written) -> Option<Moved> {
     Some(moved)
 }
 
-/// Each adopted entry, with Clarvis's entry as it is now and the host's as it was. Blocks.
+/// Each adopted entry, with Clarvis's entry if it still has one, and the host's as it was. Blocks.
 fn pairs(
     home: &Home,
     caller: &Caller,
     file: &HostFile,
     entries: &[Written],
-) -> Vec<(Written, Entry, Entry)> {
+) -> Vec<(Written, Option<Entry>, Entry)> {
     let read = |workspace: &Workspace| Sources::read(home, workspace, &mut Reader::default());
     let user = read(&caller.workspace).user;
     let pair = |written: &Written| {
@@ -139,8 +140,8 @@ fn pairs(
             Some(root) => read(&Workspace::find(home, root, Some(root)).ok()?).local.settings,
             None => user.settings.clone(),
         };
-        let server = settings.servers.iter().find(|server| server.name == written.id.name)?;
-        let ours = server.definition.as_ref().ok()?.entry.clone();
+        let server = settings.servers.iter().find(|server| server.name == written.id.name);
+        let ours = server.and_then(|server| Some(server.definition.as_ref().ok()?.entry.clone()));
         (!theirs.is_bridge()).then(|| (written.clone(), ours, theirs))
     };
     entries.iter().filter_map(pair).collect()

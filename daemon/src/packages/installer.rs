@@ -117,10 +117,12 @@ impl Installer {
         &self.toolchain.program
     }
 
-    /// A resolution holds the hash of every archive, so equal ids mean equal contents.
+    /// A resolution holds the hash of every archive, so equal ids mean equal contents. Requests
+    /// that are spelled differently share no tree, since a server may save data in it.
     pub fn tree_id(&self, resolution: &Resolution) -> String {
         let mut hasher = Hasher::default();
-        hex::encode(&hasher.add(self.toolchain.runtime).add(&resolution.tree).finish()[..16])
+        let contents = hasher.add(self.toolchain.runtime).add(&resolution.tree).finish();
+        server_data::name_prefix(&self.request) + &hex::encode(&contents[..16])
     }
 
     pub async fn resolve(
@@ -170,6 +172,19 @@ impl Installer {
         let sources = [store, npm::npx_cache(&self.stdio().command)];
         let sources = sources.iter().flat_map(|trees| server_data::trees_of(trees, &self.request));
         Ok(server_data::bring_into(tree, &self.request.name, sources)?)
+    }
+
+    /// Copies what the server saved in `tree` to npx's own copy, if there is one. A host may run
+    /// that next, as after an undo. Blocks.
+    pub fn share_saved_data(&self, tree: &Path) -> Result<()> {
+        if self.request.runner != Runner::Npx {
+            return Ok(());
+        }
+        let theirs = npm::npx_tree(&self.stdio().command, &self.request);
+        if npm::is_intact(&theirs, &self.request) {
+            server_data::bring_into(&theirs, &self.request.name, [tree.to_owned()])?;
+        }
+        Ok(())
     }
 
     /// The command that starts the server from `tree`. Blocks.

@@ -157,16 +157,22 @@ impl Packages {
         installer: &Arc<Installer>,
         tree: Tree,
     ) -> Result<Spawned> {
-        let (installer, directory) = (installer.clone(), tree.directory.clone());
+        let (for_start, directory) = (installer.clone(), tree.directory.clone());
         let command = blocking(move || {
-            installer.bring_saved_data(&directory)?;
-            installer.server_command(&directory)
+            for_start.bring_saved_data(&directory)?;
+            for_start.server_command(&directory)
         })
         .await?;
         let spawned = self.spawner.spawn_command(launch, command).await?;
-        let gone = spawned.process.gone();
+        let (gone, installer, work) =
+            (spawned.process.gone(), installer.clone(), self.work.clone());
         tokio::spawn(async move {
             gone.await;
+            let _work = work.track();
+            let directory = tree.directory.clone();
+            if let Err(error) = blocking(move || installer.share_saved_data(&directory)).await {
+                tracing::warn!("a server's data was not copied for `npx`: {}", error.message);
+            }
             drop(tree);
         });
         Ok(spawned)

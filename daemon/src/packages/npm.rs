@@ -84,6 +84,11 @@ pub fn npx_cache(command: &Command) -> PathBuf {
     cache.unwrap_or_else(usual).join("_npx")
 }
 
+/// The directory from which `npx` runs `request`, once it has installed it. Blocks.
+pub fn npx_tree(command: &Command, request: &PackageRequest) -> PathBuf {
+    npx_cache(command).join(server_data::name_prefix(request))
+}
+
 /// Where `npm install --global` puts programs, and where it puts packages.
 fn global_directories(command: &Command) -> Option<(PathBuf, PathBuf)> {
     let prefix = match directory_setting(command, "prefix") {

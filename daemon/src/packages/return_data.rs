@@ -4,8 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sha2::{Digest, Sha512};
-
 use super::installer::user_home;
 use super::{Packages, npm, server_data};
 use crate::error::{Kind, Result};
@@ -55,7 +53,7 @@ impl Packages {
         // Away from any project, which may have a copy of its own.
         let npx = Command { cwd: user_home(&command), ..command };
         let copying = async {
-            let tree = self.npx_tree(npx, &request).await?;
+            let tree = self.installed_by_npx(npx, &request).await?;
             blocking(move || Ok(server_data::bring_into(&tree, &request.name, sources)?)).await
         };
         copying.await.map_err(|error| {
@@ -64,12 +62,10 @@ impl Packages {
     }
 
     /// The directory from which `npx` runs the package. It is installed if `npx` never ran it.
-    async fn npx_tree(&self, npx: Command, request: &PackageRequest) -> Result<PathBuf> {
+    async fn installed_by_npx(&self, npx: Command, request: &PackageRequest) -> Result<PathBuf> {
         let (for_search, wanted) = (npx.clone(), request.clone());
         let (tree, is_installed, program) = blocking(move || {
-            // npm's `libnpmexec` names the directory in this way.
-            let name = hex::encode(&Sha512::digest(wanted.requirement())[..8]);
-            let tree = npm::npx_cache(&for_search).join(name);
+            let tree = npm::npx_tree(&for_search, &wanted);
             let is_installed = npm::is_intact(&tree, &wanted);
             let name = for_search.program.to_string_lossy();
             Ok((

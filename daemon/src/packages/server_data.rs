@@ -1,14 +1,15 @@
 //! Files that an npm server has saved inside its own package, as `server-memory` does by default.
 //!
-//! They are the user's data, so they are never pruned, and they follow the server to another
-//! version. Every call here blocks.
+//! They are the user's data, so they are never pruned. As under `npx`, they belong to the package
+//! as the entry spells it, and follow that from version to version. Every call here blocks.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::npm;
+use sha2::{Digest, Sha512};
+
 use crate::launch::PackageRequest;
 use crate::secret::random_id;
 
@@ -55,14 +56,19 @@ fn paths_in(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
+/// How the names of the installs for `request` begin. It is the whole name in npx's cache, where
+/// npm's `libnpmexec` gives `pkg`, `pkg@latest` and `pkg@1.2.3` a directory each.
+pub fn name_prefix(request: &PackageRequest) -> String {
+    hex::encode(&Sha512::digest(request.requirement())[..8])
+}
+
 /// The installs in `directory`, which is npx's cache or our store, whose data belongs to `request`.
-/// As under `npx`, an exact version keeps its data to itself.
 pub fn trees_of(directory: &Path, request: &PackageRequest) -> Vec<PathBuf> {
-    let has_version = |tree: &PathBuf| {
-        let manifest = npm::manifest(&tree.join("node_modules").join(&request.name));
-        manifest.is_some_and(|manifest| manifest["version"] == request.constraint[1..])
+    let prefix = name_prefix(request);
+    let is_its_own = |tree: &PathBuf| {
+        tree.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix))
     };
-    paths_in(directory).filter(|tree| !request.is_exact() || has_version(tree)).collect()
+    paths_in(directory).filter(is_its_own).collect()
 }
 
 /// Whether `package` has saved anything in one of the installs in `directory`.

@@ -1,13 +1,14 @@
 //! The work behind `mcp lock`, `mcp outdated` and `mcp update`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::installer::{Installer, Plan};
 use super::selection::Choice;
-use super::{Packages, Progress, current_lock};
+use super::{Packages, Progress, current_lock, server_data};
 use crate::error::{Error, Kind, Result};
-use crate::launch::Launch;
 use crate::launch::lockfile::{LockedPackage, Resolution};
+use crate::launch::{Launch, PackageRequest};
 use crate::work::blocking;
 
 pub struct Versions {
@@ -121,6 +122,19 @@ impl Packages {
             None => self.store.resolution(&tree).await?,
         };
         Some(Update { tree, lock: lock_of(&installer, resolution) })
+    }
+
+    /// A file that a locked server has saved, and will not see again since its entry has come to
+    /// ask for something else.
+    pub async fn data_left_behind(&self, launch: &Arc<Launch>) -> Option<PathBuf> {
+        let lock = launch.stdio()?.lock.as_ref().filter(|_| current_lock(launch).is_err())?;
+        let words = Vec::from_iter(lock.request.split(' ').map(str::to_owned));
+        let locked = PackageRequest::of_words(words.first()?, &words[1..])?;
+        let trees = self.store.trees_directory();
+        let newest = move || {
+            Ok(server_data::newest_in(&server_data::trees_of(&trees, &locked), &locked.name))
+        };
+        blocking(newest).await.ok()?
     }
 
     /// The update that [`Packages::fetch_update`] returned as `tree`.

@@ -206,7 +206,7 @@ impl Supervisor<'_> {
         }
         self.instance.set_login(key.login.clone());
         let catalog = connection.catalog();
-        if !self.spec.is_trial() && context.cache.put(key, catalog.clone(), stamp, &self.spec) {
+        if !self.spec.is_trial() && context.cache.put(key, catalog.clone(), stamp, self.spec) {
             context.changed.send_replace(());
         }
         // A failure shows when a session lists the tools.

@@ -315,7 +315,9 @@ impl Context {
             Ok(pool::changes_between(&before.unwrap_or_else(empty), &after, &redactor))
         });
         let tool_changes = changes.await?.into_iter().map(Into::into).collect();
-        Ok(PackageStatus { update_id: update.tree, tool_changes, ..status })
+        let left = packages.data_left_behind(target.launch()).await;
+        let data_left_behind = left.unwrap_or_default().display().to_string();
+        Ok(PackageStatus { update_id: update.tree, tool_changes, data_left_behind, ..status })
     }
 
     async fn apply_update(self, server: String, update_id: String) -> Result<Vec<PackageStatus>> {

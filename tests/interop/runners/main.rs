@@ -1,5 +1,6 @@
 //! `npx` and `uvx` entries, with the real npm and uv and a registry that each test fills itself.
 
+mod data;
 mod direct;
 mod locks;
 mod publisher;

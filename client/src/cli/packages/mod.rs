@@ -237,6 +237,13 @@ fn show_update(update: &PackageStatus) -> Result<()> {
         _ if version == wanted => format!("{server}: {package} {version}, with newer dependencies"),
         _ => format!("{server}: {package} {version} -> {wanted}"),
     }))?;
+    if !update.data_left_behind.is_empty() {
+        output::line(escape::line(&format!(
+            "It starts without the data in {}, which belongs to the entry's earlier version. To \
+             keep that, copy it to a place of its own and point the entry at it.",
+            update.data_left_behind
+        )))?;
+    }
     match update.tool_changes.is_empty() {
         true => output::line("Its tools are the same."),
         false => print_changes(&update.tool_changes),
