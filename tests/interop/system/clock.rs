@@ -114,14 +114,14 @@ fn a_named_session_ends_after_an_idle_hour() {
 }
 
 #[test]
-fn an_http_session_ends_soon_after_its_client_has_closed_its_stream() {
+fn an_http_session_ends_soon_when_its_client_has_left_it_for_another() {
     let scene = Scene::new(Moves::TimersToo);
     let sandbox = &scene.sandbox;
     sandbox.add_fixture("fx", &[], json!({}));
     let token = sandbox.run(&["token", "create", "flow"]).success().text();
     let mut endpoint = sandbox.clarvis(&["mcp", "serve", "fx", "--http", "0", "--json"]).spawn();
     let listening: serde_json::Value = serde_json::from_str(&endpoint.read_line()).unwrap();
-    let [left, quiet] = ["stream", "no-stream"].map(|mode| {
+    let [left, quiet, latest] = ["stream", "no-stream", "stream"].map(|mode| {
         let script = installed::source("tests/interop/system/leaving_client.cjs");
         let node = sandbox.command(installed::node()).env("NODE_PATH", installed::node_modules());
         let client = node.arg(script);
@@ -130,9 +130,10 @@ fn an_http_session_ends_soon_after_its_client_has_closed_its_stream() {
     });
     scene.set(60);
     process::wait_gone(left);
-    assert!(process::is_alive(quiet));
+    assert!(process::is_alive(quiet) && process::is_alive(latest));
     scene.set(HOUR);
     process::wait_gone(quiet);
+    process::wait_gone(latest);
 }
 
 #[test]

@@ -17,8 +17,8 @@ use crate::json::Json;
 use crate::mcp::wire;
 
 /// A stream with nothing to say sends a comment this often. That keeps proxies and clients from
-/// giving up on it, and shows us a client that has gone.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// giving up on it, and shows us a client that has gone. Python's `httpx` gives up after 5 s.
+const KEEP_ALIVE: Duration = Duration::from_secs(3);
 const JSON: &str = "application/json";
 const BARE: Framing = Framing { before: b"", after: b"" };
 pub const EVENTS: Framing = Framing { before: b"event: message\ndata: ", after: b"\n\n" };

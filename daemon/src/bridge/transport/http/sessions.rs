@@ -19,8 +19,8 @@ use crate::tokens::Token;
 const MAX_SESSIONS: usize = 64;
 /// A session with no request and no open stream for this long is closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1800);
-/// The same for a session whose last act was to close its stream. That is how n8n and others leave,
-/// after each step of a workflow, while a client that has only lost its stream opens it again.
+/// The same for a session whose last act was to close its stream, once its token has opened another.
+/// That is how n8n and others leave, after each step of a workflow.
 const ABANDONED_TIMEOUT: Duration = Duration::from_secs(30);
 /// Many clients never close their sessions, so a new one may replace one that is idle this long.
 const EVICTABLE_AFTER: Duration = Duration::from_secs(10);
@@ -35,8 +35,7 @@ enum Key {
 #[derive(Clone, Copy)]
 struct LastUse {
     ended: Instant,
-    /// How long the session is kept after it.
-    timeout: Duration,
+    was_stream: bool,
 }
 
 struct Entry {
@@ -44,6 +43,8 @@ struct Entry {
     token: Arc<Token>,
     /// Each [`InUse`] holds this too.
     last_use: Arc<Mutex<LastUse>>,
+    /// Its token has opened another session since this one.
+    has_successor: bool,
 }
 
 impl Entry {
@@ -54,7 +55,8 @@ impl Entry {
     }
 
     fn time_left(&self) -> Duration {
-        let timeout = self.last_use.lock().timeout;
+        let is_abandoned = self.has_successor && self.last_use.lock().was_stream;
+        let timeout = if is_abandoned { ABANDONED_TIMEOUT } else { IDLE_TIMEOUT };
         timeout.saturating_sub(self.idle_time())
     }
 
@@ -74,8 +76,7 @@ pub struct InUse {
 
 impl Drop for InUse {
     fn drop(&mut self) {
-        let timeout = if self.is_stream { ABANDONED_TIMEOUT } else { IDLE_TIMEOUT };
-        *self.last_use.lock() = LastUse { ended: Instant::now(), timeout };
+        *self.last_use.lock() = LastUse { ended: Instant::now(), was_stream: self.is_stream };
     }
 }
 
@@ -159,10 +160,14 @@ async fn insert(endpoint: &Arc<Endpoint>, key: Key, token: &Arc<Token>) -> Resul
     }
     endpoint.sessions.make_room()?;
     bridge.0.spawn(expire(endpoint.clone(), key.clone(), token.clone()));
-    let last_use = Arc::new(Mutex::new(LastUse { ended: Instant::now(), timeout: IDLE_TIMEOUT }));
-    let entry = Entry { bridge, token: token.clone(), last_use };
+    let last_use = Arc::new(Mutex::new(LastUse { ended: Instant::now(), was_stream: false }));
+    let entry = Entry { bridge, token: token.clone(), last_use, has_successor: false };
     let session = entry.in_use();
-    endpoint.sessions.0.lock().insert(key, entry);
+    let mut sessions = endpoint.sessions.0.lock();
+    for earlier in sessions.values_mut().filter(|earlier| Arc::ptr_eq(&earlier.token, token)) {
+        earlier.has_successor = true;
+    }
+    sessions.insert(key, entry);
     Ok(session)
 }
 
