@@ -148,3 +148,16 @@ fn tools_are_searched_across_servers() {
     scene.snapshot("tool_search", terminal.enter("").wait("i call"));
     terminal.send("i").wait("Call tracker.find").enter("").wait("find {}");
 }
+
+#[test]
+fn a_search_selects_the_tool_of_that_name_before_one_that_mentions_it() {
+    let scene = Scene::without_model();
+    let tool = |name, description| {
+        json!({"name": name, "description": description, "inputSchema": {"type": "object"}})
+            .to_string()
+    };
+    let (old, new) = (tool("read", "Use read_text instead"), tool("read_text", "Reads a file"));
+    scene.sandbox.add_fixture("fx", &["--tool-json", &old, "--tool-json", &new], json!({}));
+    let terminal = scene.open(&[]);
+    terminal.enter("/tools read_text").wait("Reads a file").send("i").wait("Call fx.read_text");
+}

@@ -119,17 +119,19 @@ impl<T: Item> List<T> {
         }
     }
 
-    /// Keeps the items that hold every word, with those that start with the filter first.
+    /// Keeps the items that hold every word, with those that start with the filter first, and then
+    /// those whose name has it.
     fn refilter(&mut self) {
         let filter = self.filter.to_lowercase();
         let finders: Vec<_> = filter.split_whitespace().map(memchr::memmem::Finder::new).collect();
         let passes =
             |at: &usize| finders.iter().all(|word| word.find(self.words[*at].as_bytes()).is_some());
         let leads = |at: &usize| self.words[*at].trim_start_matches('/').starts_with(&filter);
-        let (mut first, rest): (Vec<_>, Vec<_>) =
-            (0..self.items.len()).filter(passes).partition(leads);
-        first.extend(rest);
-        (self.shown, self.selected) = (first, 0);
+        (self.shown, self.selected) = ((0..self.items.len()).filter(passes).collect(), 0);
+        self.shown.sort_by_cached_key(|at| {
+            let id = self.items[*at].id().to_lowercase();
+            (!leads(at), !id.ends_with(&filter), !id.contains(&filter))
+        });
     }
 
     pub fn step(&mut self, rows: isize) {
