@@ -34,8 +34,8 @@ pub struct Parameter {
     /// Such as `at most 10` and `default 3`.
     pub limits: Vec<String>,
     pub description: String,
-    /// A value to show in an example, where the schema suggests one.
-    pub example: Option<Value>,
+    /// A value to show in an example.
+    pub example: Value,
 }
 
 /// Each property, followed by those of the objects that it holds.
@@ -69,8 +69,7 @@ fn add_properties<'a>(
             let keyword = |key: &str| forms.iter().find_map(|form| form.get(key));
             let limit =
                 |(key, label): &(&str, &str)| Some(format!("{label} {}", plain(keyword(key)?)));
-            let first_of = |key| keyword(key)?.get(0);
-            let example = first_of("examples").or(keyword("default").filter(|v| !v.is_null()));
+            let mut members = MAX_OUTLINED_MEMBERS;
             found.push(Parameter {
                 depth: enclosing.len(),
                 name: name.clone(),
@@ -78,12 +77,46 @@ fn add_properties<'a>(
                 required: required.iter().any(|one| one == name),
                 limits: LIMITS.iter().filter_map(limit).collect(),
                 description: keyword("description").map(plain).unwrap_or_default(),
-                example: example.or(keyword("const")).or(first_of("enum")).cloned(),
+                example: example(root, name, property, &mut members),
             });
             enclosing.push(object);
             add_properties(root, property, enclosing, found);
             enclosing.pop();
         }
+    }
+}
+
+/// What the schema of the property `name` suggests, or else a placeholder in the right shape.
+/// `members` is how many more members and items may be written out.
+fn example(root: &Value, name: &str, schema: &Value, members: &mut usize) -> Value {
+    let forms = schema::alternatives(root, [schema]);
+    let keyword = |key: &str| forms.iter().find_map(|form| form.get(key));
+    let first_of = |key| keyword(key)?.get(0);
+    let suggested = first_of("examples").or(keyword("default").filter(|v| !v.is_null()));
+    if let Some(value) = suggested.or(keyword("const")).or(first_of("enum")) {
+        return value.clone();
+    }
+    let mut inner = |name: &str, schema: &Value| {
+        *members = members.checked_sub(1)?;
+        Some(example(root, name, schema, members))
+    };
+    let kind = kind(root, &forms, true);
+    let is = |start| kind.starts_with(start);
+    if is("array") {
+        Value::from_iter(keyword("items").and_then(|item| inner(name, item)))
+    } else if is("object") {
+        let required = keyword("required").and_then(Value::as_array).into_iter().flatten();
+        Value::from_iter(
+            required
+                .filter_map(Value::as_str)
+                .filter_map(|name| Some((name, inner(name, keyword("properties")?.get(name)?)?))),
+        )
+    } else if is("integer") || is("number") {
+        keyword("minimum").filter(|least| least.as_f64() > Some(1.0)).cloned().unwrap_or(1.into())
+    } else if is("boolean") {
+        true.into()
+    } else {
+        name.to_uppercase().into()
     }
 }
 

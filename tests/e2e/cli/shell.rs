@@ -103,3 +103,28 @@ fn a_server_is_tried_without_being_saved() {
     sandbox.edit_user_settings(|settings| settings["permissions"] = json!({"deny": ["*.add"]}));
     trial(&["--call", "add", "a=2", "b=3"]).exits(4);
 }
+
+#[test]
+fn an_example_has_the_shape_of_nested_arguments_and_a_slip_is_refused() {
+    let sandbox = with_fixture();
+    let edit = json!({"type": "object", "required": ["old", "line"], "properties": {
+        "old": {"type": "string"}, "line": {"type": "integer", "minimum": 5}, "note": {},
+    }});
+    let schema = json!({"type": "object", "required": ["edits"], "properties": {
+        "edits": {"type": "array", "minItems": 1, "items": edit}, "dryRun": {"type": "boolean"},
+    }});
+    let tool = json!({"name": "edit", "inputSchema": schema}).to_string();
+    let journal = sandbox.add_fixture("files", &["--tool-json", &tool], json!({}));
+    let edits = r#"[{"old":"OLD","line":5}]"#;
+    sandbox.run(&["mcp", "tools", "files.edit"]).success().stdout_has(edits);
+
+    let edits = format!("edits:={edits}");
+    for slip in ["dryrun=true", "dry_run=true"] {
+        sandbox.call("files.edit", &[&edits, slip]).exits(2).stderr_has("did you mean `dryRun`?");
+    }
+    assert!(journal.calls("edit").is_empty());
+    for extra in ["dryRun=true", "dryrun:=true", "unrelated=1"] {
+        sandbox.call("files.edit", &[&edits, extra]);
+    }
+    assert_eq!(journal.calls("edit").len(), 3);
+}

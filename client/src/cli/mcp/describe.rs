@@ -37,18 +37,12 @@ fn quoted(word: &str) -> String {
 
 /// A required argument as a word of `mcp call`.
 fn example_word(parameter: &Parameter) -> String {
-    let starts = |kind| parameter.kind.starts_with(kind);
     let (operator, value) = match &parameter.example {
         // A leading `@` would name a file.
-        Some(Value::String(text)) if text.starts_with('@') => ("=", format!("@{text}")),
-        Some(Value::String(text)) => ("=", text.clone()),
-        Some(value @ (Value::Number(_) | Value::Bool(_))) => ("=", value.to_string()),
-        Some(value) => (":=", value.to_string()),
-        None if starts("integer") || starts("number") => ("=", "1".into()),
-        None if starts("boolean") => ("=", "true".into()),
-        None if starts("object") => (":=", "{}".into()),
-        None if starts("array") => (":=", "[]".into()),
-        None => ("=", parameter.name.to_uppercase()),
+        Value::String(text) if text.starts_with('@') => ("=", format!("@{text}")),
+        Value::String(text) => ("=", text.clone()),
+        value @ (Value::Number(_) | Value::Bool(_)) => ("=", value.to_string()),
+        value => (":=", value.to_string()),
     };
     format!("{}{operator}{}", quoted(&parameter.name), quoted(&value))
 }

@@ -139,6 +139,12 @@ async fn fill_and_validate(
         let arguments = if text_arguments.is_empty() {
             given
         } else {
+            let names = Vec::from_iter(text_arguments.iter().map(|(name, _)| name.as_str()));
+            if let Some((name, meant)) = typing::misspelt(&schema, &names) {
+                let hint = format!("did you mean `{meant}`? `{name}:=JSON` sends it as it is");
+                let message = format!("`{identity}` has no argument `{name}`");
+                return Err(Kind::InvalidArgument.error(message).hint(hint));
+            }
             typing::merge(&schema, &given, &text_arguments)
         };
         let arguments = typing::with_required_defaults(&schema, arguments);

@@ -3,8 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use crate::error::closest;
 use crate::json::Json;
 use crate::json::schema::{alternatives, target};
+
+/// A shorter name is close to too many others, and nobody types a longer one.
+const SLIP_LENGTHS: std::ops::Range<usize> = 4..100;
 
 fn allows(schemas: &[&Value], kind: &str) -> bool {
     schemas.iter().any(|schema| match &schema["type"] {
@@ -80,6 +84,25 @@ pub fn merge(schema: &Value, base: &Json, texts: &[(String, String)]) -> Json {
         members.set(name, value);
     }
     members.to_json()
+}
+
+/// The first of `names` that looks like a slip for a declared argument, and that argument. Most
+/// servers ignore what they do not know, so `dryrun=true` for `dryRun` would be a real run.
+pub fn misspelt<'a>(schema: &'a Value, names: &[&'a str]) -> Option<(&'a str, &'a str)> {
+    let objects = alternatives(schema, [schema]);
+    let takes_others = |object: &&Value| {
+        object.get("additionalProperties").is_some_and(|others| others != false)
+            || object.get("patternProperties").is_some()
+    };
+    if objects.iter().any(takes_others) {
+        return None;
+    }
+    let properties = objects.iter().filter_map(|object| object["properties"].as_object());
+    let declared = || properties.clone().flat_map(|all| all.keys().map(String::as_str));
+    let unknown = names.iter().filter(|name| declared().all(|known| known != **name));
+    unknown.filter(|name| SLIP_LENGTHS.contains(&name.len())).find_map(|name| {
+        Some((*name, closest(name, declared().filter(|known| !names.contains(known)))?))
+    })
 }
 
 /// Adds each required argument that is missing and has a `default`. Schemas made from Zod list an
