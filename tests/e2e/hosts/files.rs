@@ -154,6 +154,11 @@ fn a_missing_broken_or_oversized_file_is_named_and_never_rewritten() {
         ("cursor", "[]", "must be an object"),
         ("codex", &unclosed, "config.toml:3:"),
         ("codex", "[[mcp_servers]]\nname = \"a\"\n", "[mcp_servers.NAME]"),
+        ("codex", "```toml\n[mcp_servers.a]\n```\n", "backticks"),
+        ("codex", "[mcp_servers.a]\ncommand =\u{a0}\"x\"\n", "no-break space"),
+        ("goose", "extensions:\n\ta:\n\t\tcmd: x\n", "indent with spaces"),
+        ("goose", "extensions:\n  a:\n    type:\u{a0}stdio\n    cmd: x\n", "no-break space"),
+        ("goose", "extensions:\n<<<<<<< HEAD\n  a: 1\n=======\n  b: 2\n", "merge conflict"),
     ] {
         let path = sandbox.write(file(&sandbox, host), text);
         sandbox.run(&["mcp", "adopt", host]).exits(2).stderr_has(expected).lacks(TOKEN);

@@ -22,6 +22,8 @@ pub fn file(sandbox: &Sandbox, host: &str) -> PathBuf {
         "vscode" => format!("home/{data}/Code/User/mcp.json"),
         "codex" => "home/.codex/config.toml".to_owned(),
         "gemini" => "home/.gemini/settings.json".to_owned(),
+        "goose" if cfg!(windows) => format!("home/{data}/Block/goose/config/config.yaml"),
+        "goose" => "home/.config/goose/config.yaml".to_owned(),
         "copilot" => "home/.copilot/mcp-config.json".to_owned(),
         _ => panic!("no host `{host}`"),
     })

@@ -59,11 +59,12 @@ fn a_file_that_may_hold_rules_and_does_not_parse_stops_calls() {
     let file = sandbox.home().join("settings.json");
     let padded = format!("{{}}{}", " ".repeat(4 << 20));
     let nested = format!(r#"{{"a": {}{}}}"#, "[".repeat(64), "]".repeat(64));
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 14] = [
         (b"{\n  \"a\": 1\n  \"b\": 2\n}", "put a comma"),
         (b"{\"a\": \"C:\\xampp\"}", r"backslash in it as \\"),
         ("{“a”: 1}".as_bytes(), "straight double quotes"),
         (b"{\n<<<<<<< HEAD\n}", "merge conflict"),
+        (b"{\"a\": 1\n<<<<<<< HEAD\n}", "merge conflict"),
         (b"{\"a\": \"caf\xe9\"}", "not UTF-8"),
         (b"[]", "must be an object"),
         (br#"{"mcpServers": []}"#, "`mcpServers` must be an object"),

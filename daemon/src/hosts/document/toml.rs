@@ -10,6 +10,7 @@ use super::{
 };
 use crate::error::{Kind, Location, Result};
 use crate::secret::random_id;
+use crate::settings::paste_hint;
 
 /// The one key of the small file that [`Found::text`] is.
 const ENTRY: &str = "entry";
@@ -21,7 +22,9 @@ pub fn entries(file: &HostFile, text: &str) -> Result<Vec<Found>> {
     let parsed = Document::parse(text).map_err(|error| {
         let at =
             error.span().map_or(Location::whole(path), |span| lines.at(span.start.min(text.len())));
-        Kind::InvalidSettings.error(format!("the TOML is not valid: {}", error.message())).at(at)
+        let hint = paste_hint(text, at.line).unwrap_or("correct the syntax at this place");
+        let message = format!("the TOML is not valid: {}", error.message());
+        Kind::InvalidSettings.error(message).at(at).hint(hint)
     })?;
     let Some(servers) = parsed.get(container) else { return Ok(Vec::new()) };
     let servers = servers.as_table_like().ok_or_else(|| {

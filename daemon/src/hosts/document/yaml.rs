@@ -7,6 +7,7 @@ use serde_saphyr::granit_parser::{Event, Parser, StructureStyle};
 
 use super::{EntryId, Found, HostFile, Syntax, check_count};
 use crate::error::{Kind, Location, Result};
+use crate::settings::paste_hint;
 
 /// Fails with the line of the fault. The parser's own message may quote a credential.
 pub fn parse(text: &str) -> Result<Value, u32> {
@@ -47,8 +48,15 @@ pub fn entries(file: &HostFile, text: &str) -> Result<Vec<Found>> {
         let error = Kind::InvalidSettings.error("a line ends in a carriage return alone").at(at(0));
         return Err(error.hint("save the file with LF or CRLF line ends"));
     }
-    let root = parse(text)
-        .map_err(|line| Kind::InvalidSettings.error("the YAML is not valid").at(at(line)))?;
+    let root = parse(text).map_err(|line| {
+        let faulty = text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
+        let hint = match faulty.trim_start_matches(' ').starts_with('\t') {
+            true => "indent with spaces: YAML allows no tabs there",
+            false => "check this line's indentation, quotes and brackets",
+        };
+        let hint = paste_hint(text, line).unwrap_or(hint);
+        Kind::InvalidSettings.error("the YAML is not valid").at(at(line)).hint(hint)
+    })?;
     let entries = named_entries(file, &root).ok_or_else(|| {
         let form = if file.host.syntax == Syntax::YamlList { "a list" } else { "a map" };
         Kind::InvalidSettings.error(format!("`{key}` must be {form}")).at(at(0))

@@ -7,6 +7,7 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 
+use super::paste_hint;
 use crate::error::{Error, Kind, Location, Result};
 
 const MAX_DEPTH: usize = 64;
@@ -201,12 +202,10 @@ impl Cursor<'_> {
             _ if rest.starts_with(['“', '”', '„', '‘', '’', '\'']) => {
                 "write strings between straight double quotes"
             }
-            _ if rest.starts_with("<<<<<<<") => "resolve the merge conflict",
-            _ if rest.starts_with("```") => "remove the lines of backticks around the JSON",
             _ if rest.starts_with('#') => "start a comment with //",
             ParseErrorKind::String(_) => r"close the string, and write each backslash in it as \\",
             ParseErrorKind::ExpectedComma => "put a comma between the two values",
-            _ => "correct the syntax at this place",
+            _ => paste_hint(self.text, at.line).unwrap_or("correct the syntax at this place"),
         };
         let reason = error.kind().to_string().to_lowercase();
         at.error(format!("the JSON is not valid: {reason}")).hint(hint)

@@ -14,6 +14,7 @@ pub(super) mod fields;
 pub mod fuzz;
 mod hook;
 mod inputs;
+mod pasted;
 pub(super) mod permissions;
 mod plugin;
 mod profile;
@@ -41,6 +42,7 @@ pub use entry::{
 };
 pub use hook::{Hook, HookEvent, HookStatus, Matcher, OnFailure, WrittenHook};
 pub use inputs::Inputs;
+pub use pasted::paste_hint;
 pub use permissions::{Action, Permissions, Rule};
 pub use plugin::{Package, Plugin};
 pub use profile::{Profile, may_match_server};
