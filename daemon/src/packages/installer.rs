@@ -26,6 +26,8 @@ pub enum Plan {
     AsWritten,
     /// The user has installed the package globally, and the runner would use that copy.
     Global(Command),
+    /// The server has saved data in npx's copy. It runs there, unless it already runs in the store.
+    DataInNpx(Arc<Installer>),
     Install(Arc<Installer>),
 }
 
@@ -61,7 +63,11 @@ impl Plan {
         };
         match toolchain {
             Ok(toolchain) => {
-                Ok(Self::Install(Arc::new(Installer::new(launch, request, toolchain))))
+                let installer = Arc::new(Installer::new(launch, request, toolchain));
+                Ok(match !must_install && installer.has_data_in_npx() {
+                    true => Self::DataInNpx(installer),
+                    false => Self::Install(installer),
+                })
             }
             Err(error) if must_install => Err(error),
             Err(_) => Ok(Self::AsWritten),
@@ -162,15 +168,26 @@ impl Installer {
         }
     }
 
+    /// Blocks.
+    fn has_data_in_npx(&self) -> bool {
+        self.request.runner == Runner::Npx
+            && server_data::is_among(&npm::npx_cache(&self.stdio().command), &self.request.name)
+    }
+
+    /// `tree` and the store's other versions of the same request. Blocks.
+    fn trees_beside(&self, tree: &Path) -> Vec<PathBuf> {
+        server_data::trees_of(tree.parent().unwrap_or(tree), &self.request)
+    }
+
     /// Copies into `tree` what the server saved in its package while it ran from elsewhere.
     /// Blocks.
     pub fn bring_saved_data(&self, tree: &Path) -> Result<()> {
         if self.request.runner != Runner::Npx {
             return Ok(());
         }
-        let store = tree.parent().unwrap_or(tree).to_owned();
-        let sources = [store, npm::npx_cache(&self.stdio().command)];
-        let sources = sources.iter().flat_map(|trees| server_data::trees_of(trees, &self.request));
+        let mut sources = self.trees_beside(tree);
+        sources.iter().try_for_each(|ours| server_data::follow_deletions(ours))?;
+        sources.push(npm::npx_tree(&self.stdio().command, &self.request));
         Ok(server_data::bring_into(tree, &self.request.name, sources)?)
     }
 
@@ -182,7 +199,7 @@ impl Installer {
         }
         let theirs = npm::npx_tree(&self.stdio().command, &self.request);
         if npm::is_intact(&theirs, &self.request) {
-            server_data::bring_into(&theirs, &self.request.name, [tree.to_owned()])?;
+            server_data::give_to_npx(&theirs, &self.request.name, self.trees_beside(tree))?;
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::installer::{Installer, Plan};
-use self::named_locks::NamedLocks;
+use self::named_locks::{NamedLock, NamedLocks};
 use self::selection::Choice;
 use self::store::{Store, Tree};
 pub use self::updates::Update;
@@ -50,6 +50,17 @@ pub struct Packages {
     /// Held while a selection is read and written. Those who waited share the holder's failure.
     selections: NamedLocks<Option<(Instant, Error)>>,
     failed_installs: Mutex<LruCache<String, Instant>>,
+    store_uses: NamedLocks<StoreUse>,
+}
+
+/// What the starts and processes of one selection share, for as long as one of them lasts. It keeps
+/// them on one copy of the package, since a server may save its data there.
+#[derive(Default)]
+struct StoreUse {
+    /// One of them has chosen the store over npx's copy.
+    has_begun: bool,
+    /// The id of the tree that the latest unlocked process was started from.
+    tree: Option<String>,
 }
 
 /// A start whose outcome the pool has yet to report.
@@ -97,6 +108,7 @@ impl Packages {
             work,
             selections: NamedLocks::default(),
             failed_installs: Mutex::new(LruCache::new(MAX_FAILED_INSTALLS)),
+            store_uses: NamedLocks::default(),
         })
     }
 
@@ -107,17 +119,27 @@ impl Packages {
         launch: &Arc<Launch>,
         progress: Progress,
     ) -> Result<(Spawned, Start)> {
-        let installer = match plan(launch).await? {
+        let (installer, has_data_in_npx) = match plan(launch).await? {
             Plan::AsWritten => return self.spawn_as_written(launch, &progress).await,
             Plan::Global(command) => {
                 return Ok((self.spawner.spawn_command(launch, command).await?, Start(None)));
             }
-            Plan::Install(installer) => installer,
+            Plan::DataInNpx(installer) => (installer, true),
+            Plan::Install(installer) => (installer, false),
         };
+        let store_use = self.store_uses.get(&installer.key);
+        let uses_store = {
+            let mut store_use = store_use.lock().await;
+            store_use.has_begun |= !has_data_in_npx;
+            store_use.has_begun
+        };
+        if !uses_store {
+            return self.spawn_as_written(launch, &progress).await;
+        }
         if let Some(lock) = current_lock(launch)? {
             let tree = self.install(&installer, lock.resolution.clone(), &progress).await;
             let tree = tree.map_err(|error| error.context("its lock cannot be followed"))?;
-            return Ok((self.spawn_from(launch, &installer, tree).await?, Start(None)));
+            return Ok((self.spawn_from(launch, &installer, tree, store_use).await?, Start(None)));
         }
         let can_run_as_written = launch.stdio().is_some_and(|stdio| stdio.refusal.is_none());
         let failed = self.failed_installs.lock().get(&installer.key).copied();
@@ -126,7 +148,12 @@ impl Packages {
         }
         match self.select(&installer, &progress).await {
             Ok((choice, tree)) => {
-                let spawned = self.spawn_from(launch, &installer, tree).await?;
+                if let Some(older) = self.running_with_data(&store_use, &installer, &tree).await {
+                    let spawned = self.spawn_from(launch, &installer, older, store_use).await?;
+                    return Ok((spawned, Start(None)));
+                }
+                store_use.lock().await.tree = Some(tree.id.clone());
+                let spawned = self.spawn_from(launch, &installer, tree, store_use).await?;
                 let start = SelectedStart { packages: self.clone(), installer, choice };
                 Ok((spawned, Start(Some(start))))
             }
@@ -138,6 +165,18 @@ impl Packages {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// The tree that running processes use in place of `selected`, if it holds their data.
+    async fn running_with_data(
+        &self,
+        store_use: &NamedLock<StoreUse>,
+        installer: &Arc<Installer>,
+        selected: &Tree,
+    ) -> Option<Tree> {
+        let id = store_use.lock().await.tree.clone().filter(|id| *id != selected.id)?;
+        let tree = self.store.open(&id, installer).await?;
+        blocking(move || Ok(server_data::is_in(&tree.directory).then_some(tree))).await.ok()?
     }
 
     async fn spawn_as_written(
@@ -156,6 +195,7 @@ impl Packages {
         launch: &Launch,
         installer: &Arc<Installer>,
         tree: Tree,
+        store_use: NamedLock<StoreUse>,
     ) -> Result<Spawned> {
         let (for_start, directory) = (installer.clone(), tree.directory.clone());
         let command = blocking(move || {
@@ -173,7 +213,7 @@ impl Packages {
             if let Err(error) = blocking(move || installer.share_saved_data(&directory)).await {
                 tracing::warn!("a server's data was not copied for `npx`: {}", error.message);
             }
-            drop(tree);
+            drop((tree, store_use));
         });
         Ok(spawned)
     }

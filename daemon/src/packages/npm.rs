@@ -116,9 +116,7 @@ pub fn project_has_copy(stdio: &Stdio, name: &str) -> bool {
 /// How to start the package if `npx` would prefer the project's copy or a global one. Blocks.
 pub fn other_copy(stdio: &Stdio, request: &PackageRequest) -> Option<Plan> {
     let name = &request.name;
-    // A server that has saved data in npx's copy would find it gone in ours.
-    let has_data = || server_data::is_among(&npx_cache(&stdio.command), name);
-    if project_has_copy(stdio, name) || has_data() {
+    if project_has_copy(stdio, name) {
         return Some(Plan::AsWritten);
     }
     let (programs, modules) =

@@ -54,7 +54,7 @@ impl Packages {
         let npx = Command { cwd: user_home(&command), ..command };
         let copying = async {
             let tree = self.installed_by_npx(npx, &request).await?;
-            blocking(move || Ok(server_data::bring_into(&tree, &request.name, sources)?)).await
+            blocking(move || server_data::give_to_npx(&tree, &request.name, sources)).await
         };
         copying.await.map_err(|error| {
             error.context(format!("its data in {} was not copied for `npx`", newest.display()))

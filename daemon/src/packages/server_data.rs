@@ -8,10 +8,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha512};
 
+use crate::error::Result;
 use crate::launch::PackageRequest;
 use crate::secret::random_id;
+use crate::store::private;
 
 /// How many of a package's files are looked at.
 const MAX_FILES: usize = 20_000;
@@ -19,6 +22,16 @@ const MAX_FILES: usize = 20_000;
 const REPLACED: &str = "replaced-data";
 /// How many times a tree's replaced files are kept.
 const KEEP_REPLACED: usize = 20;
+/// The file in one of our trees that holds a [`Given`]. One that cannot be read counts as none.
+const GIVEN: &str = "given-to-npx-v1.json";
+
+/// What one of our trees last gave to npx's copy.
+#[derive(Serialize, Deserialize)]
+struct Given {
+    npx_tree: PathBuf,
+    npx_installed: SystemTime,
+    files: Vec<(PathBuf, SystemTime)>,
+}
 
 fn modified(path: &Path) -> Option<SystemTime> {
     fs::symlink_metadata(path).and_then(|file| file.modified()).ok()
@@ -109,7 +122,7 @@ pub fn bring_into(
         .collect();
     found.sort();
     let (installed, mut done) = (installed(tree), std::collections::HashSet::new());
-    let aside = tree.join(REPLACED).join(jiff::Timestamp::now().as_millisecond().to_string());
+    let aside = new_aside(tree);
     for (time, source, path) in found.into_iter().rev() {
         let target = tree.join(&path);
         let own = modified(&target);
@@ -133,6 +146,51 @@ pub fn bring_into(
     let mut replaced: Vec<_> = paths_in(&tree.join(REPLACED)).collect();
     replaced.sort();
     replaced.iter().rev().skip(KEEP_REPLACED).try_for_each(fs_err::remove_dir_all)
+}
+
+/// Brings what `package` has saved in our trees `sources` into npx's copy, and records that.
+pub fn give_to_npx(npx_tree: &Path, package: &str, sources: Vec<PathBuf>) -> Result<()> {
+    sources.iter().try_for_each(|tree| follow_deletions(tree))?;
+    // Listed first, so that a file that is saved during the copying does not count as given.
+    let lists: Vec<_> = sources.iter().map(|tree| saved_files(tree, package)).collect();
+    bring_into(npx_tree, package, sources.clone())?;
+    let Some(npx_installed) = installed(npx_tree) else { return Ok(()) };
+    for (tree, files) in sources.iter().zip(lists).filter(|(_, files)| !files.is_empty()) {
+        let given = Given { npx_tree: npx_tree.to_owned(), npx_installed, files };
+        private::write_cache(
+            &tree.join(GIVEN),
+            &serde_json::to_vec(&given).map_err(io::Error::from)?,
+        )?;
+    }
+    Ok(())
+}
+
+/// Sets aside each file that `tree` gave to npx's copy and that has since been deleted there.
+/// Clearing npx's cache, or a new install in it, deletes nothing here.
+pub fn follow_deletions(tree: &Path) -> io::Result<()> {
+    let given = fs::read(tree.join(GIVEN)).unwrap_or_default();
+    let Ok(given) = serde_json::from_slice::<Given>(&given) else { return Ok(()) };
+    if installed(&given.npx_tree) != Some(given.npx_installed) {
+        return Ok(());
+    }
+    let aside = new_aside(tree);
+    for (path, time) in given.files {
+        let ours = tree.join(&path);
+        if modified(&ours) == Some(time) && !given.npx_tree.join(&path).try_exists()? {
+            let target = aside.join(path);
+            fs_err::create_dir_all(target.parent().unwrap_or(tree))?;
+            match fs_err::rename(ours, target) {
+                // Another start has just done the same.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                moved => moved?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn new_aside(tree: &Path) -> PathBuf {
+    tree.join(REPLACED).join(jiff::Timestamp::now().as_millisecond().to_string())
 }
 
 fn copy(source: &Path, target: &Path) -> io::Result<()> {

@@ -25,7 +25,9 @@ impl Packages {
                 hasher.add(stdio.lock.as_ref().map_or(selected, |lock| &lock.resolution.tree));
             }
             Ok(Plan::Global(global)) => command = global,
-            Ok(Plan::AsWritten) | Err(_) => has_project_copy = stdio.may_use_workspace,
+            Ok(Plan::AsWritten | Plan::DataInNpx(_)) | Err(_) => {
+                has_project_copy = stdio.may_use_workspace
+            }
         }
         let package = stdio.package.as_ref().filter(|_| has_project_copy);
         let package = package.map(|package| package.name.clone());

@@ -36,7 +36,7 @@ async fn installer(launch: &Arc<Launch>, must_install: bool) -> Result<Arc<Insta
     let launch = launch.clone();
     match blocking(move || Plan::of(&launch, must_install)).await? {
         Plan::Install(installer) => Ok(installer),
-        Plan::AsWritten | Plan::Global(_) => Err(no_package()),
+        Plan::AsWritten | Plan::Global(_) | Plan::DataInNpx(_) => Err(no_package()),
     }
 }
 

@@ -12,7 +12,11 @@ use crate::{about, stored};
 
 /// A file in the package that the running server was installed from, which `PATH` gives away.
 fn beside_server(sandbox: &Sandbox, name: &str) -> std::path::PathBuf {
-    let path = about(sandbox)["env"]["PATH"].as_str().unwrap().to_owned();
+    in_package(&about(sandbox), name)
+}
+
+fn in_package(about: &serde_json::Value, name: &str) -> std::path::PathBuf {
+    let path = about["env"]["PATH"].as_str().unwrap();
     std::path::Path::new(path.split(':').next().unwrap()).with_file_name("demo-server").join(name)
 }
 
@@ -164,4 +168,63 @@ fn what_a_server_saves_after_an_undo_reaches_npx_when_it_stops() {
         let returned = in_npxs_copy(&sandbox, "notes.txt");
         wait_until("the later save", || fs::read_to_string(&returned).unwrap() == "later");
     }
+}
+
+/// Starts the server in a session that stays open, and returns where it would save its notes.
+fn notes_of_session(sandbox: &Sandbox, session: &str) -> std::path::PathBuf {
+    in_package(&sandbox.call("demo.about", &["--session", session]).success().json(), "notes.txt")
+}
+
+/// A user who has run the server under `npx`, and whose server has since saved a file in the store.
+fn with_both_copies(registry: &Registry) -> (Sandbox, std::path::PathBuf) {
+    let sandbox = registry.user("");
+    set_direct(&sandbox, registry, "", false);
+    about(&sandbox);
+    set_direct(&sandbox, registry, "", true);
+    let saved = sandbox.write(notes_of_session(&sandbox, "first"), "kept");
+    (sandbox, saved)
+}
+
+#[test]
+fn sessions_that_overlap_use_one_copy() {
+    let registry = Registry::new(Runner::Npx);
+    let (sandbox, saved) = with_both_copies(&registry);
+    assert_eq!(beside_server(&sandbox, "notes.txt"), saved);
+    wait_until("the copy for npx", || in_npxs_copy(&sandbox, "notes.txt").exists());
+    assert_eq!(notes_of_session(&sandbox, "third"), saved);
+}
+
+#[test]
+fn a_new_version_waits_for_the_processes_that_have_data_in_the_old_one() {
+    let registry = Registry::new(Runner::Npx);
+    let sandbox = registry.user("");
+    let saved = sandbox.write(notes_of_session(&sandbox, "first"), "kept");
+    registry.publish("2.0.0");
+    sandbox.run(&["mcp", "update", "--yes"]).success();
+    assert_eq!(notes_of_session(&sandbox, "second"), saved);
+
+    sandbox.stop_daemon();
+    assert_eq!(about(&sandbox)["version"], "2.0.0");
+    assert_eq!(fs::read_to_string(beside_server(&sandbox, "notes.txt")).unwrap(), "kept");
+}
+
+#[test]
+fn a_file_that_is_deleted_in_npxs_copy_stays_deleted() {
+    let registry = Registry::new(Runner::Npx);
+    let (sandbox, _) = with_both_copies(&registry);
+    sandbox.stop_daemon();
+    fs::remove_file(in_npxs_copy(&sandbox, "notes.txt")).unwrap();
+    assert!(!beside_server(&sandbox, "notes.txt").exists());
+    sandbox.stop_daemon();
+    assert!(!in_npxs_copy(&sandbox, "notes.txt").exists());
+}
+
+#[test]
+fn clearing_npxs_cache_deletes_nothing_in_the_store() {
+    let registry = Registry::new(Runner::Npx);
+    let (sandbox, _) = with_both_copies(&registry);
+    sandbox.stop_daemon();
+    assert!(in_npxs_copy(&sandbox, "notes.txt").exists());
+    fs::remove_dir_all(sandbox.user_home().join(".npm/_npx")).unwrap();
+    assert_eq!(fs::read_to_string(beside_server(&sandbox, "notes.txt")).unwrap(), "kept");
 }
