@@ -66,6 +66,16 @@ fn a_timeout_cancels_the_call_at_the_server() {
     sandbox.call("slow.pid", &["--timeout", "0"]).exits(2).stderr_has("positive number");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_trial_that_lists_keeps_to_the_timeout_and_points_to_no_saved_entry() {
+    let sandbox = with_fixture();
+    let silent = sandbox.run(&["mcp", "try", "--timeout", "0.1", "--", "sleep", "100"]);
+    silent.exits(3).stderr_has("timed out after 0.1 s");
+    let failed = sandbox.run(&["mcp", "try", "--", "sh", "-c", "echo boom >&2; exit 3"]);
+    failed.exits(3).stderr_has("boom").lacks("mcp logs");
+}
+
 #[test]
 fn a_variable_names_the_session() {
     let mut sandbox = with_fixture();
@@ -123,8 +133,8 @@ fn an_example_has_the_shape_of_nested_arguments_and_a_slip_is_refused() {
         sandbox.call("files.edit", &[&edits, slip]).exits(2).stderr_has("did you mean `dryRun`?");
     }
     assert!(journal.calls("edit").is_empty());
-    for extra in ["dryRun=true", "dryrun:=true", "unrelated=1"] {
-        sandbox.call("files.edit", &[&edits, extra]);
-    }
+    sandbox.call("files.edit", &[&edits, "dryRun=true"]).lacks("does not declare");
+    sandbox.call("files.edit", &[&edits, "dryrun:=true"]).stderr_has("does not declare `dryrun`");
+    sandbox.call("files.edit", &[&edits, "dry=true"]).stderr_has("does not declare `dry`");
     assert_eq!(journal.calls("edit").len(), 3);
 }

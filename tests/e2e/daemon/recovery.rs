@@ -14,9 +14,11 @@ fn a_paused_daemon_is_reported_and_not_replaced() {
     let pid = start(&sandbox);
     process::signal(pid, Signal::Stop);
     let unanswered = sandbox.run(&["mcp", "list"]);
+    let limited = sandbox.call("sample.explain_exit_code", &["code=0", "--timeout", "0.1"]);
     let waiting = sandbox.clarvis(&["mcp", "list"]).spawn();
     process::signal(pid, Signal::Continue);
     unanswered.exits(3).stderr_has(&format!("(pid {pid}) did not answer"));
+    limited.exits(3).stderr_has("timed out after 0.1 s");
     waiting.finish().success();
     assert_eq!((sandbox.daemon_pid(), daemons_started(&sandbox)), (pid, 1));
 }

@@ -1,6 +1,10 @@
 //! `clarvis mcp call`, `prompt` and `read`: one request each.
 
-use clarvis_proto::v1::{CallToolRequest, GetPromptRequest, ReadResourceRequest, SessionRef};
+use std::time::Duration;
+
+use clarvis_proto::v1::{
+    CallToolRequest, GetPromptRequest, ProblemKind, ReadResourceRequest, SessionRef,
+};
 
 use super::{arguments, result};
 use crate::connect::{Link, connect};
@@ -9,6 +13,9 @@ use crate::failure::{Failure, Result};
 use crate::follow::follow;
 use crate::json::JsonRef;
 use crate::{clients, output};
+
+/// How long after `--timeout` the daemon may take to report it, which it does with more detail.
+const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct CallArgs {
@@ -30,7 +37,7 @@ pub struct CallFlags {
     args: Option<String>,
     /// Give up, and cancel the call, after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<f64>,
+    pub timeout: Option<f64>,
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {
@@ -74,7 +81,18 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
             .hint(format!("name a tool as SERVER.TOOL, such as `{}.{word}`", args.tool)));
     }
     let request = args.flags.request(context.one_shot()?, args.tool, &args.arguments)?;
-    send_call(context, &connect().await?, request).await
+    within(request.timeout_seconds, async { send_call(context, &connect().await?, request).await })
+        .await
+}
+
+/// Holds `work` to `--timeout` where the daemon does not, as when the daemon itself is paused.
+pub async fn within(timeout: Option<f64>, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let Some(seconds) = timeout else { return work.await };
+    let limit = Duration::from_secs_f64(seconds) + TIMEOUT_GRACE;
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+        Err(Failure::new(ProblemKind::TimedOut, format!("timed out after {seconds} s"))
+            .hint("a call may have taken effect; `clarvis doctor` looks for what is stuck"))
+    })
 }
 
 pub async fn send_call(context: &Context, link: &Link, request: CallToolRequest) -> Result<()> {

@@ -27,13 +27,15 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    use_server(context, args).await.map_err(|failure| match failure.kind() {
-        // The daemon's hints are about a saved entry, and this server has none.
-        ProblemKind::NeedsLogin => failure.hint(
-            "pass a credential with `--header`; for an OAuth login, save the server with \
+    invoke::within(args.flags.timeout, use_server(context, args)).await.map_err(|failure| {
+        match failure.kind() {
+            // The daemon's hints are about a saved entry, and this server has none.
+            ProblemKind::NeedsLogin => failure.hint(
+                "pass a credential with `--header`; for an OAuth login, save the server with \
              `clarvis mcp add` and run `clarvis mcp login`",
-        ),
-        _ => failure,
+            ),
+            _ => failure,
+        }
     })
 }
 

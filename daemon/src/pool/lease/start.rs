@@ -108,9 +108,12 @@ impl Lease {
         let Ok(started) = timeout(limit, self.wait_for_start(&instance, frontend)).await else {
             instance.keep_for(Purpose::Retry);
             let message = format!("it timed out: it is still starting after {} s", limit.as_secs());
-            return Err(Kind::TimedOut.error(message).hint(
-                "the start goes on, so try again soon; `startup_timeout_sec` sets a longer wait",
-            ));
+            return Err(Kind::TimedOut.error(message).hint(match self.spec.is_trial() {
+                true => "check that it is an MCP server; `clarvis mcp add` lets a slow start go on",
+                false => {
+                    "the start goes on, so try again soon; `startup_timeout_sec` sets a longer wait"
+                }
+            }));
         };
         started
     }
@@ -157,7 +160,9 @@ impl Lease {
             error = error.of_server(server, what_happened);
         }
         error.location = error.location.or_else(|| self.spec.declared.source.clone().map(Box::new));
-        error.hint.get_or_insert_with(|| log_hint(server));
+        if !self.spec.is_trial() {
+            error.hint.get_or_insert_with(|| log_hint(server));
+        }
         error
     }
 

@@ -1,10 +1,12 @@
 //! Finding a tool's definition, and making its arguments ready to send.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::context::{Initiator, ToolCall};
 use super::{ServerRequest, policy, typing, validation};
-use crate::error::{Cause, Error, Kind, Result};
+use crate::error::{Cause, Error, Kind, Result, shell_word};
+use crate::frontend::Notice;
 use crate::json::{Json, Members};
 use crate::mcp::catalog::{CatalogEntry, ListKind};
 use crate::session::identity::look_up;
@@ -134,13 +136,15 @@ async fn fill_and_validate(
     let is_quick = size <= SMALL_INPUT && validation::is_quick(tool);
     let (identity, tool, given, text_arguments) =
         (call.identity.clone(), tool.clone(), given.clone(), text_arguments.to_vec());
+    let is_typed = matches!(call.context.initiator, Initiator::Person);
     let work = move || {
         let schema = validation::input_schema(&tool);
+        let declared = typing::declared_names(&schema);
         let arguments = if text_arguments.is_empty() {
             given
         } else {
             let names = Vec::from_iter(text_arguments.iter().map(|(name, _)| name.as_str()));
-            if let Some((name, meant)) = typing::misspelt(&schema, &names) {
+            if let Some((name, meant)) = typing::misspelt(&declared, &names) {
                 let hint = format!("did you mean `{meant}`? `{name}:=JSON` sends it as it is");
                 let message = format!("`{identity}` has no argument `{name}`");
                 return Err(Kind::InvalidArgument.error(message).hint(hint));
@@ -148,9 +152,25 @@ async fn fill_and_validate(
             typing::merge(&schema, &given, &text_arguments)
         };
         let arguments = typing::with_required_defaults(&schema, arguments);
-        validation::check(&identity, &tool, &schema, &arguments).map(|()| arguments)
+        validation::check(&identity, &tool, &schema, &arguments)?;
+        let warning = is_typed.then(|| undeclared(&identity, &declared, &arguments)).flatten();
+        Ok((arguments, warning))
     };
-    if is_quick { work() } else { blocking(work).await }
+    let (arguments, warning) = if is_quick { work() } else { blocking(work).await }?;
+    if let Some(warning) = warning {
+        call.context.frontend.report(Notice::Warning(warning));
+    }
+    Ok(arguments)
+}
+
+/// A warning about the first of `arguments` that is not among the `declared` ones.
+fn undeclared(identity: &str, declared: &[&str], arguments: &Json) -> Option<Error> {
+    let declared: HashSet<_> = declared.iter().copied().collect();
+    let given = (!declared.is_empty()).then(|| arguments.members())??;
+    let name = given.iter().map(|(name, _)| name).find(|name| !declared.contains(&**name))?;
+    let message = format!("`{identity}` does not declare `{name:.100}`, and may ignore it");
+    let hint = format!("`clarvis mcp tools {}` shows its arguments", shell_word(identity));
+    Some(Kind::InvalidArgument.error(message).hint(hint))
 }
 
 /// Checks arguments that a hook has rewritten.

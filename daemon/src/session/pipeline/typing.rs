@@ -86,22 +86,27 @@ pub fn merge(schema: &Value, base: &Json, texts: &[(String, String)]) -> Json {
     members.to_json()
 }
 
-/// The first of `names` that looks like a slip for a declared argument, and that argument. Most
-/// servers ignore what they do not know, so `dryrun=true` for `dryRun` would be a real run.
-pub fn misspelt<'a>(schema: &'a Value, names: &[&'a str]) -> Option<(&'a str, &'a str)> {
+/// The names of the arguments that `schema` declares. It is empty if others are welcome too.
+pub fn declared_names(schema: &Value) -> Vec<&str> {
     let objects = alternatives(schema, [schema]);
     let takes_others = |object: &&Value| {
         object.get("additionalProperties").is_some_and(|others| others != false)
             || object.get("patternProperties").is_some()
     };
     if objects.iter().any(takes_others) {
-        return None;
+        return Vec::new();
     }
-    let properties = objects.iter().filter_map(|object| object["properties"].as_object());
-    let declared = || properties.clone().flat_map(|all| all.keys().map(String::as_str));
-    let unknown = names.iter().filter(|name| declared().all(|known| known != **name));
+    let properties = objects.into_iter().filter_map(|object| object["properties"].as_object());
+    properties.flat_map(|all| all.keys().map(String::as_str)).collect()
+}
+
+/// The first of `names` that looks like a slip for a declared argument, and that argument. Most
+/// servers ignore what they do not know, so `dryrun=true` for `dryRun` would be a real run.
+pub fn misspelt<'a>(declared: &[&'a str], names: &[&'a str]) -> Option<(&'a str, &'a str)> {
+    let unknown = names.iter().filter(|name| !declared.contains(name));
     unknown.filter(|name| SLIP_LENGTHS.contains(&name.len())).find_map(|name| {
-        Some((*name, closest(name, declared().filter(|known| !names.contains(known)))?))
+        let unused = declared.iter().copied().filter(|known| !names.contains(known));
+        Some((*name, closest(name, unused)?))
     })
 }
 
