@@ -254,7 +254,7 @@ async fn clash(
     };
     let reason =
         Kind::InvalidSettings.error(format!("Clarvis has a server of that name that {how}"));
-    Ok(Some(reason.hint("rename one of the two, or remove this one with `clarvis mcp remove`")))
+    Ok(Some(reason.hint("make the two alike, or rename one of them, and run this again")))
 }
 
 /// VS Code and Continue keep such values to themselves.

@@ -211,7 +211,7 @@ async fn update(
     if context.json {
         report_json(packages)?;
     } else {
-        packages.iter().for_each(note_held_back);
+        packages.iter().filter(|package| package.update_id.is_empty()).for_each(note_held_back);
     }
     match is_unconfirmed {
         true => Err(Failure::usage("nothing was updated, since there is no terminal to ask on")
