@@ -60,10 +60,15 @@ pub async fn undo(core: &Core, caller: &Arc<Caller>, file: HostFile, mode: Mode)
                 && moved.workspace.as_deref() == written.id.project.as_deref().map(Path::new)
         };
         let Some(moved) = report.entries.iter_mut().find(is_row) else { continue };
-        if let Some(stdio) = theirs.stdio().filter(|_| mode == Mode::Apply)
-            && let Err(error) = core.packages.return_data_to_host(stdio, caller).await
-        {
-            moved.note(error);
+        if let Some(stdio) = theirs.stdio().filter(|_| mode == Mode::Apply) {
+            match core.packages.return_data_to_host(stdio, caller).await {
+                // Sessions that are still open then use the same copy as the host's new ones.
+                Ok(in_store) => {
+                    let ended = core.pool.end_processes(&in_store).await;
+                    core.packages.wait_for_last_data(&ended).await;
+                }
+                Err(error) => moved.note(error),
+            }
         }
         let Some(ours) = ours else { continue };
         let keys = match &has_settings {
@@ -112,11 +117,15 @@ fn restore(edit: &mut Edit<'_>, written: Written) -> Option<Moved> {
         (Some(found), Some(original), _) if found.launch == original.launch => return None,
         (None, Some(_), _) => Kind::NotFound.error("it has been removed since"),
         (Some(found), ..) => {
+            let hint = match written.original {
+                Some(_) => format!("its old form is in {}", edit.backups.display()),
+                None => "Clarvis added it, so remove it in the host if you do not want it".into(),
+            };
             edit.written.insert(written.id.clone(), written);
             Kind::InvalidSettings
                 .error("how it is started has been edited since")
                 .at(found.at.clone())
-                .hint(format!("its old form is in {}", edit.backups.display()))
+                .hint(hint)
         }
     };
     moved.outcome = Outcome::Skipped;

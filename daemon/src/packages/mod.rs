@@ -15,16 +15,20 @@ mod store;
 mod updates;
 mod uv;
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::installer::{Installer, Plan};
 use self::named_locks::{NamedLock, NamedLocks};
+use self::return_data::share_saved_data;
 use self::selection::Choice;
 use self::store::{Store, Tree};
 pub use self::updates::Update;
@@ -51,6 +55,8 @@ pub struct Packages {
     selections: NamedLocks<Option<(Instant, Error)>>,
     failed_installs: Mutex<LruCache<String, Instant>>,
     store_uses: NamedLocks<StoreUse>,
+    /// By its id, the tree of each running process that no lock keeps in the store.
+    unlocked_processes: watch::Sender<HashMap<u32, PathBuf>>,
 }
 
 /// What the starts and processes of one selection share, for as long as one of them lasts. It keeps
@@ -109,6 +115,7 @@ impl Packages {
             selections: NamedLocks::default(),
             failed_installs: Mutex::new(LruCache::new(MAX_FAILED_INSTALLS)),
             store_uses: NamedLocks::default(),
+            unlocked_processes: watch::Sender::default(),
         })
     }
 
@@ -191,7 +198,7 @@ impl Packages {
     }
 
     async fn spawn_from(
-        &self,
+        self: &Arc<Self>,
         launch: &Launch,
         installer: &Arc<Installer>,
         tree: Tree,
@@ -204,16 +211,20 @@ impl Packages {
         })
         .await?;
         let spawned = self.spawner.spawn_command(launch, command).await?;
-        let (gone, installer, work) =
-            (spawned.process.gone(), installer.clone(), self.work.clone());
+        let (gone, installer) = (spawned.process.gone(), installer.clone());
+        let (packages, pid) = (self.clone(), spawned.process.pid());
+        if launch.stdio().is_some_and(|stdio| stdio.lock.is_none()) {
+            self.unlocked_processes
+                .send_modify(|all| drop(all.insert(pid, tree.directory.clone())));
+        }
         tokio::spawn(async move {
+            // Also at the start, since a daemon that is killed does nothing at the end.
+            share_saved_data(&installer, &tree).await;
             gone.await;
-            let _work = work.track();
-            let directory = tree.directory.clone();
-            if let Err(error) = blocking(move || installer.share_saved_data(&directory)).await {
-                tracing::warn!("a server's data was not copied for `npx`: {}", error.message);
-            }
+            let _work = packages.work.track();
+            share_saved_data(&installer, &tree).await;
             drop((tree, store_use));
+            packages.unlocked_processes.send_modify(|all| drop(all.remove(&pid)));
         });
         Ok(spawned)
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::installer::user_home;
+use super::installer::{Installer, user_home};
+use super::store::Tree;
 use super::{Packages, npm, server_data};
 use crate::error::{Kind, Result};
 use crate::launch::{Command, Launch, PackageRequest, Runner};
@@ -17,10 +18,24 @@ const INSTALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: usize = 1 << 20;
 
 impl Packages {
-    /// For a host that is about to run `entry` itself again.
-    pub async fn return_data_to_host(&self, entry: &StdioEntry, caller: &Caller) -> Result<()> {
+    /// For a host that is about to run `entry` itself again. Gives the ids of the processes that
+    /// would go on saving in the store, and that start in npx's copy once they have ended.
+    pub async fn return_data_to_host(
+        &self,
+        entry: &StdioEntry,
+        caller: &Caller,
+    ) -> Result<Vec<u32>> {
         let hint = "copy that to a place of its own, and point the host's entry at it";
-        self.return_data(host_command(entry, caller)).await.map_err(|error| error.hint(hint))
+        let trees = self.return_data(host_command(entry, caller)).await;
+        let trees = trees.map_err(|error| error.hint(hint))?;
+        let processes = self.unlocked_processes.borrow();
+        Ok(processes.iter().filter(|(_, tree)| trees.contains(tree)).map(|(pid, _)| *pid).collect())
+    }
+
+    /// Waits until these processes have ended, and npx's copy has what they saved last.
+    pub async fn wait_for_last_data(&self, pids: &[u32]) {
+        let mut processes = self.unlocked_processes.subscribe();
+        let _ = processes.wait_for(|all| !pids.iter().any(|pid| all.contains_key(pid))).await;
     }
 
     /// For a launch that is about to run as it is written.
@@ -33,15 +48,15 @@ impl Packages {
             Ok(stdio.map(|stdio| stdio.command.clone()))
         });
         match command.await? {
-            Some(command) => self.return_data(command).await,
+            Some(command) => self.return_data(command).await.map(drop),
             None => Ok(()),
         }
     }
 
     /// If `command` runs `npx`, copies the files that its server has saved inside its package to
-    /// the copy that `npx` runs. The store keeps its own.
-    async fn return_data(&self, command: Command) -> Result<()> {
-        let Some(request) = npx_request(&command) else { return Ok(()) };
+    /// the copy that `npx` runs. The store keeps its own. Gives the server's trees, if it has data.
+    async fn return_data(&self, command: Command) -> Result<Vec<PathBuf>> {
+        let Some(request) = npx_request(&command) else { return Ok(Vec::new()) };
         let (trees, wanted) = (self.store.trees_directory(), request.clone());
         let (sources, newest) = blocking(move || {
             let sources = server_data::trees_of(&trees, &wanted);
@@ -49,12 +64,15 @@ impl Packages {
             Ok((sources, newest))
         })
         .await?;
-        let Some(newest) = newest else { return Ok(()) };
+        let Some(newest) = newest else { return Ok(Vec::new()) };
         // Away from any project, which may have a copy of its own.
         let npx = Command { cwd: user_home(&command), ..command };
         let copying = async {
             let tree = self.installed_by_npx(npx, &request).await?;
-            blocking(move || server_data::give_to_npx(&tree, &request.name, sources)).await
+            blocking(move || {
+                server_data::give_to_npx(&tree, &request.name, sources.clone()).map(|()| sources)
+            })
+            .await
         };
         copying.await.map_err(|error| {
             error.context(format!("its data in {} was not copied for `npx`", newest.display()))
@@ -95,6 +113,14 @@ impl Packages {
             false => Err(Kind::Unreachable.error(format!("`npx` {exit}, and has no copy"))),
         })
         .await
+    }
+}
+
+/// Gives npx's copy, if there is one, what a server that runs from `tree` has saved.
+pub(super) async fn share_saved_data(installer: &Arc<Installer>, tree: &Tree) {
+    let (installer, directory) = (installer.clone(), tree.directory.clone());
+    if let Err(error) = blocking(move || installer.share_saved_data(&directory)).await {
+        tracing::warn!("a server's data was not copied for `npx`: {}", error.message);
     }
 }
 

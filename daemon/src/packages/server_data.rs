@@ -30,7 +30,7 @@ const GIVEN: &str = "given-to-npx-v1.json";
 struct Given {
     npx_tree: PathBuf,
     npx_installed: SystemTime,
-    files: Vec<(PathBuf, SystemTime)>,
+    files: Vec<PathBuf>,
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -138,7 +138,11 @@ pub fn bring_into(
         let after = installed.map_or(time, |at| time.max(at + Duration::from_millis(1)));
         // Half a copy would count as the newest, so it is made outside the package.
         let draft = tree.join(format!("draft-{}", random_id()));
-        copy(&source, &draft)?;
+        match copy(&source, &draft) {
+            // A running server's temporary file, which it has renamed since.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !source.exists() => continue,
+            copied => copied?,
+        }
         fs::File::options().write(true).open(&draft)?.set_modified(after)?;
         fs_err::create_dir_all(target.parent().unwrap_or(tree))?;
         fs_err::rename(draft, target)?;
@@ -156,6 +160,7 @@ pub fn give_to_npx(npx_tree: &Path, package: &str, sources: Vec<PathBuf>) -> Res
     bring_into(npx_tree, package, sources.clone())?;
     let Some(npx_installed) = installed(npx_tree) else { return Ok(()) };
     for (tree, files) in sources.iter().zip(lists).filter(|(_, files)| !files.is_empty()) {
+        let files = files.into_iter().map(|(path, _)| path).collect();
         let given = Given { npx_tree: npx_tree.to_owned(), npx_installed, files };
         private::write_cache(
             &tree.join(GIVEN),
@@ -165,8 +170,8 @@ pub fn give_to_npx(npx_tree: &Path, package: &str, sources: Vec<PathBuf>) -> Res
     Ok(())
 }
 
-/// Sets aside each file that `tree` gave to npx's copy and that has since been deleted there.
-/// Clearing npx's cache, or a new install in it, deletes nothing here.
+/// Sets aside each file that `tree` gave to npx's copy and that was deleted there after its last
+/// save here. Clearing npx's cache, or a new install in it, deletes nothing here.
 pub fn follow_deletions(tree: &Path) -> io::Result<()> {
     let given = fs::read(tree.join(GIVEN)).unwrap_or_default();
     let Ok(given) = serde_json::from_slice::<Given>(&given) else { return Ok(()) };
@@ -174,9 +179,11 @@ pub fn follow_deletions(tree: &Path) -> io::Result<()> {
         return Ok(());
     }
     let aside = new_aside(tree);
-    for (path, time) in given.files {
-        let ours = tree.join(&path);
-        if modified(&ours) == Some(time) && !given.npx_tree.join(&path).try_exists()? {
+    for path in given.files {
+        let (ours, theirs) = (tree.join(&path), given.npx_tree.join(&path));
+        // A deletion dates the directory that held the file.
+        let deleted = || theirs.ancestors().find_map(modified);
+        if !theirs.try_exists()? && modified(&ours).is_some_and(|saved| Some(saved) <= deleted()) {
             let target = aside.join(path);
             fs_err::create_dir_all(target.parent().unwrap_or(tree))?;
             match fs_err::rename(ours, target) {

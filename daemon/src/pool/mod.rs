@@ -89,6 +89,15 @@ impl Pool {
         running.collect()
     }
 
+    /// Ends the servers with these process ids. Each starts anew at its next request. Gives the
+    /// ids of those that it found.
+    pub async fn end_processes(&self, pids: &[u32]) -> Vec<u32> {
+        let mut instances = self.groups.instances();
+        instances.retain(|instance| instance.pid().is_some_and(|pid| pids.contains(&pid)));
+        restart::end(&instances).await;
+        instances.iter().filter_map(|instance| instance.pid()).collect()
+    }
+
     /// Fires when a cached catalog or a login changes, which may concern any session.
     pub fn changes(&self) -> tokio::sync::watch::Receiver<()> {
         self.context.changed.subscribe()

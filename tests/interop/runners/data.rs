@@ -157,17 +157,29 @@ fn in_npxs_copy(sandbox: &Sandbox, name: &str) -> std::path::PathBuf {
 }
 
 #[test]
-fn what_a_server_saves_after_an_undo_reaches_npx_when_it_stops() {
+fn what_a_locked_server_saves_after_an_undo_reaches_npx_when_it_stops() {
     let registry = Registry::new(Runner::Npx);
     for stop in [&["session", "close", "open"][..], &["daemon", "stop"]] {
         let (sandbox, saved) = adopted_with_data(&registry, "");
-        sandbox.call("demo.about", &["--session", "open"]).success();
+        sandbox.run(&["mcp", "lock"]).success();
+        assert_eq!(notes_of_session(&sandbox, "open"), saved);
         sandbox.run(&["mcp", "adopt", "claude", "--undo"]).success();
         sandbox.write(saved, "later");
         sandbox.run(stop).success();
         let returned = in_npxs_copy(&sandbox, "notes.txt");
         wait_until("the later save", || fs::read_to_string(&returned).unwrap() == "later");
     }
+}
+
+#[test]
+fn an_undo_moves_an_open_session_to_npxs_copy() {
+    let registry = Registry::new(Runner::Npx);
+    let (sandbox, saved) = adopted_with_data(&registry, "");
+    assert_eq!(notes_of_session(&sandbox, "open"), saved);
+    sandbox.run(&["mcp", "adopt", "claude", "--undo"]).success();
+    let moved = notes_of_session(&sandbox, "open");
+    assert_eq!(moved, in_npxs_copy(&sandbox, "notes.txt"));
+    assert_eq!(fs::read_to_string(moved).unwrap(), "kept");
 }
 
 /// Starts the server in a session that stays open, and returns where it would save its notes.
@@ -217,6 +229,22 @@ fn a_file_that_is_deleted_in_npxs_copy_stays_deleted() {
     assert!(!beside_server(&sandbox, "notes.txt").exists());
     sandbox.stop_daemon();
     assert!(!in_npxs_copy(&sandbox, "notes.txt").exists());
+}
+
+#[test]
+fn a_deletion_in_npxs_copy_also_takes_what_was_saved_before_it() {
+    let registry = Registry::new(Runner::Npx);
+    let (sandbox, saved) = with_both_copies(&registry);
+    sandbox.stop_daemon();
+    // As after a daemon that was killed, npx's copy lacks this.
+    sandbox.write(&saved, "later");
+    fs::remove_file(in_npxs_copy(&sandbox, "notes.txt")).unwrap();
+    assert!(!beside_server(&sandbox, "notes.txt").exists());
+    sandbox.stop_daemon();
+
+    sandbox.write(&saved, "after the deletion");
+    let notes = beside_server(&sandbox, "notes.txt");
+    assert_eq!(fs::read_to_string(notes).unwrap(), "after the deletion");
 }
 
 #[test]
