@@ -65,7 +65,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// What a server answered, for the layers that act on it.
+/// What lies behind an error, for the layers that act on it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// A JSON-RPC `error` object.
@@ -76,6 +76,8 @@ pub enum Cause {
     Challenge(String),
     /// The server has forgotten the protocol session, and did not run the request.
     SessionExpired,
+    /// An edit or a restart ended the start that the request waited for, so it was not sent.
+    StartReplaced,
     /// Clarvis refused, in words that quote a hook or a person. This says why without the quote.
     Refusal(String),
 }
@@ -148,6 +150,10 @@ impl Error {
 
     pub fn cause(&self) -> Option<&Cause> {
         self.cause.as_deref()
+    }
+
+    pub fn is_replaced_start(&self) -> bool {
+        self.cause() == Some(&Cause::StartReplaced)
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::spec::{Key, ServerSpec};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Cause, Error, Kind, Result};
 use crate::mcp::connection::Connection;
 use crate::mcp::offer::Offer;
 use crate::process::Process;
@@ -94,6 +94,13 @@ pub struct Instance {
 /// The reason for a stop that nothing went wrong to cause.
 pub fn stopped() -> Error {
     Kind::Unreachable.error("it was stopped")
+}
+
+fn start_replaced() -> Error {
+    Kind::Unreachable
+        .error("it was changed or restarted during its start")
+        .hint("nothing was sent to it, so try again")
+        .caused_by(Cause::StartReplaced)
 }
 
 /// Counts as a request in flight: the instance is not idle, and a drain waits for it.
@@ -223,7 +230,7 @@ impl Instance {
     /// Stops it once the requests in flight have finished.
     pub fn drain(&self) {
         self.change_state(|state| match state {
-            InstanceState::Starting => Some(InstanceState::Stopping(stopped())),
+            InstanceState::Starting => Some(InstanceState::Stopping(start_replaced())),
             InstanceState::Running { .. } => Some(InstanceState::Draining),
             _ => None,
         });
@@ -279,7 +286,7 @@ impl Instance {
         self.wait_for(|state| match state {
             InstanceState::Starting => None,
             InstanceState::Running { connection, .. } => Some(Ok(connection.clone())),
-            InstanceState::Draining => Some(Err(stopped())),
+            InstanceState::Draining => Some(Err(start_replaced())),
             InstanceState::Stopping(why) | InstanceState::Stopped(why) => Some(Err(why.clone())),
         })
         .await

@@ -79,7 +79,7 @@ impl ServerSpec {
     }
 
     /// True for the unsaved server of `mcp try`, of which nothing is remembered.
-    pub(super) fn is_trial(&self) -> bool {
+    pub fn is_trial(&self) -> bool {
         self.declared.scope == Scope::User && self.declared.source.is_none()
     }
 

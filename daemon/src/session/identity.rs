@@ -45,7 +45,9 @@ pub async fn look_up(
         let longer = || names().find(|known| name.len() >= 4 && known.starts_with(name));
         let known = closest(name, names()).or_else(longer);
         let hint = match known {
+            Some(known) if lease.spec.is_trial() => format!("did you mean `{known}`?"),
             Some(known) => format!("did you mean `{server}.{known}`?"),
+            None if lease.spec.is_trial() => "without `--call`, it lists them".to_owned(),
             None => format!("`clarvis mcp {noun}s {}` lists them", shell_word(server)),
         };
         Kind::NotFound

@@ -132,6 +132,21 @@ impl Session {
         kind: ListKind,
         frontend: Option<&FrontendHandle>,
     ) -> Result<Option<ServerCatalog>> {
+        match self.offered_once(server, kind, frontend).await {
+            Err(error) if error.is_replaced_start() => {
+                self.refresh().await?;
+                Box::pin(self.offered_once(server, kind, frontend)).await
+            }
+            offered => offered,
+        }
+    }
+
+    async fn offered_once(
+        &self,
+        server: &str,
+        kind: ListKind,
+        frontend: Option<&FrontendHandle>,
+    ) -> Result<Option<ServerCatalog>> {
         let lease = self.lease(server).await?;
         let known = lease.known().await.filter(|known| known.list(kind).is_some());
         let catalog = match (frontend, known) {

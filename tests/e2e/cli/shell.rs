@@ -61,9 +61,17 @@ fn a_timeout_cancels_the_call_at_the_server() {
     let sandbox = with_fixture();
     let journal = sandbox.add_fixture("slow", &[], json!({"shared": true}));
     sandbox.call("slow.pid", &[]).success();
-    sandbox.call("slow.hang", &["--timeout", "1"]).exits(3).stderr_has("timed out after 1 s");
+    sandbox.call("slow.hang", &["--timeout", "1"]).exits(3).stderr_has("1 s (outcome unknown)");
     journal.wait_received("notifications/cancelled", 1);
     sandbox.call("slow.pid", &["--timeout", "0"]).exits(2).stderr_has("positive number");
+}
+
+#[test]
+fn a_timeout_during_the_start_says_that_nothing_was_sent() {
+    let sandbox = with_fixture();
+    sandbox.add_fixture("slow", &["--start-gate", "never"], json!({}));
+    let failed = sandbox.call("slow.pid", &["--timeout", "0.1"]).exits(3);
+    failed.stderr_has("before it was sent").lacks("outcome unknown");
 }
 
 #[cfg(unix)]
@@ -71,7 +79,7 @@ fn a_timeout_cancels_the_call_at_the_server() {
 fn a_trial_that_lists_keeps_to_the_timeout_and_points_to_no_saved_entry() {
     let sandbox = with_fixture();
     let silent = sandbox.run(&["mcp", "try", "--timeout", "0.1", "--", "sleep", "100"]);
-    silent.exits(3).stderr_has("timed out after 0.1 s");
+    silent.exits(3).stderr_has("timed out after 0.1 s").lacks("taken effect");
     let failed = sandbox.run(&["mcp", "try", "--", "sh", "-c", "echo boom >&2; exit 3"]);
     failed.exits(3).stderr_has("boom").lacks("mcp logs");
 }

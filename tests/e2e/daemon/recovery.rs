@@ -18,7 +18,7 @@ fn a_paused_daemon_is_reported_and_not_replaced() {
     let waiting = sandbox.clarvis(&["mcp", "list"]).spawn();
     process::signal(pid, Signal::Continue);
     unanswered.exits(3).stderr_has(&format!("(pid {pid}) did not answer"));
-    limited.exits(3).stderr_has("timed out after 0.1 s");
+    limited.exits(3).stderr_has("timed out after 0.1 s").stderr_has("nothing was sent");
     waiting.finish().success();
     assert_eq!((sandbox.daemon_pid(), daemons_started(&sandbox)), (pid, 1));
 }

@@ -91,3 +91,17 @@ async fn a_slow_start_is_reported_and_holds_up_nobody() {
     assert!(private_call.seen.contains(&activity::Kind::Starting("own".into())));
     assert_eq!((common.starts().len(), own.starts().len()), (1, 1));
 }
+
+#[test]
+fn a_request_follows_an_edit_that_ends_the_start_that_it_waits_for() {
+    for request in [&["mcp", "call", "fx.echo", "text=echo"][..], &["mcp", "tools", "fx"]] {
+        let sandbox = Sandbox::new();
+        let journal = sandbox.add_fixture("fx", &["--start-gate", "never"], json!({}));
+        let waiting = sandbox.clarvis(request).spawn();
+        wait_until("the start", || !journal.starts().is_empty());
+        sandbox.add_fixture("fx", &[], json!({}));
+        // A request makes the daemon read the settings at once.
+        sandbox.server("fx");
+        waiting.finish().success().stdout_has("echo");
+    }
+}

@@ -1,11 +1,8 @@
 //! `clarvis mcp call`, `prompt` and `read`: one request each.
 
-use std::time::Duration;
+use clarvis_proto::v1::{CallToolRequest, GetPromptRequest, ReadResourceRequest, SessionRef};
 
-use clarvis_proto::v1::{
-    CallToolRequest, GetPromptRequest, ProblemKind, ReadResourceRequest, SessionRef,
-};
-
+use super::deadline::{Deadline, Step};
 use super::{arguments, result};
 use crate::connect::{Link, connect};
 use crate::context::Context;
@@ -13,9 +10,6 @@ use crate::failure::{Failure, Result};
 use crate::follow::follow;
 use crate::json::JsonRef;
 use crate::{clients, output};
-
-/// How long after `--timeout` the daemon may take to report it, which it does with more detail.
-const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct CallArgs {
@@ -81,18 +75,9 @@ pub async fn call(context: &Context, args: CallArgs) -> Result<()> {
             .hint(format!("name a tool as SERVER.TOOL, such as `{}.{word}`", args.tool)));
     }
     let request = args.flags.request(context.one_shot()?, args.tool, &args.arguments)?;
-    within(request.timeout_seconds, async { send_call(context, &connect().await?, request).await })
-        .await
-}
-
-/// Holds `work` to `--timeout` where the daemon does not, as when the daemon itself is paused.
-pub async fn within(timeout: Option<f64>, work: impl Future<Output = Result<()>>) -> Result<()> {
-    let Some(seconds) = timeout else { return work.await };
-    let limit = Duration::from_secs_f64(seconds) + TIMEOUT_GRACE;
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-        Err(Failure::new(ProblemKind::TimedOut, format!("timed out after {seconds} s"))
-            .hint("a call may have taken effect; `clarvis doctor` looks for what is stuck"))
-    })
+    let deadline = Deadline::after(request.timeout_seconds);
+    let link = deadline.bound(Step::Connecting, connect()).await?;
+    deadline.bound(Step::Calling, send_call(context, &link, request)).await
 }
 
 pub async fn send_call(context: &Context, link: &Link, request: CallToolRequest) -> Result<()> {

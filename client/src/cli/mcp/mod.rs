@@ -2,6 +2,7 @@
 
 mod arguments;
 mod catalog;
+mod deadline;
 mod describe;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

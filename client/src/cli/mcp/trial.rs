@@ -6,6 +6,7 @@ use clarvis_proto::v1::sessions_client::SessionsClient;
 use clarvis_proto::v1::{ListRequest, ProblemKind, TrialRequest};
 
 use super::catalog;
+use super::deadline::{Deadline, Step};
 use super::invoke::{self, CallFlags};
 use crate::cli::settings::EntryArgs;
 use crate::connect::connect;
@@ -27,7 +28,7 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    invoke::within(args.flags.timeout, use_server(context, args)).await.map_err(|failure| {
+    use_server(context, args).await.map_err(|failure| {
         match failure.kind() {
             // The daemon's hints are about a saved entry, and this server has none.
             ProblemKind::NeedsLogin => failure.hint(
@@ -43,19 +44,24 @@ async fn use_server(context: &Context, args: Args) -> Result<()> {
     let entry_json = args.entry.entry_json()?;
     let request =
         TrialRequest { options: Some(context.options("cli")?), entry_json: entry_json.into() };
-    let link = connect().await?;
-    // The server stops when this stream is dropped.
-    let mut events = SessionsClient::new(link.clone()).open_trial(request).await?.into_inner();
-    let Some(Event::Opened(opened)) = events.message().await?.and_then(|event| event.event) else {
-        return Err(Failure::cut_off());
+    let deadline = Deadline::after(args.flags.timeout);
+    let opening = async {
+        let link = connect().await?;
+        let mut events = SessionsClient::new(link.clone()).open_trial(request).await?.into_inner();
+        match events.message().await?.and_then(|event| event.event) {
+            Some(Event::Opened(opened)) => Ok((link, opened, events)),
+            _ => Err(Failure::cut_off()),
+        }
     };
+    // The server stops when the stream of events is dropped.
+    let (link, opened, _events) = deadline.bound(Step::Connecting, opening).await?;
     let session = by_id(&opened.id);
     if let [tool, words @ ..] = &args.call[..] {
         let request = args.flags.request(session, format!("{TRIAL_SERVER}.{tool}"), words)?;
-        return invoke::send_call(context, &link, request).await;
+        return deadline.bound(Step::Calling, invoke::send_call(context, &link, request)).await;
     }
     let request = ListRequest { session, server: TRIAL_SERVER.into(), ..ListRequest::default() };
-    let mut tools = catalog::list_tools(&link, request).await?;
+    let mut tools = deadline.bound(Step::Listing, catalog::list_tools(&link, request)).await?;
     for tool in &mut tools {
         tool.id.drain(..=TRIAL_SERVER.len());
     }

@@ -170,6 +170,10 @@ impl Lease {
         if matches!(error.kind, Kind::Failed | Kind::OutcomeUnknown) {
             error.kind = Kind::Unreachable;
         }
-        self.with_context("is unavailable", Error { cause: None, ..error })
+        // What a server answered during its start is no answer to the caller's request.
+        if !error.is_replaced_start() {
+            error.cause = None;
+        }
+        self.with_context("is unavailable", error)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -58,6 +58,8 @@ pub struct RequestContext {
     pub session_allowed: Arc<parking_lot::Mutex<Vec<String>>>,
     /// How long the call waited for a start or an approval, which is no part of its duration.
     pub waited: Arc<parking_lot::Mutex<Duration>>,
+    /// While this is false, the request has not reached its server.
+    pub may_be_sent: AtomicBool,
 }
 
 impl RequestContext {
@@ -83,6 +85,7 @@ impl Session {
             frontend: frontend.clone(),
             session_allowed: self.allowed_tools.clone(),
             waited: Arc::default(),
+            may_be_sent: AtomicBool::new(false),
         }
     }
 }

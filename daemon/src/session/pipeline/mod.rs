@@ -16,6 +16,7 @@ pub(super) mod validation;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -47,16 +48,16 @@ impl Session {
         let outcome = async {
             let lease = self.lease_for(&request.server, &context).await?;
             events.record_content(&lease, &request);
-            match &*request.method {
-                "tools/call" => self.call_tool(&lease, request, &context).await,
-                _ => Box::pin(forward(&lease, request, &context)).await,
+            if lease.connection().is_none() {
+                return Box::pin(self.start_and_send(lease, request, &context)).await;
             }
+            self.send_on(&lease, request, &context).await
         };
         // Pinned, since a future that is moved into `timeout` takes its own size a second time.
         let outcome = match (context.timeout, pin!(outcome)) {
             (None, outcome) => outcome.await,
             (Some(limit), outcome) => {
-                timeout(limit, outcome).await.unwrap_or_else(|_| Err(timed_out(limit)))
+                timeout(limit, outcome).await.unwrap_or_else(|_| Err(timed_out(limit, &context)))
             }
         };
         events.finish(outcome.as_ref().map(Some));
@@ -111,6 +112,34 @@ impl Session {
         Ok(lease)
     }
 
+    /// If an edit or a restart ends the start that it waits for, it waits for one more.
+    async fn start_and_send(
+        &self,
+        lease: Arc<Lease>,
+        request: ServerRequest,
+        context: &RequestContext,
+    ) -> Result<Outcome> {
+        match self.send_on(&lease, request.clone(), context).await {
+            Err(error) if error.is_replaced_start() => drop(lease),
+            outcome => return outcome,
+        }
+        self.refresh().await?;
+        let lease = self.lease_for(&request.server, context).await?;
+        self.send_on(&lease, request, context).await
+    }
+
+    async fn send_on(
+        &self,
+        lease: &Lease,
+        request: ServerRequest,
+        context: &RequestContext,
+    ) -> Result<Outcome> {
+        match &*request.method {
+            "tools/call" => self.call_tool(lease, request, context).await,
+            _ => Box::pin(forward(lease, request, context)).await,
+        }
+    }
+
     async fn call_tool(
         &self,
         lease: &Lease,
@@ -134,6 +163,7 @@ impl Session {
             Box::pin(policy::recheck(&call)).await?;
         }
 
+        context.may_be_sent.store(true, Relaxed);
         let frontend = &context.frontend;
         let reply = if resource_tools::is_resource_tool(&tool) {
             Box::pin(resource_tools::call(lease, &tool.name, &checked.arguments, frontend)).await
@@ -155,10 +185,16 @@ impl Session {
     }
 }
 
-fn timed_out(limit: Duration) -> Error {
-    Kind::TimedOut
-        .error(format!("the request timed out after {} s (outcome unknown)", limit.as_secs_f64()))
-        .hint("check whether it took effect before you repeat it")
+fn timed_out(limit: Duration, context: &RequestContext) -> Error {
+    let message = format!("the request timed out after {} s", limit.as_secs_f64());
+    match context.may_be_sent.load(Relaxed) {
+        true => Kind::TimedOut
+            .error(format!("{message} (outcome unknown)"))
+            .hint("check whether it took effect before you repeat it"),
+        false => Kind::TimedOut
+            .error(format!("{message}, before it was sent"))
+            .hint("the server's start, a login, a hook or an approval took that long"),
+    }
 }
 
 /// Sends a request that is not a tool call.
@@ -168,6 +204,7 @@ async fn forward(
     context: &RequestContext,
 ) -> Result<Outcome> {
     let ServerRequest { server, method, params, meta, .. } = request;
+    context.may_be_sent.store(true, Relaxed);
     // The bridge is transparent, so a host gets the server's own verdict.
     if method == "prompts/get" && !matches!(context.initiator, Initiator::Host) {
         let name = params.text("name").unwrap_or_default();

@@ -6,6 +6,7 @@ use crate::json::{Json, Members};
 use crate::mcp::wire::{self, Reply};
 
 /// An MCP request for one server. Names in it are the server's own.
+#[derive(Clone)]
 pub struct ServerRequest {
     pub server: String,
     pub method: Cow<'static, str>,
