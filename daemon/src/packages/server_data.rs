@@ -131,6 +131,10 @@ pub fn bring_into(
             continue;
         }
         if own.is_some() {
+            // A running server may be about to save it, so it is not replaced without need.
+            if fs::read(&source).is_ok_and(|new| fs::read(&target).is_ok_and(|old| old == new)) {
+                continue;
+            }
             copy(&target, &aside.join(path))?;
         }
         // Dated just after the install or the original, so that it counts as saved here and is

@@ -122,6 +122,7 @@ async fn find_target(
         Message::Request { method, params, .. } | Message::Notification { method, params },
     ) = message
     {
+        // The bridge checks this too, but the choice of a bridge already reads `_meta`.
         receive::check_metadata(method, params)
             .map_err(|error| Refusal::with_error(StatusCode::PAYLOAD_TOO_LARGE, error))?;
     }
