@@ -1,8 +1,9 @@
 //! Holds a command to `--timeout` where the daemon does not, as when the daemon itself is paused.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clarvis_proto::v1::ProblemKind;
+use tokio::time::{Instant, timeout_at};
 
 use crate::failure::{Failure, Result};
 
@@ -28,8 +29,8 @@ impl Deadline {
 
     pub async fn bound<T>(&self, step: Step, work: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(seconds) = self.seconds else { return work.await };
-        let left = (Duration::from_secs_f64(seconds) + GRACE).saturating_sub(self.began.elapsed());
-        tokio::time::timeout(left, work).await.unwrap_or_else(|_| {
+        let end = self.began + Duration::from_secs_f64(seconds) + GRACE;
+        timeout_at(end, work).await.unwrap_or_else(|_| {
             let hint = match step {
                 Step::Connecting => {
                     "the daemon did not answer, so nothing was sent; run `clarvis doctor`"
