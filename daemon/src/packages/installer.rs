@@ -188,7 +188,7 @@ impl Installer {
         let mut sources = self.trees_beside(tree);
         sources.iter().try_for_each(|ours| server_data::follow_deletions(ours))?;
         sources.push(npm::npx_tree(&self.stdio().command, &self.request));
-        Ok(server_data::bring_into(tree, &self.request.name, sources)?)
+        Ok(server_data::bring_into(tree, &self.request.name, &sources)?)
     }
 
     /// Copies what the server saved in `tree` to npx's own copy, if there is one. A host may run
@@ -199,7 +199,7 @@ impl Installer {
         }
         let theirs = npm::npx_tree(&self.stdio().command, &self.request);
         if npm::is_intact(&theirs, &self.request) {
-            server_data::give_to_npx(&theirs, &self.request.name, self.trees_beside(tree))?;
+            server_data::give_to_npx(&theirs, &self.request.name, &self.trees_beside(tree))?;
         }
         Ok(())
     }

@@ -70,7 +70,7 @@ impl Packages {
         let copying = async {
             let tree = self.installed_by_npx(npx, &request).await?;
             blocking(move || {
-                server_data::give_to_npx(&tree, &request.name, sources.clone()).map(|()| sources)
+                server_data::give_to_npx(&tree, &request.name, &sources).map(|()| sources)
             })
             .await
         };

@@ -108,15 +108,11 @@ pub fn newest_in(trees: &[PathBuf], package: &str) -> Option<PathBuf> {
 /// Gives `tree` the newest copy of each file that `package` has saved in the installs `sources`.
 /// A file that came with the package is never replaced. One that was saved in `tree` is set aside,
 /// since it may hold something that the newer copy lacks.
-pub fn bring_into(
-    tree: &Path,
-    package: &str,
-    sources: impl IntoIterator<Item = PathBuf>,
-) -> io::Result<()> {
-    let others = sources.into_iter().filter(|other| other != tree);
+pub fn bring_into(tree: &Path, package: &str, sources: &[PathBuf]) -> io::Result<()> {
+    let others = sources.iter().filter(|other| *other != tree);
     let mut found: Vec<_> = others
         .flat_map(|other| {
-            let files = saved_files(&other, package).into_iter();
+            let files = saved_files(other, package).into_iter();
             files.map(move |(path, time)| (time, other.join(&path), path))
         })
         .collect();
@@ -132,7 +128,7 @@ pub fn bring_into(
         }
         if own.is_some() {
             // A running server may be about to save it, so it is not replaced without need.
-            if fs::read(&source).is_ok_and(|new| fs::read(&target).is_ok_and(|old| old == new)) {
+            if has_same_bytes(&source, &target).unwrap_or(false) {
                 continue;
             }
             copy(&target, &aside.join(path))?;
@@ -157,11 +153,11 @@ pub fn bring_into(
 }
 
 /// Brings what `package` has saved in our trees `sources` into npx's copy, and records that.
-pub fn give_to_npx(npx_tree: &Path, package: &str, sources: Vec<PathBuf>) -> Result<()> {
+pub fn give_to_npx(npx_tree: &Path, package: &str, sources: &[PathBuf]) -> Result<()> {
     sources.iter().try_for_each(|tree| follow_deletions(tree))?;
     // Listed first, so that a file that is saved during the copying does not count as given.
     let lists: Vec<_> = sources.iter().map(|tree| saved_files(tree, package)).collect();
-    bring_into(npx_tree, package, sources.clone())?;
+    bring_into(npx_tree, package, sources)?;
     let Some(npx_installed) = installed(npx_tree) else { return Ok(()) };
     for (tree, files) in sources.iter().zip(lists).filter(|(_, files)| !files.is_empty()) {
         let files = files.into_iter().map(|(path, _)| path).collect();
@@ -198,6 +194,11 @@ pub fn follow_deletions(tree: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Files of different sizes are not read.
+fn has_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
+    Ok(fs::metadata(one)?.len() == fs::metadata(other)?.len() && fs::read(one)? == fs::read(other)?)
 }
 
 fn new_aside(tree: &Path) -> PathBuf {
